@@ -1,0 +1,22 @@
+"""Discover one-line branching formulas that make SCIP faster. The names in `__all__` are the whole public API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dso_branch.errors import UserError
+
+if TYPE_CHECKING:
+    from dso_branch.api import accuracy, attach, load_samples, parse
+
+__all__ = ["UserError", "accuracy", "attach", "load_samples", "parse"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `dso-branch --help` waits for neither numba nor SCIP.
+    if name in __all__:
+        return getattr(importlib.import_module("dso_branch.api"), name)
+    raise AttributeError(f"module 'dso_branch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,47 @@
+"""Redirects what SCIP's C code prints, which Python's own redirection does not reach."""
+
+import ctypes
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+
+@contextmanager
+def scip_errors() -> Iterator[list[str]]:
+    """Yields a list that holds SCIP's error messages once the block has ended, for telling a mistake in one line."""
+    messages: list[str] = []
+    with tempfile.TemporaryFile() as file:
+        try:
+            with _redirected(2, file.fileno()):
+                yield messages
+        finally:
+            file.seek(0)
+            messages += re.findall(r"ERROR: (.*\S)", file.read().decode(errors="replace"))
+
+
+def stdout_to_stderr() -> AbstractContextManager[None]:
+    """Even a silent SCIP prints on standard output, for instance when it catches Ctrl-C."""
+    return _redirected(1, 2)
+
+
+@contextmanager
+def _redirected(descriptor: int, target: int) -> Iterator[None]:
+    _flush()
+    original = os.dup(descriptor)
+    os.dup2(target, descriptor)
+    try:
+        yield
+    finally:
+        _flush()
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if os.name == "posix":
+        ctypes.CDLL(None).fflush(None)

@@ -1,0 +1,1 @@
+"""Samples: how they are collected, stored and loaded. Only `dataset` needs torch."""

@@ -1,0 +1,147 @@
+"""One solve of one instance, labelling nodes on the way: the unit of work in collection."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyscipopt
+
+from dso_branch.data.samples import Samples
+from dso_branch.instances.families import SPLITS
+from dso_branch.instances.sources import Instance
+from dso_branch.solver import labels, parameters, plugin, scip
+from dso_branch.solver.extractor import Candidates, Extractor
+from dso_branch.solver.features.catalogue import FEATURES
+
+_DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
+_PSEUDOCOST_PRIORITY = 50_000
+
+FULL, OUT_OF_BUDGET = "full", "budget"
+"""How an episode can end besides one of SCIP's statuses. One that ran out of budget is done again later."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides which samples a split holds, given the instances and the SCIP version."""
+
+    split: str
+    seed: int
+    candidates: Candidates
+    per_instance: int
+    node_probability: float
+    cap: int | None
+    screen_iterations: int | None
+    screen_finalists: int
+    instance_seconds: float
+    scip: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Episode:
+    instance: str
+    sha256: str
+    samples: int
+    dropped: int
+    """Nodes whose strong branching failed or was cut short."""
+    ended: str
+    seconds: float
+    """Processor time."""
+
+
+class Recorder(pyscipopt.Branchrule):
+    """Records the root and a share of the other nodes, and leaves the branching to the next rule."""
+
+    def __init__(self, recipe: Recipe, rng: np.random.Generator) -> None:
+        self.recipe = recipe
+        self.node_rng, self.candidate_rng = rng.spawn(2)
+        self.extractor = Extractor(FEATURES, recipe.candidates)
+        self.nodes: list[tuple[np.ndarray, np.ndarray]] = []
+        self.dropped = 0
+        self.failure: BaseException | None = None
+        self.run_is_new = True
+
+    def include(self, model: pyscipopt.Model) -> None:
+        model.includeBranchrule(self, "dso_branch_recorder", "records samples", 2 * plugin.PRIORITY, -1, 1.0)
+
+    def branchexeclp(self, allowaddcons: bool) -> dict[str, Any]:
+        try:
+            # The first decision of a run fixes the root features, here as in the deployed rule.
+            if not self.done and (self.run_is_new or self.node_rng.random() < self.recipe.node_probability):
+                self.record()
+        except BaseException as error:  # SCIP would turn it into "unspecified error"
+            self.failure = error
+        if self.done:
+            self.model.interruptSolve()
+        return _DECLINED
+
+    def branchexecps(self, allowaddcons: bool) -> dict[str, Any]:
+        return _DECLINED
+
+    def branchexecext(self, allowaddcons: bool) -> dict[str, Any]:
+        return _DECLINED
+
+    def branchexitsol(self) -> None:
+        self.extractor.forget_root()
+        self.run_is_new = True
+
+    @property
+    def done(self) -> bool:
+        return self.failure is not None or len(self.nodes) >= self.recipe.per_instance
+
+    def record(self) -> None:
+        model, recipe = self.model, self.recipe
+        addresses, values = self.extractor.extract(scip.address(model))
+        self.run_is_new &= len(addresses) == 0
+        if len(addresses) < 2:
+            return
+        offered = model.getPseudoBranchCands() if recipe.candidates == "pseudo" else model.getLPBranchCands()
+        variables = {variable.ptr(): variable for variable in offered[0]}
+        chosen = labels.choose_scored(promise(values), recipe.cap, self.candidate_rng)
+        found = labels.strong_branching_scores(
+            model,
+            [variables[address] for address in addresses[chosen]],
+            recipe.screen_iterations,
+            recipe.screen_finalists,
+        )
+        if found is None:
+            self.dropped += 1
+            return
+        scores = np.full(len(addresses), np.nan)
+        scores[chosen] = found
+        self.nodes.append((values, scores))
+
+
+def promise(values: np.ndarray, features: tuple[str, ...] = FEATURES) -> list[np.ndarray]:
+    """Unlike guesses, from unscaled features, at which candidates strong branching will favour."""
+    column = dict(zip(features, values.T, strict=True))
+    return [column["frac_product"] * column["acons_nb1"], column["basis_gain"], column["ps_score"]]
+
+
+def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -> tuple[Episode, Samples]:
+    """Unless a time limit ends it, the result depends on the first three arguments alone."""
+    started, processor_started = time.monotonic(), time.process_time()
+    rng = np.random.default_rng([recipe.seed, SPLITS.index(recipe.split), index])
+    model, sha256 = instance.load()
+    recorder = Recorder(recipe, rng)
+    try:
+        parameters.vary(model, int(rng.integers(1, 2**30)))
+        model.setParam("branching/pscost/priority", _PSEUDOCOST_PRIORITY)
+        parameters.apply(model, recipe.scip)
+        limit = min(recipe.instance_seconds, model.getParam("limits/time"))
+        budget = max(budget - (time.monotonic() - started), 0.0)
+        model.setParams({"limits/time": min(limit, budget), "misc/catchctrlc": False})
+        recorder.include(model)
+        model.optimizeNogil()
+        ended = model.getStatus()
+    finally:
+        model.free()
+    if recorder.failure is not None:
+        raise recorder.failure
+    if recorder.done:
+        ended = FULL
+    elif ended == "timelimit" and budget < limit:
+        ended = OUT_OF_BUDGET
+    seconds = time.process_time() - processor_started
+    episode = Episode(instance.name, sha256, len(recorder.nodes), recorder.dropped, ended, seconds)
+    return episode, Samples.from_nodes(FEATURES, recorder.nodes)

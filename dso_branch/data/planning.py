@@ -1,0 +1,110 @@
+"""From settings to a plan for each split: which instances, which recipe, and which store."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from dso_branch.data.episode import Recipe
+from dso_branch.data.store import Store, stores_in
+from dso_branch.errors import UserError, unknown
+from dso_branch.instances import families, sources
+from dso_branch.instances.families import SPLITS
+from dso_branch.progress import log
+from dso_branch.settings.schema import Settings
+from dso_branch.solver import scip
+from dso_branch.solver.extractor import Candidates
+from dso_branch.solver.features.catalogue import FEATURES
+
+
+@dataclass(frozen=True)
+class Plan:
+    instances: sources.Split
+    recipe: Recipe
+    store: Store
+    wanted: int
+
+
+def plan_splits(instance: str, settings: Settings, root: Path, splits: Sequence[str] = SPLITS) -> dict[str, Plan]:
+    """Stored samples are reused only if they match in every respect. Nothing is written yet."""
+    home = root / sources.source_name(instance)
+    stored = {split: stores_in(home, split) for split in splits}
+
+    def plans_with(seed: int) -> dict[str, Plan]:
+        plans = {}
+        for split in splits:
+            instances, recipe = instances_of(instance, settings, split, seed), _recipe(settings, split, seed)
+            description = {**instances.identity(), **asdict(recipe), "scip_version": scip.version()}
+            matching = (store for store in stored[split] if not _differences(store, description))
+            store = next(matching, Store.new(home, description, FEATURES))
+            plans[split] = Plan(instances, recipe, store, getattr(settings.collect, f"{split}_samples"))
+        return plans
+
+    if settings.collect.seed is not None:
+        return plans_with(settings.collect.seed)
+    seeds = [settings.seed, *sorted({store.description["seed"] for store in stored[splits[0]]} - {settings.seed})]
+    return next((plans for plans in map(plans_with, seeds) if plans[splits[0]].store.episodes), plans_with(seeds[0]))
+
+
+def instances_of(instance: str, settings: Settings, stream: str, seed: int) -> sources.Split:
+    """A split's instances. A folder has no more to draw, so its "unseen" ones are its test files."""
+    if not sources.is_family(instance):
+        return sources.split_folder(Path(instance))["test" if stream == "unseen" else stream]
+    collect = settings.collect
+    overrides = collect.dimensions | (collect.train_dimensions if stream in ("train", "valid") else {})
+    return sources.GeneratedSplit(instance, families.dimensions(instance, collect.size, overrides), seed, stream)
+
+
+def report_mismatch(plan: Plan) -> None:
+    """Say why the samples that are there will not be reused."""
+    others = [] if plan.store.episodes else stores_in(plan.store.folder.parent, plan.recipe.split)
+    if others:
+        nearest = min(others, key=lambda other: len(_differences(other, plan.store.description)))
+        reasons = "; ".join(_differences(nearest, plan.store.description))
+        log.warning("The samples in %s are kept but not reused: %s.", nearest.folder, reasons)
+
+
+def stand_in(plan: Plan, candidates: Candidates | None = None) -> Store | None:
+    """For reading: the plan's own store if it has samples, or else the most recent one that has, with a notice."""
+    if len(plan.store):
+        return plan.store
+    for store in stores_in(plan.store.folder.parent, plan.recipe.split):
+        if len(store) and candidates in (None, store.description["candidates"]):
+            reasons = "; ".join(_differences(store, plan.store.description))
+            log.warning("Using the samples in %s, although %s.", store.folder, reasons)
+            return store
+    return None
+
+
+def stored_split(instance: str, split: str, settings: Settings, root: Path) -> Store:
+    if split not in SPLITS:
+        raise unknown("split", split, SPLITS)
+    store = stand_in(plan_splits(instance, settings, root, [split])[split])
+    if store is None:
+        raise UserError(f"{root} has no {split} samples of {instance}. Run `dso-branch collect --instance {instance}`.")
+    return store
+
+
+def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
+    collect, testing = settings.collect, split == "test"
+    screen_iterations = None if testing else collect.screen_iterations
+    return Recipe(
+        split=split,
+        seed=seed,
+        candidates=collect.candidates,
+        per_instance=collect.per_instance,
+        node_probability=collect.node_probability,
+        cap=collect.test_cap if testing else collect.cap,
+        screen_iterations=screen_iterations,
+        screen_finalists=collect.screen_finalists if screen_iterations else 0,
+        instance_seconds=float(collect.instance_seconds),
+        scip=dict(settings.scip),
+    )
+
+
+def _differences(store: Store, wanted: dict[str, Any]) -> list[str]:
+    found = store.description
+    reasons = [f"their {key} is {found.get(key)}, not {wanted[key]}" for key in wanted if found.get(key) != wanted[key]]
+    if missing := [name for name in FEATURES if name not in store.features]:
+        reasons.append(f"they lack the features {', '.join(missing)}")
+    return reasons

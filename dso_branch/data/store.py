@@ -1,0 +1,135 @@
+"""The sample store: a folder for each split and recipe, with a manifest and one array file for each solve."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from dso_branch import storage
+from dso_branch.data.episode import Episode
+from dso_branch.data.samples import Samples
+from dso_branch.errors import UserError
+from dso_branch.progress import log
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class Store:
+    def __init__(self, folder: Path, description: dict[str, Any], features: tuple[str, ...]) -> None:
+        self.folder = folder
+        self.description = description
+        """The instances, the recipe and the SCIP version: what must agree for samples to be reused."""
+        self.features = features
+        self.episodes: dict[int, Episode] = {}
+
+    @classmethod
+    def new(cls, home: Path, description: dict[str, Any], features: tuple[str, ...]) -> "Store":
+        key = hashlib.sha256(json.dumps([description, features], sort_keys=True).encode()).hexdigest()[:8]
+        return cls(home / f"{description['split']}-{key}", description, features)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Store":
+        content = storage.read_document(folder / MANIFEST, "samples", FORMAT_VERSION)
+        try:
+            store = cls(folder, dict(content["description"]), tuple(content["features"]))
+            store.episodes = {int(index): Episode(**entry) for index, entry in content["episodes"].items()}
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise UserError(f"{folder / MANIFEST} is damaged. Move its folder away and collect again.") from None
+        return store
+
+    def __len__(self) -> int:
+        return sum(episode.samples for episode in self.episodes.values())
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keeps other writers out, and forgets the episodes whose files are damaged so that they are done again."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            log.warning("Waiting for another command that is collecting into %s.", self.folder)
+            lock.acquire()
+        try:
+            if (self.folder / MANIFEST).exists():
+                self.episodes = Store.open(self.folder).episodes
+            for index in [index for index, episode in self.episodes.items() if episode.samples]:
+                try:
+                    self._read(index)
+                except UserError:
+                    log.warning("%s is damaged or missing, and will be collected again.", self._path(index))
+                    del self.episodes[index]
+            yield
+        finally:
+            lock.release()
+
+    def add(self, index: int, episode: Episode, samples: Samples) -> None:
+        if index in self.episodes and self.episodes[index].samples > episode.samples:
+            return  # a second attempt that the budget cut even shorter
+        if episode.samples:
+            with storage.atomic_file(self._path(index)) as file:
+                np.savez_compressed(
+                    file,
+                    version=FORMAT_VERSION,
+                    features=np.array(samples.features),
+                    values=samples.values.T.copy(),  # feature by feature, which compresses far better
+                    scores=samples.scores,
+                    offsets=samples.offsets,
+                )
+        self.episodes = dict(sorted({**self.episodes, index: episode}.items()))
+        self.features = tuple(name for name in self.features if name in samples.features)
+        episodes = {index: asdict(episode) for index, episode in self.episodes.items()}
+        content = {"description": self.description, "features": self.features, "episodes": episodes}
+        storage.write_document(self.folder / MANIFEST, "samples", FORMAT_VERSION, content)
+
+    def unscaled_parts(self, limit: int | None = None) -> Iterator[Samples]:
+        """The first `limit` samples as they are stored, a solve at a time."""
+        left = len(self) if limit is None else limit
+        for index, episode in self.episodes.items():
+            if episode.samples and left > 0:
+                part = self._read(index)
+                yield part if len(part) <= left else part.take(range(left))
+                left -= len(part)
+
+    def load(self, limit: int | None = None, scored_only: bool = False) -> Samples:
+        """The first `limit` samples, scaled."""
+        if not len(self):
+            raise UserError(f"{self.folder} holds no samples. Run `dso-branch collect` first.")
+        parts = (part.scaled() for part in self.unscaled_parts(limit))
+        return Samples.join([part.scored() if scored_only else part for part in parts])
+
+    def _path(self, index: int) -> Path:
+        return self.folder / f"{index:05d}.npz"
+
+    def _read(self, index: int) -> Samples:
+        path = self._path(index)
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                version = int(arrays["version"])
+                samples = Samples(
+                    tuple(arrays["features"].tolist()), arrays["values"].T, arrays["scores"], arrays["offsets"]
+                )
+            rows = len(samples.scores)
+            whole = samples.values.shape == (rows, len(samples.features)) and samples.offsets.dtype == np.int64
+            whole = whole and samples.offsets[0] == 0 and samples.offsets[-1] == rows and samples.sizes.min() > 0
+        except (OSError, ValueError, KeyError, IndexError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+            whole = False
+        if not whole:
+            raise UserError(f"{path} is damaged or missing. Run `dso-branch collect` to make it again.")
+        storage.check_version(path, version, FORMAT_VERSION)
+        return samples
+
+
+def stores_in(home: Path, split: str) -> list[Store]:
+    """The stores of one source's split, the most recently written first."""
+    manifests = sorted(home.glob(f"{split}-*/{MANIFEST}"), key=lambda path: -path.stat().st_mtime_ns)
+    return [Store.open(path.parent) for path in manifests]

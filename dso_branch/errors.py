@@ -1,0 +1,16 @@
+"""The error for mistakes that the user can mend, and help with misspelt names."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """Bad input. The message is one line that names the cause and the next step."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str], see: str = "") -> UserError:
+    """An error for a `name` that is not among `valid`. `see` says where long lists of names are found."""
+    names = {known.lower(): known for known in valid}
+    nearest = difflib.get_close_matches(name[:100].lower(), names, n=1, cutoff=0.4)
+    hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+    return UserError(f"Unknown {kind} {name[:100]!r}.{hint} {see or 'Choose from: ' + ', '.join(names.values()) + '.'}")

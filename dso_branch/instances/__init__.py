@@ -1,0 +1,1 @@
+"""Where models come from: the four generated families, and folders of model files."""

@@ -1,0 +1,1 @@
+"""Whole jobs, from settings to results, with no command line in them."""

@@ -1,0 +1,33 @@
+"""Progress bars and notices. Both go to standard error, which leaves standard output to results."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+log = logging.getLogger("dso_branch")
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yields `update(done, note)`. Where standard error is not a terminal, a line is logged now and then instead."""
+    columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
+    columns.append(TextColumn("{task.fields[note]}", markup=False))
+    with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bar:
+        task = bar.add_task(title, total=total, note="")
+        last_line = time.monotonic()
+
+        def update(done: int, note: str) -> None:
+            nonlocal last_line
+            bar.update(task, completed=done, note=note)
+            if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+                log.info("%s: %d/%d %s", title, done, total, note)
+                last_line = time.monotonic()
+
+        yield update

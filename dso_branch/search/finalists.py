@@ -1,0 +1,71 @@
+"""Validated formulas: the best of them, their Pareto front, and the file that keeps both."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from dso_branch import storage
+from dso_branch.errors import UserError
+from dso_branch.formula.expression import Formula
+from dso_branch.solver.rule import parse
+
+FORMAT_VERSION = 1
+FINALISTS_FILE = "finalists.json"
+KEPT = 50
+"""How many of the best are kept, besides the Pareto front."""
+
+
+@dataclass(frozen=True)
+class Finalist:
+    formula: Formula
+    iteration: int
+    cost: float
+    """Microseconds a decision."""
+    train_top1: float
+    valid_top1: float
+    valid_graded: float
+    valid_reward: float
+
+    def dominates(self, other: "Finalist") -> bool:
+        """At least as good in accuracy, length and cost alike."""
+        return (
+            self.valid_top1 >= other.valid_top1 and len(self.formula) <= len(other.formula) and self.cost <= other.cost
+        )
+
+
+class Finalists:
+    def __init__(self, entries: Iterable[Finalist] = ()) -> None:
+        self.ranked: list[Finalist] = []
+        """Highest validation reward first. Of formulas that score alike only the best stands here."""
+        self.front: list[Finalist] = []
+        """Those that no other beats in validation accuracy, length and cost at once; shortest first."""
+        self.add(entries)
+
+    def add(self, entries: Iterable[Finalist]) -> None:
+        entries = list(entries)
+        distinct: dict[tuple[float, float], Finalist] = {}
+        for entry in sorted([*self.ranked, *entries], key=lambda entry: (-entry.valid_reward, len(entry.formula))):
+            distinct.setdefault((entry.valid_graded, entry.train_top1), entry)
+        self.ranked = list(distinct.values())[:KEPT]
+        for entry in entries:
+            if not any(member.dominates(entry) for member in self.front):
+                self.front = [member for member in self.front if not entry.dominates(member)] + [entry]
+        self.front.sort(key=lambda entry: (len(entry.formula), entry.cost))
+
+    def save(self, run: Path) -> None:
+        def listed(entries: list[Finalist]) -> list[dict[str, object]]:
+            return [asdict(entry) | {"formula": str(entry.formula), "length": len(entry.formula)} for entry in entries]
+
+        content = {"ranked": listed(self.ranked), "pareto_front": listed(self.front)}
+        storage.write_document(run / FINALISTS_FILE, "finalists", FORMAT_VERSION, content)
+
+
+def ranked_formulas(run: Path) -> list[Formula]:
+    """A finished run's best formulas, best first."""
+    path = run / FINALISTS_FILE
+    if not path.is_file():
+        raise UserError(f"There is no {path}. An ensemble needs the folder of a finished run.")
+    try:
+        return [parse(entry["formula"]) for entry in storage.read_document(path, "finalists", FORMAT_VERSION)["ranked"]]
+    except (KeyError, TypeError):
+        raise UserError(f"{path} is damaged. Restore it, or train again.") from None

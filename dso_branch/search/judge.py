@@ -1,0 +1,155 @@
+"""Turns formulas into rewards while scoring as few of them, on as few samples, as it can."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from dso_branch.data.samples import Samples
+from dso_branch.formula.operators import OPERATORS
+from dso_branch.formula.vocabulary import PAD, Vocabulary, lengths
+from dso_branch.native import helper, kernel
+from dso_branch.search.scoring import GRADES, MakeScorer
+from dso_branch.settings.schema import RewardSettings
+from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS
+
+_CACHE_SLOTS = 2**18
+_STAGES = (0.125, 0.375)
+"""The shares of the samples after which hopeless formulas are dropped."""
+_SMALLEST_STAGE = 64
+_MARGIN = 0.25
+"""After n samples, a formula is hopeless if it trails the last place that counts by this over sqrt(n): about one
+standard error of the difference between two good formulas."""
+
+
+class Scored(NamedTuple):
+    """Formulas and their results, as parallel arrays."""
+
+    rows: np.ndarray
+    reward: np.ndarray
+    top1: np.ndarray
+    graded: np.ndarray
+
+    def take(self, indices: np.ndarray | slice) -> "Scored":
+        return Scored(*(field[indices] for field in self))
+
+    def best(self, count: int, *others: "Scored") -> "Scored":
+        """The best of these and `others`, best first. Of formulas that score alike, only the best rewarded stays."""
+        merged = Scored(*map(np.concatenate, zip(self, *others, strict=True)))
+        order = np.argsort(-merged.reward, kind="stable")
+        firsts = np.unique(merged.graded[order] + 1j * merged.top1[order], return_index=True)[1]
+        return merged.take(order[np.sort(firsts)[:count]])
+
+
+class Judge:
+    """Rewards for formulas over one vocabulary, on one split."""
+
+    def __init__(self, samples: Samples, vocabulary: Vocabulary, settings: RewardSettings, make: MakeScorer) -> None:
+        self.vocabulary, self.settings, self.count = vocabulary, settings, len(samples)
+        cuts = [int(share * self.count) for share in _STAGES if settings.rejection]
+        cuts = [cut for cut in cuts if cut >= _SMALLEST_STAGE]
+        # Neighbouring samples come from one solve, so a stage takes its samples from all over.
+        parts = np.split(np.random.default_rng(0).permutation(self.count), cuts)
+        self._stages = [(make(samples.take(part)), end) for part, end in zip(parts, [*cuts, self.count], strict=True)]
+        self._keys = np.zeros(_CACHE_SLOTS, np.uint64)
+        self._cached = np.zeros((2, _CACHE_SLOTS), np.int64)
+        self.evaluations = 0
+        """Formulas times samples scored so far."""
+
+    def __call__(self, rows: np.ndarray, keep: int | None = None) -> Scored:
+        """With `keep`, repeats and formulas with no hope of a place that high may be left out of the results."""
+        keys, costs = describe(self.vocabulary, rows)
+        if self.settings.cache and keep is not None:
+            distinct = np.sort(np.unique(keys, return_index=True)[1])
+            rows, keys, costs = rows[distinct], keys[distinct], costs[distinct]
+        slots = (keys % np.uint64(_CACHE_SLOTS)).astype(np.int64)
+        known = self._keys[slots] == keys
+        totals = self._cached[:, slots] * known
+        penalty = self._penalty(rows, costs)
+
+        fresh = np.flatnonzero(~known)
+        done = 0
+        for scorer, seen in self._stages:
+            totals[:, fresh] += scorer.totals(self.vocabulary, rows[fresh])
+            self.evaluations, done = self.evaluations + len(fresh) * (seen - done), seen
+            if keep is not None and seen < self.count and len(fresh) > keep:
+                so_far = self._accuracy(totals[:, fresh], seen) - penalty[fresh]
+                fresh = fresh[so_far >= np.partition(so_far, -keep)[-keep] - _MARGIN / np.sqrt(seen)]
+        if self.settings.cache:
+            stored = fresh[np.unique(slots[fresh], return_index=True)[1]]
+            self._keys[slots[stored]], self._cached[:, slots[stored]] = keys[stored], totals[:, stored]
+        known[fresh] = True
+        return self._results(rows[known], totals[:, known], penalty[known])
+
+    def foreign(self, vocabulary: Vocabulary, rows: np.ndarray) -> Scored:
+        """Results for all of some formulas over another vocabulary, such as those with fitted constants."""
+        totals = np.sum([scorer.totals(vocabulary, rows) for scorer, _ in self._stages], axis=0)
+        return self._results(rows, totals, self._penalty(rows, describe(vocabulary, rows)[1]))
+
+    def picks(self, vocabulary: Vocabulary, rows: np.ndarray) -> np.ndarray:
+        """Each formula's pick on every sample, the samples in a fixed but shuffled order."""
+        return np.hstack([scorer.picks(vocabulary, rows) for scorer, _ in self._stages])
+
+    def _accuracy(self, totals: np.ndarray, count: int) -> np.ndarray:
+        return ((1 - self.settings.graded) * totals[0] + self.settings.graded * totals[1] / GRADES) / count
+
+    def _penalty(self, rows: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        return self.settings.length_penalty * lengths(rows) + self.settings.cost_penalty * costs
+
+    def _results(self, rows: np.ndarray, totals: np.ndarray, penalty: np.ndarray) -> Scored:
+        reward = self._accuracy(totals, self.count) - penalty
+        return Scored(rows, reward, totals[0] / self.count, totals[1] / (GRADES * self.count))
+
+
+def describe(vocabulary: Vocabulary, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each formula's 64-bit key, which ignores the order of commutative operands, and its features' cost."""
+    keys, costs = np.empty(len(rows), np.uint64), np.empty(len(rows))
+    _describe(np.ascontiguousarray(rows), *_token_tables(vocabulary), keys, costs)
+    return keys, costs
+
+
+@lru_cache(maxsize=8)
+def _token_tables(vocabulary: Vocabulary) -> tuple[np.ndarray, ...]:
+    tokens = vocabulary.tokens
+    commutative = np.array([token in OPERATORS and OPERATORS[str(token)].commutative for token in tokens], np.bool_)
+    groups = np.array([GROUPS.index(GROUP_OF[str(token)]) if token in GROUP_OF else -1 for token in tokens], np.int64)
+    return vocabulary.arities, commutative, groups, np.array([group.cost for group in GROUPS], np.float64)
+
+
+@helper
+def _mix(key: np.uint64) -> np.uint64:
+    """The finaliser of the SplitMix64 generator."""
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+@kernel
+def _describe(
+    rows: np.ndarray,
+    arities: np.ndarray,
+    commutative: np.ndarray,
+    groups: np.ndarray,
+    group_costs: np.ndarray,
+    keys: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    stack, paid_by = np.empty(rows.shape[1], np.uint64), np.zeros(len(group_costs), np.int64)
+    for i in range(len(rows)):
+        top, costs[i] = 0, 0.0
+        for position in range(rows.shape[1] - 1, -1, -1):
+            token = rows[i, position]
+            if token == PAD:
+                continue
+            if groups[token] >= 0 and paid_by[groups[token]] != i + 1:
+                paid_by[groups[token]] = i + 1
+                costs[i] += group_costs[groups[token]]
+            if commutative[token] and stack[top - 1] > stack[top - 2]:
+                stack[top - 1], stack[top - 2] = stack[top - 2], stack[top - 1]
+            key = _mix(np.uint64(token + 1))
+            for _ in range(arities[token]):
+                top -= 1
+                key = _mix(_mix(key) + stack[top])
+            stack[top] = key
+            top += 1
+        keys[i] = stack[0]

@@ -1,0 +1,181 @@
+"""The search itself: sample, score, refine, update, validate."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from dso_branch.data.samples import Samples
+from dso_branch.errors import UserError
+from dso_branch.formula.expression import Formula
+from dso_branch.formula.vocabulary import Vocabulary, lengths
+from dso_branch.search import genetic, polishing, ppo
+from dso_branch.search.agents import make_agent
+from dso_branch.search.finalists import Finalist, Finalists
+from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.grammar import make_grammar
+from dso_branch.search.judge import Judge, Scored
+from dso_branch.search.language import choose_vocabulary, feature_cost
+from dso_branch.search.sampling import sample
+from dso_branch.search.scoring import MakeScorer
+from dso_branch.search.torch_scorer import TorchScorer
+from dso_branch.settings.schema import Settings
+from dso_branch.solver.rule import parse
+from dso_branch.workers import core_count
+
+METRICS = (
+    *("train_precision", "train_reward", "agent_precision", "valid_precision", "valid_reward"),
+    *ppo.METRICS,
+    *("length", "iteration_seconds", "seconds"),
+)
+_POLISHED = 10
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one iteration did."""
+
+    iteration: int
+    metrics: dict[str, float]
+    validated: list[Finalist]
+    improvement: Finalist | None
+
+
+def check_device(device: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UserError("--device cuda needs a GPU and a CUDA build of torch, and torch finds none. Use --device cpu.")
+
+
+class Search:
+    """Its formulas depend on the samples and the settings alone, unless `search.seconds` ends it."""
+
+    def __init__(self, train: Samples, valid: Samples, settings: Settings, make: MakeScorer | None = None) -> None:
+        """Both splits are scaled and hold scored candidates only. `make` replaces the device's scorer."""
+        check_device(settings.device)
+        self.settings, self.threads = settings, settings.jobs or core_count()
+        torch.set_num_threads(self.threads)
+        if make is None:
+            on_cpu = settings.device == "cpu"
+            make = (
+                partial(FusedScorer, threads=self.threads) if on_cpu else partial(TorchScorer, device=settings.device)
+            )
+        start = [parse(text) for text in settings.search.start]
+        self.vocabulary = vocabulary = choose_vocabulary(settings.language, train, start)
+        self.grammar = make_grammar(vocabulary, settings.language)
+        self.train = Judge(train.with_features(vocabulary.features), vocabulary, settings.reward, make)
+        unstaged = settings.reward.model_copy(update={"rejection": False})
+        self.valid = Judge(valid.with_features(vocabulary.features), vocabulary, unstaged, make)
+
+        self.rng = np.random.default_rng(settings.seed)
+        self.agent = make_agent(len(vocabulary), self.grammar.max_length, settings.agent, settings.seed)
+        self.agent.to(settings.device)
+        self.optimiser = torch.optim.Adam(self.agent.parameters(), settings.agent.learning_rate, fused=True)
+
+        self.start = self.train(vocabulary.encode(start, self.grammar.max_length))
+        self.population = self.start.best(settings.genetic.population)
+        self.replay = self.start.best(settings.genetic.replay_size)
+        self.finalists = Finalists()
+        self.iteration = self.improved_at = self.generation = 0
+        self.seconds = 0.0
+
+    def run(self) -> Iterator[Step]:
+        """Iterate until a limit is reached. The last step has the polished finalists among its validated formulas."""
+        while not self.stop_reason:
+            yield self.step()
+
+    @property
+    def stop_reason(self) -> str:
+        limits = self.settings.search
+        if self.iteration >= limits.iterations:
+            return "iterations"
+        if limits.seconds is not None and self.seconds >= limits.seconds:
+            return "seconds"
+        return "patience" if self.finalists.ranked and self.iteration - self.improved_at >= limits.patience else ""
+
+    def step(self) -> Step:
+        settings, started = self.settings, time.perf_counter()
+        self.iteration += 1
+        rows = sample(self.agent, self.grammar, settings.agent.batch_size, self.rng, self.threads)
+        elite = self.train(rows, keep=settings.agent.top_k).best(settings.agent.top_k)
+        leaders = self._refine(elite) if settings.genetic.generations else elite
+        self.replay = self.replay.best(settings.genetic.replay_size, leaders)
+
+        metrics = {"train_precision": leaders.top1[0], "train_reward": leaders.reward[0]}
+        metrics |= {"agent_precision": elite.top1.mean(), "length": lengths(rows).mean()}
+        if settings.agent.kind != "random":
+            weight = settings.genetic.replay_weight
+            metrics |= ppo.update(
+                self.agent, self.optimiser, self.grammar, elite, self.replay.rows, weight, settings.agent
+            )
+
+        # The first iteration compiles or loads the kernels, which is no part of the search's time.
+        before, self.seconds = self.seconds, self.seconds + (time.perf_counter() - started) * (self.iteration > 1)
+        best, validated = self.finalists.ranked[:1], []
+        if self.iteration == 1 or self.iteration % settings.search.validate_every == 0 or self.stop_reason:
+            rows = leaders.rows[: settings.search.validate_top]
+            rows = np.concatenate([self.start.rows, rows]) if self.iteration == 1 else rows
+            validated = self._validate([self.vocabulary.decode(row) for row in rows])
+            if self.stop_reason:
+                validated += self._polish()
+            top = max(validated, key=lambda entry: entry.valid_reward)
+            metrics |= {"valid_precision": top.valid_top1, "valid_reward": top.valid_reward}
+        metrics["iteration_seconds"] = time.perf_counter() - started
+        metrics["seconds"] = self.seconds = before + metrics["iteration_seconds"] * (self.iteration > 1)
+        improvement = None if self.finalists.ranked[:1] == best else self.finalists.ranked[0]
+        return Step(self.iteration, {name: float(value) for name, value in metrics.items()}, validated, improvement)
+
+    def state(self) -> dict[str, Any]:
+        """For a checkpoint: tensors and plain values only, so that it loads without unpickling code."""
+        return {
+            "iteration": self.iteration,
+            "tokens": list(self.vocabulary.tokens),
+            "agent": self.agent.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "rng": self.rng.bit_generator.state,
+            "population": torch.as_tensor(self.population.rows),
+            "replay": torch.as_tensor(self.replay.rows),
+        }
+
+    def _refine(self, elite: Scored) -> Scored:
+        settings = self.settings.genetic
+        if self.generation >= settings.restart_after:
+            self.population, self.generation = self.start, 0
+        self.population = self.population.best(settings.population, elite)
+        for _ in range(settings.generations):
+            children = genetic.breed(self.vocabulary, self.population.rows, elite.rows, settings.children, self.rng)
+            scored = self.train(children, keep=max(1, settings.population // 2))
+            self.population = self.population.best(settings.population, scored)
+            self.generation += 1
+        return self.population
+
+    def _validate(self, formulas: list[Formula]) -> list[Finalist]:
+        vocabulary = Vocabulary.of(formulas)
+        rows = vocabulary.encode(formulas)
+        train, valid = self.train.foreign(vocabulary, rows), self.valid.foreign(vocabulary, rows)
+        results = np.stack([train.top1, valid.top1, valid.graded, valid.reward], axis=1).tolist()
+        entries = [
+            Finalist(formula, self.iteration, feature_cost(formula.features), *result)
+            for formula, result in zip(formulas, results, strict=True)
+        ]
+        if not self.finalists.ranked or valid.reward.max() > self.finalists.ranked[0].valid_reward:
+            self.improved_at = self.iteration
+        self.finalists.add(entries)
+        return entries
+
+    def _polish(self) -> list[Finalist]:
+        """Polished formulas join the finalists, where they replace their originals only on merit."""
+        settings, improved_at = self.settings.search, self.improved_at
+        originals = [entry.formula for entry in self.finalists.ranked[:_POLISHED] + self.finalists.front]
+        formulas = list(dict.fromkeys(originals))
+        if settings.fit_constants:
+            formulas += [polishing.fit_constants(formula, self.train, self.rng) for formula in formulas]
+        if settings.simplify:
+            formulas = [polishing.simplify(formula, [self.valid, self.train]) for formula in dict.fromkeys(formulas)]
+        changed = [formula for formula in dict.fromkeys(formulas) if formula not in originals]
+        entries = self._validate(changed) if changed else []
+        self.improved_at = improved_at  # the search has ended, whatever this found
+        return entries

@@ -1,0 +1,1 @@
+"""Typed settings (`schema`), and how defaults, YAML files and flags combine into them (`loading`)."""

@@ -1,0 +1,169 @@
+"""Builds checked `Settings` from layers: the family's defaults, a YAML file, `--quick`, then flags."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import pyscipopt
+import yaml
+
+from dso_branch import storage
+from dso_branch.errors import UserError, unknown
+from dso_branch.instances.sources import is_family
+from dso_branch.settings.schema import Section, Settings
+from dso_branch.solver import parameters
+from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.rule import parse
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "config.yaml"
+
+Layer = dict[str, Any]
+"""Values by dotted name, such as `agent.units` or `scip.limits/gap`."""
+
+FAMILY_DEFAULTS: dict[str, Layer] = {
+    "setcover": {},
+    "cauctions": {},
+    "facilities": {
+        "collect.node_probability": 0.7,
+        "collect.train_samples": 750,
+        "collect.valid_samples": 250,
+        "collect.test_samples": 300,
+    },
+    "indset": {
+        "collect.cap": 20,
+        "collect.test_cap": 48,
+        "collect.train_samples": 1200,
+        "collect.valid_samples": 400,
+        "collect.test_samples": 300,
+    },
+}
+"""What fits each family's collection into its budget on two cores."""
+
+QUICK: Layer = {
+    "collect.train_samples": 250,
+    "collect.valid_samples": 100,
+    "collect.test_samples": 100,
+    "collect.budget_seconds": 130,
+    "search.seconds": 15,
+    "trial_solves": 3,
+    "trial_seconds": 20,
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 5e-5 as a number, as YAML 1.2 does, and refuses aliases, which can expand without bound."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases (*name) are not supported")
+        return super().compose_node(parent, index)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")
+)
+
+
+def load_settings(instance: str | None, *layers: Layer) -> Settings:
+    """The settings for a family or folder. A later layer wins over an earlier one."""
+    merged: Layer = {}
+    if instance is not None and is_family(instance):
+        merged = flatten({"scip": parameters.PAPER_PARAMETERS}) | FAMILY_DEFAULTS.get(instance, {})
+    for layer in layers:
+        merged |= flatten(layer)
+    settings = _validate(merged)
+
+    parameters.apply(pyscipopt.Model(), settings.scip)
+    for name in settings.language.features if isinstance(settings.language.features, list) else ():
+        if name not in FEATURES:
+            raise unknown("feature", name, FEATURES, "`dso-branch features` lists them all.")
+    for text in settings.search.start:
+        if len(formula := parse(text)) > settings.language.max_length:
+            raise UserError(f"A formula in search.start has {len(formula)} tokens. Raise language.max_length.")
+    return settings
+
+
+def file_layer(path: Path) -> Layer:
+    content = _parse_yaml(storage.read_text(path), str(path)) or {}
+    if not isinstance(content, dict):
+        raise UserError(f"{path} holds no settings. Write lines such as `seed: 1`.")
+    storage.check_version(path, content.pop("version", FORMAT_VERSION), FORMAT_VERSION)
+    return flatten(content)
+
+
+def assignment_layer(assignments: Iterable[str]) -> Layer:
+    """From `key=value` texts, whose values are YAML."""
+    layer: Layer = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set {assignment!r} has no value. Write --set key=value.")
+        layer |= flatten({key.strip(): _parse_yaml(value, f"--set {key}")})
+    return layer
+
+
+def save_settings(settings: Settings, path: Path, per_family: bool = False) -> None:
+    """With `per_family`, collection settings that were not given are left out, so each family keeps its own."""
+    content = {"version": FORMAT_VERSION, **settings.model_dump()}
+    if per_family:
+        content["collect"] = settings.collect.model_dump(exclude_unset=True)
+    storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Layer:
+    flat: Layer = {}
+    for key, value in nested.items():
+        name = f"{prefix}{key}".lower()
+        flat |= flatten(value, name + ".") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def setting_fields(section: type[Section] = Settings, prefix: str = "") -> dict[str, pydantic.fields.FieldInfo]:
+    """Every setting by its dotted name."""
+    fields: dict[str, pydantic.fields.FieldInfo] = {}
+    for name, field in section.model_fields.items():
+        nested = isinstance(field.default, Section)
+        fields |= setting_fields(type(field.default), f"{prefix}{name}.") if nested else {prefix + name: field}
+    return fields
+
+
+def _parse_yaml(text: str, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        line = f" at line {mark.line + 1}" if mark else ""
+        raise UserError(f"{where} is not valid YAML{line}: {' '.join(str(problem).split())}. Correct it.") from None
+
+
+def _validate(layer: Layer) -> Settings:
+    fields = setting_fields()
+    tables = [name for name, field in fields.items() if isinstance(field.default, dict)]
+    nested: dict[str, Any] = {}
+    for name, value in layer.items():
+        table = next((table for table in tables if name.startswith(table + ".")), None)
+        if value is None and (table or name in tables or (name in Settings.model_fields and name not in fields)):
+            continue  # an entry taken out of a table again, or a section with every line commented out
+        if name in tables:
+            raise UserError(f"The setting {name} is a table. Give its entries, as in {name}.NAME=VALUE.")
+        if name not in fields and not table:
+            same_ending = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
+            raise unknown("setting", name, same_ending or fields, "docs/settings.md lists them all.")
+        if name in fields and isinstance(value, bool) and fields[name].annotation is not bool:
+            raise UserError(f"The setting {name} cannot be {value!r}: it is not a switch. See docs/settings.md.")
+        *parents, leaf = [*table.split("."), name.removeprefix(table + ".")] if table else name.split(".")
+        place = nested
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        place[leaf] = value
+    try:
+        return Settings.model_validate(nested)
+    except pydantic.ValidationError as failure:
+        error = failure.errors()[0]
+        name = ".".join(str(part) for part in error["loc"][:2])
+        if error["type"] == "value_error":
+            raise UserError(f"In the setting {name}: {str(error['ctx']['error']).rstrip('.')}.") from None
+        raise UserError(f"The setting {name} cannot be {error['input']!r}. {error['msg']}.") from None

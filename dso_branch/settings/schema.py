@@ -1,0 +1,196 @@
+"""Every setting, with its type, default and meaning."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from dso_branch.errors import unknown
+from dso_branch.formula.operators import OPERATORS
+from dso_branch.solver.rule import DEEPEST, DEFAULT_MAX_DEPTH
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+def _operator_name(text: object) -> str:
+    names = {name: name for name in OPERATORS} | {op.symbol: op.name for op in OPERATORS.values() if op.symbol}
+    if str(text).lower() not in names:
+        raise unknown("operator", str(text), names)
+    return names[str(text).lower()]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class CollectSettings(Section):
+    train_samples: PositiveInt = 2000
+    """Labelled nodes to train on."""
+    valid_samples: PositiveInt = 600
+    """Labelled nodes on which formulas are chosen."""
+    test_samples: PositiveInt = 500
+    """Labelled nodes on which accuracy is reported. They influence no choice."""
+    budget_seconds: Weight = 900
+    """Collection stops after this long and keeps what it has. 0 uses stored samples only."""
+    instance_seconds: PositiveFloat = 300
+    """The most time spent on one instance."""
+    seed: Seed | None = None
+    """Seeds instances and sampling. Unset, it is the seed of matching stored samples, or else `seed`."""
+    candidates: Literal["fractional", "pseudo"] = "fractional"
+    """The fractional variables that SCIP itself ranks, or all unfixed integer variables as in the paper."""
+    size: Literal["easy", "medium", "hard"] = "easy"
+    """The size of generated instances."""
+    dimensions: dict[str, PositiveInt] = {}
+    """Overrides single dimensions of that size, as in `{rows: 300}`."""
+    train_dimensions: dict[str, PositiveInt] = {}
+    """Overrides them again for the train and valid splits alone."""
+    per_instance: PositiveInt = 25
+    """The most samples from one solve."""
+    node_probability: Share = 0.2
+    """The share of nodes below the root that are labelled."""
+    cap: Annotated[int, Field(ge=2)] | None = 32
+    """The most candidates scored at a train or valid node; null scores all."""
+    test_cap: Annotated[int, Field(ge=2)] | None = 200
+    """The same for test nodes."""
+    screen_iterations: PositiveInt | None = None
+    """Two-stage labels for train and valid nodes: the LP iterations of the first stage; null for one stage."""
+    screen_finalists: PositiveInt = 10
+    """Candidates that the second stage scores in full."""
+
+
+class LanguageSettings(Section):
+    features: Literal["all", "symb4co"] | Annotated[list[str], Field(min_length=1)] = "all"
+    """The features that formulas may use: all, the paper's 91, or a list of names."""
+    prune_features: bool = True
+    """Leave out features that are constant in the training samples, or equal there to a cheaper one."""
+    operators: Annotated[list[Annotated[str, BeforeValidator(_operator_name)]], Field(min_length=1)] = [
+        *("add", "sub", "mul", "div", "min", "max", "sqrt")
+    ]
+    """Any of add, sub, mul, div, pow, exp, log, min, max and sqrt."""
+    constants: list[Annotated[float, Field(ge=-1e38, le=1e38)]] = [0.1, 0.2, 0.5, 2, 5, 10]
+    """The constants that formulas may use."""
+    min_length: PositiveInt = 3
+    """The fewest tokens in a sampled formula."""
+    max_length: Annotated[int, Field(ge=3, le=100)] = 30
+    """The most tokens."""
+    prior_length: PositiveInt | None = 12
+    """The length that a soft prior steers sampling towards; null for no prior."""
+    prior_width: PositiveFloat = 16
+    """The prior takes (length - prior_length)^2 / prior_width off a logit."""
+
+    @model_validator(mode="after")
+    def _has_formulas(self) -> "LanguageSettings":
+        if all(OPERATORS[name].arity == 1 for name in self.operators):
+            raise ValueError("Add a binary operator, such as mul, to its operators")
+        if self.min_length | 1 > self.max_length:
+            raise ValueError(f"Raise max_length to {self.min_length | 1} or lower min_length")
+        return self
+
+
+class AgentSettings(Section):
+    kind: Literal["lstm", "transformer", "random"] = "lstm"
+    """The network. `random` samples from the masks and priors alone and never learns: a control."""
+    layers: Annotated[int, Field(ge=1, le=16)] = 1
+    """Its number of layers."""
+    units: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 64
+    """Their width, a multiple of 4."""
+    batch_size: PositiveInt = 1024
+    """Formulas sampled in an iteration."""
+    top_k: PositiveInt = 48
+    """The best of them, on which PPO trains."""
+    epochs: PositiveInt = 4
+    """PPO steps in an iteration."""
+    learning_rate: PositiveFloat = 2e-3
+    """Adam's step size."""
+    clip: PositiveFloat = 0.2
+    """PPO's clipping range for whole-sequence probability ratios."""
+    entropy_weight: Weight = 0.05
+    """The weight of the entropy bonus at the first token."""
+    entropy_decay: Share = 0.9
+    """The factor by which that weight falls at each further token."""
+    mixed_precision: bool = False
+    """Run the network's torch code in bfloat16. Formulas are always scored in float32."""
+
+    @model_validator(mode="after")
+    def _top_fits(self) -> "AgentSettings":
+        if self.top_k > self.batch_size:
+            raise ValueError(f"Lower top_k ({self.top_k}) to at most batch_size ({self.batch_size})")
+        return self
+
+
+class RewardSettings(Section):
+    graded: Share = 0.7
+    """The weight of the graded reward, sqrt(score of the pick / best score). The rest goes to hit-or-miss."""
+    length_penalty: Weight = 3e-4
+    """Taken off for each token."""
+    cost_penalty: Weight = 1e-5
+    """Taken off for each microsecond that the formula's features cost."""
+    rejection: bool = True
+    """Drop hopeless formulas after scoring them on part of the samples."""
+    cache: bool = True
+    """Score formulas that repeat, or differ only in the order of operands, once."""
+
+
+class GeneticSettings(Section):
+    generations: Count = 4
+    """Generations of genetic refinement in an iteration; 0 switches it off."""
+    population: Annotated[int, Field(ge=2)] = 256
+    """Formulas that survive a generation."""
+    children: PositiveInt = 1024
+    """Formulas bred in a generation."""
+    restart_after: PositiveInt = 40
+    """Generations after which the population starts again from the agent's formulas."""
+    replay_size: Count = 32
+    """The best formulas so far that the agent is trained to imitate; 0 switches that off."""
+    replay_weight: Weight = 0.05
+    """The weight of that imitation loss."""
+
+
+class SearchSettings(Section):
+    iterations: PositiveInt = 3000
+    """The most iterations."""
+    seconds: PositiveFloat | None = 120
+    """The most time; null for no limit. Only a search that this does not end is reproducible."""
+    patience: PositiveInt = 1000
+    """Stop after this many iterations without a better validation result."""
+    validate_every: PositiveInt = 5
+    """Iterations between validations."""
+    validate_top: PositiveInt = 16
+    """The best formulas of the iteration that are validated."""
+    checkpoint_every: PositiveInt = 100
+    """Iterations between checkpoints."""
+    start: list[str] = []
+    """Your own formulas to start from."""
+    fit_constants: bool = True
+    """Fit the finalists' constants to the training samples."""
+    simplify: bool = True
+    """Shorten the finalists wherever no pick on a train or valid sample changes."""
+
+
+class RuleSettings(Section):
+    max_depth: Annotated[int, Field(ge=-1, le=DEEPEST)] = DEFAULT_MAX_DEPTH
+    """The deepest level at which the rule decides; -1 for all. SCIP's default rule decides below."""
+
+
+class Settings(Section):
+    seed: Seed = 0
+    """Seeds the search, and new samples unless `collect.seed` is set."""
+    jobs: PositiveInt | None = None
+    """Processes for solving and threads for searching; null uses all cores."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where the agent and the scorer run."""
+    trial_solves: Count = 4
+    """Unseen instances that `train` ends by solving with and without the rule."""
+    trial_seconds: PositiveFloat = 60
+    """The time limit of each of those solves."""
+    scip: dict[str, bool | int | float | str] = {}
+    """SCIP parameters for every solve. Families start from the papers' settings, folders from SCIP's defaults."""
+    collect: CollectSettings = CollectSettings()
+    language: LanguageSettings = LanguageSettings()
+    agent: AgentSettings = AgentSettings()
+    reward: RewardSettings = RewardSettings()
+    genetic: GeneticSettings = GeneticSettings()
+    search: SearchSettings = SearchSettings()
+    rule: RuleSettings = RuleSettings()

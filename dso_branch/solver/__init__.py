@@ -1,0 +1,1 @@
+"""Everything that runs inside SCIP: features, strong branching and the rule. It needs no torch."""

@@ -1,0 +1,1 @@
+"""The feature definitions. `catalogue` lists them."""

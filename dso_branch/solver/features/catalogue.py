@@ -1,0 +1,25 @@
+"""All features by name and in their published order."""
+
+from dso_branch.solver.features import basis, history, matrix, neighbourhood, tight_rows, variables  # noqa: F401
+from dso_branch.solver.features.definition import GROUPS, Group
+
+SYMB4CO = (
+    *("type_0", "type_1", "type_2", "type_3", "coef_normalized", "has_lb", "has_ub", "sol_is_at_lb", "sol_is_at_ub"),
+    *("sol_frac", "basis_status_0", "basis_status_1", "basis_status_2", "basis_status_3", "reduced_cost", "age"),
+    *("sol_val", "inc_val", "avg_inc_val"),
+    *(f"acons_{kind}{weight}" for kind in ("max", "mean", "min", "nb", "sum", "var") for weight in (1, 2, 3, 4)),
+    *("cdeg_max", "cdeg_max_ratio", "cdeg_mean", "cdeg_mean_ratio", "cdeg_min", "cdeg_min_ratio", "cdeg_var"),
+    *("coefs", "coefs_neg", "coefs_pos", "frac_down_infeas", "frac_up_infeas", "nb_down_infeas", "nb_up_infeas"),
+    *("nnzrs", "nrhs_ratio_max", "nrhs_ratio_min"),
+    *(f"ota_{signs}_{kind}" for signs in ("nn", "np", "pn", "pp") for kind in ("max", "min")),
+    *("prhs_ratio_max", "prhs_ratio_min", "ps_down", "ps_product", "ps_ratio", "ps_sum", "ps_up"),
+    *(f"root_cdeg_{kind}" for kind in ("max", "mean", "min", "var")),
+    *(f"root_{sign}coefs_{kind}" for sign in "np" for kind in ("count", "max", "mean", "min", "var")),
+    *("slack", "solfracs"),
+)
+"""The 91 features of Symb4CO (Kuang et al., ICLR 2024)."""
+
+GROUP_OF: dict[str, Group] = {name: group for group in GROUPS for name in group.meanings}
+
+FEATURES = (*SYMB4CO, *sorted(set(GROUP_OF) - set(SYMB4CO)))
+"""Stored data names its features, so the positions of those after the 91 may change."""

@@ -1,0 +1,40 @@
+"""How features are defined: in groups that share their work, each group one decorated function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dso_branch.solver.node import Node
+
+Compute = Callable[[Node], int]
+
+
+@dataclass(frozen=True)
+class Group:
+    compute: Compute
+    meanings: dict[str, str]
+    """Each feature's name and meaning, in the order in which `compute` puts them."""
+    cost: float
+    """Microseconds a decision, from benchmarks/feature_costs.py. A formula pays once for each group it uses."""
+    root: bool
+    """Whether it is computed once, for all integer columns, at the first decision of each of SCIP's runs."""
+    needs: Compute | None
+    """An earlier group whose values it reads with `needed`."""
+
+    @property
+    def name(self) -> str:
+        return self.compute.__name__
+
+
+GROUPS: list[Group] = []
+
+
+def group(
+    meanings: dict[str, str], *, cost: float, root: bool = False, needs: Compute | None = None
+) -> Callable[[Compute], Compute]:
+    """Register a function that calls `put` for every candidate and returns a SCIP return code. Numba compiles it."""
+
+    def register(compute: Compute) -> Compute:
+        GROUPS.append(Group(compute, meanings, cost, root, needs))
+        return compute
+
+    return register

@@ -1,0 +1,141 @@
+"""The branching rule inside SCIP: native callbacks that interpret a formula's program, with no Python per node."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+import pyscipopt
+from llvmlite import binding
+from numba import types
+
+from dso_branch.errors import UserError
+from dso_branch.formula.machine import TILE, best_candidate, run_tile, scale
+from dso_branch.formula.program import Compiler
+from dso_branch.formula.vocabulary import Vocabulary
+from dso_branch.native import addresses, callback, floats, ints, keep_alive, kernel, record_cast, stack_words
+from dso_branch.solver import scip
+from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
+from dso_branch.solver.rule import Rule
+
+PRIORITY = 1_000_000
+"""Above all of SCIP's own rules, which take over wherever this one declines."""
+
+_NAME = np.frombuffer(b"dso_branch\0", np.uint8)
+_DESCRIPTION = np.frombuffer(b"branching by a learned formula\0", np.uint8)
+_FIELDS = ("handle", "extractor", "code", "stack_depth", "used", "used_count", "calls")
+_DATA = np.dtype([*((field, np.intp) for field in _FIELDS), ("seconds", np.float64)])
+_data_at = record_cast(_DATA)
+
+
+def _python_function(name: str, signature: Any) -> Any:
+    binding.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    return types.ExternalFunction(name, signature)
+
+
+_hold_gil = _python_function("PyGILState_Ensure", types.int32())
+_release_gil = _python_function("PyGILState_Release", types.void(types.int32))
+_drop_reference = _python_function("Py_DecRef", types.void(types.intp))
+
+
+class Handle:
+    """What an attached rule has done so far. It may be thrown away at once, or outlive the model."""
+
+    def __init__(self, rule: Rule) -> None:
+        features = rule.formula.features
+        self._extractor = Extractor(features, rule.candidates)
+        vocabulary = Vocabulary.of([rule.formula])
+        program = Compiler(vocabulary, self._extractor.slots)(vocabulary.encode([rule.formula]))
+        self._code = program.code
+        self._used = np.array([self._extractor.slots[name] for name in features], np.intp)
+        fields = (id(self), self._extractor.address, self._code.ctypes.data, program.stack_depth)
+        self._data = np.array([(*fields, self._used.ctypes.data, len(features), 0, 0.0)], _DATA)
+
+    @property
+    def calls(self) -> int:
+        """Branching decisions made."""
+        return int(self._data["calls"][0])
+
+    @property
+    def seconds(self) -> float:
+        """Time spent on them, by SCIP's clock."""
+        return float(self._data["seconds"][0])
+
+    def __repr__(self) -> str:
+        return f"<Handle: {self.calls} calls, {self.seconds:.3g} s>"
+
+
+def attach(model: pyscipopt.Model, rule: Rule) -> Handle:
+    if not isinstance(model, pyscipopt.Model):
+        raise UserError(f"Cannot attach a rule to a {type(model).__name__}. Pass a pyscipopt.Model first.")
+    if model.getStage() > pyscipopt.SCIP_STAGE.PROBLEM:
+        raise UserError("This model is being solved or has been. Attach before optimize(), or call freeTransform().")
+    handle = Handle(rule)
+    word = types.intp
+    code = _include(
+        scip.address(model),
+        handle._data.ctypes.data,
+        _NAME.ctypes.data,
+        _DESCRIPTION.ctypes.data,
+        rule.max_depth,
+        callback(_branch, types.int32(word, word, types.int32, word)).address,
+        callback(_end_run, types.int32(word, word)).address,
+        callback(_release, types.int32(word, word)).address,
+    )
+    if code == scip.KEY_EXISTS:
+        raise UserError("This model already has a dso-branch rule. Make a new Model for another rule.")
+    scip.check(code, "including the rule")
+    # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
+    return handle
+
+
+@kernel
+def _include(solver: int, data: int, name: int, text: int, depth: int, branch: int, end_run: int, release: int) -> int:
+    """There is no copy or pseudo-solution callback, so sub-SCIPs and nodes with no LP keep SCIP's own rules."""
+    if scip.findBranchrule(solver, name):
+        return scip.KEY_EXISTS
+    out = stack_words()
+    code = scip.includeBranchruleBasic(solver, out, name, text, PRIORITY, depth, 1.0, data)
+    if code == scip.OKAY:
+        code = scip.setBranchruleExecLp(solver, addresses(out)[0], branch)
+    if code == scip.OKAY:
+        code = scip.setBranchruleExitsol(solver, addresses(out)[0], end_run)
+    if code == scip.OKAY:
+        code = scip.setBranchruleFree(solver, addresses(out)[0], release)
+    return code
+
+
+def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int) -> int:
+    started = scip.getSolvingTime(solver)
+    data = _data_at(scip.branchruleGetData(branchrule))
+    ints(result)[0] = scip.DIDNOTRUN
+    code, variables, values = extract(state_at(data.extractor), solver, np.int64(TILE))
+    if code != scip.OKAY or len(variables) == 0:
+        return code
+
+    width = values.shape[1]
+    for i in range(data.used_count):
+        scale(floats(values.ctypes.data + 4 * width * addresses(data.used)[i]), len(variables), np.int64(1))
+    scores = np.empty(width + data.stack_depth * TILE, np.float32)
+    for at in range(0, 4 * width, 4 * TILE):
+        run_tile(data.code, values.ctypes.data + at, 4 * width, scores.ctypes.data + 4 * width, scores.ctypes.data + at)
+    keep_alive(values)
+
+    code = scip.branchVar(solver, variables[best_candidate(scores, len(variables))], 0, 0, 0)
+    if code == scip.OKAY:
+        ints(result)[0] = scip.BRANCHED
+        data.calls += 1
+        data.seconds += scip.getSolvingTime(solver) - started
+    return code
+
+
+def _end_run(solver: int, branchrule: int) -> int:
+    forget_root(state_at(_data_at(scip.branchruleGetData(branchrule)).extractor))
+    return scip.OKAY
+
+
+def _release(solver: int, branchrule: int) -> int:
+    gil = _hold_gil()
+    _drop_reference(_data_at(scip.branchruleGetData(branchrule)).handle)
+    _release_gil(gil)
+    return scip.OKAY

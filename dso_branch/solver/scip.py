@@ -1,0 +1,135 @@
+"""The C API of the SCIP library that PySCIPOpt has loaded, for compiled code to call.
+
+Only functions are used, never struct layouts. Every pointer travels as an integer address. The names are SCIP's
+own without the prefix, so that its manual can be searched for them.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import pyscipopt
+from llvmlite import binding
+from numba import types
+
+from dso_branch.errors import UserError
+
+SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6"
+
+OKAY, ERROR, NOMEMORY, KEY_EXISTS = 1, 0, -1, -15  # SCIP_RETCODE
+DIDNOTRUN, BRANCHED = 1, 13  # SCIP_RESULT
+LP_OPTIMAL = 1  # SCIP_LPSOLSTAT
+DOWN, UP = 0, 1  # SCIP_BRANCHDIR
+LOWER, BASIC, UPPER, ZERO = 0, 1, 2, 3  # SCIP_BASESTAT
+
+PROTOTYPES: dict[str, str] = {}
+"""Result and arguments of each function: pointer, int (or enum or SCIP_Bool), long long, double, void."""
+_TYPES = {"p": types.intp, "i": types.int32, "l": types.int64, "d": types.float64, "v": types.void}
+
+
+def _declare(name: str, prototype: str) -> Any:
+    PROTOTYPES["SCIP" + name] = prototype
+    result, arguments = prototype.split(":")
+    # Unlike a ctypes pointer, a symbol that is resolved by name lets numba cache its callers.
+    return types.ExternalFunction("SCIP" + name, _TYPES[result](*(_TYPES[code] for code in arguments)))
+
+
+@cache
+def load() -> None:
+    """Make SCIP's functions known to the compiler. Call it before any code that uses them is compiled or loaded."""
+    bind(ctypes.CDLL(pyscipopt.scip.__file__))
+
+
+def bind(library: ctypes.CDLL) -> None:
+    for name in PROTOTYPES:
+        if not hasattr(library, name):
+            raise UserError(
+                f"The SCIP library in use (version {version()}) has no function {name}. dso-branch supports "
+                f"{SUPPORTED}: run `pip install --upgrade pyscipopt`."
+            )
+        binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+
+
+@cache
+def version() -> str:
+    model = pyscipopt.Model(defaultPlugins=False)
+    return f"{model.getMajorVersion()}.{model.getMinorVersion()}.{model.getTechVersion()}"
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def address(model: pyscipopt.Model) -> int:
+    """The model's `SCIP*`."""
+    return int(_capsule_pointer(model.to_ptr(False), b"scip"))
+
+
+def check(code: int, doing: str) -> None:
+    if code != OKAY:
+        raise RuntimeError(f"SCIP returned error code {code} while {doing}.")
+
+
+branchVar = _declare("branchVar", "i:ppppp")
+branchruleGetData = _declare("branchruleGetData", "p:p")
+colGetAge = _declare("colGetAge", "i:p")
+colGetBasisStatus = _declare("colGetBasisStatus", "i:p")
+colGetIndex = _declare("colGetIndex", "i:p")
+colGetLPPos = _declare("colGetLPPos", "i:p")
+colGetLb = _declare("colGetLb", "d:p")
+colGetNLPNonz = _declare("colGetNLPNonz", "i:p")
+colGetObj = _declare("colGetObj", "d:p")
+colGetPrimsol = _declare("colGetPrimsol", "d:p")
+colGetRows = _declare("colGetRows", "p:p")
+colGetUb = _declare("colGetUb", "d:p")
+colGetVals = _declare("colGetVals", "p:p")
+colGetVar = _declare("colGetVar", "p:p")
+colIsIntegral = _declare("colIsIntegral", "i:p")
+feasFrac = _declare("feasFrac", "d:pd")
+findBranchrule = _declare("findBranchrule", "p:pp")
+getBestSol = _declare("getBestSol", "p:p")
+getColRedcost = _declare("getColRedcost", "d:pp")
+getLPBInvRow = _declare("getLPBInvRow", "i:pippp")
+getLPBasisInd = _declare("getLPBasisInd", "i:pp")
+getLPBranchCands = _declare("getLPBranchCands", "i:ppppppp")
+getLPCols = _declare("getLPCols", "p:p")
+getLPRows = _declare("getLPRows", "p:p")
+getLPSolstat = _declare("getLPSolstat", "i:p")
+getNLPCols = _declare("getNLPCols", "i:p")
+getNLPRows = _declare("getNLPRows", "i:p")
+getNLPs = _declare("getNLPs", "l:p")
+getObjNorm = _declare("getObjNorm", "d:p")
+getPseudoBranchCands = _declare("getPseudoBranchCands", "i:pppp")
+getRowActivity = _declare("getRowActivity", "d:pp")
+getSolVal = _declare("getSolVal", "d:ppp")
+getSolvingTime = _declare("getSolvingTime", "d:p")
+getVarAvgCutoffScore = _declare("getVarAvgCutoffScore", "d:pp")
+getVarAvgInferenceScore = _declare("getVarAvgInferenceScore", "d:pp")
+getVarConflictScore = _declare("getVarConflictScore", "d:pp")
+getVarPseudocost = _declare("getVarPseudocost", "d:ppi")
+getVarPseudocostCountCurrentRun = _declare("getVarPseudocostCountCurrentRun", "d:ppi")
+getVarPseudocostScore = _declare("getVarPseudocostScore", "d:ppd")
+includeBranchruleBasic = _declare("includeBranchruleBasic", "i:ppppiidp")
+isEQ = _declare("isEQ", "i:pdd")
+isInfinity = _declare("isInfinity", "i:pd")
+isLPSolBasic = _declare("isLPSolBasic", "i:p")
+rowGetBasisStatus = _declare("rowGetBasisStatus", "i:p")
+rowGetCols = _declare("rowGetCols", "p:p")
+rowGetDualsol = _declare("rowGetDualsol", "d:p")
+rowGetLPPos = _declare("rowGetLPPos", "i:p")
+rowGetLhs = _declare("rowGetLhs", "d:p")
+rowGetNLPNonz = _declare("rowGetNLPNonz", "i:p")
+rowGetNNonz = _declare("rowGetNNonz", "i:p")
+rowGetRhs = _declare("rowGetRhs", "d:p")
+rowGetVals = _declare("rowGetVals", "p:p")
+setBranchruleExecLp = _declare("setBranchruleExecLp", "i:ppp")
+setBranchruleExitsol = _declare("setBranchruleExitsol", "i:ppp")
+setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
+varGetAvgSol = _declare("varGetAvgSol", "d:p")
+varGetCol = _declare("varGetCol", "p:p")
+varGetCutoffSum = _declare("varGetCutoffSum", "d:pi")
+varGetNBranchings = _declare("varGetNBranchings", "l:pi")
+varGetType = _declare("varGetType", "i:p")
+varIsImpliedIntegral = _declare("varIsImpliedIntegral", "i:p")
+varIsInLP = _declare("varIsInLP", "i:p")

@@ -1,0 +1,67 @@
+"""Atomic writes and versioned JSON documents: what every stored format is built on."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from dso_branch.errors import UserError
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file that appears under `path` whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as file:
+        file.write(text.encode())
+
+
+def read_text(path: Path) -> str:
+    """The text of a user's file: UTF-8, or UTF-16 with a byte-order mark as PowerShell writes it."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    document = {"format": f"dso-branch {kind}", "version": version, **content}
+    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """The content of a document of this kind, written in format `version` or an earlier one."""
+    try:
+        document = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON ({error}). Restore it, or make it again.") from None
+    if not isinstance(document, dict) or document.pop("format", None) != f"dso-branch {kind}":
+        raise UserError(f"{path} is not a dso-branch {kind} file. Check the path.")
+    check_version(path, document.pop("version", None), version)
+    return document
+
+
+def check_version(path: Path, found: object, newest: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise UserError(f"{path} has no valid format version. Restore it, or make it again.")
+    if found > newest:
+        raise UserError(
+            f"{path} has format version {found}, and this release reads up to {newest}. Upgrade dso-branch."
+        )

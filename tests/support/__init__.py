@@ -1,0 +1,1 @@
+"""Plain implementations and small models that tests compare the package with."""
