@@ -112,10 +112,14 @@ class Recorder(pyscipopt.Branchrule):
         self.nodes.append((values, scores))
 
 
-def promise(values: np.ndarray, features: tuple[str, ...] = FEATURES) -> list[np.ndarray]:
-    """Unlike guesses, from unscaled features, at which candidates strong branching will favour."""
-    column = dict(zip(features, values.T, strict=True))
-    return [column["frac_product"] * column["acons_nb1"], column["basis_gain"], column["ps_score"]]
+def promise(values: np.ndarray) -> list[np.ndarray]:
+    """Three guesses, from unscaled features, at which candidates strong branching will favour."""
+    column = dict(zip(FEATURES, values.T, strict=True))
+    return [
+        column["frac_product"] * column["acons_nb1"],
+        column["basis_gain"] * column["stiffness"],
+        column["ps_score"],
+    ]
 
 
 def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -> tuple[Episode, Samples]:

@@ -74,7 +74,9 @@ class Judge:
             self.evaluations, done = self.evaluations + len(fresh) * (seen - done), seen
             if keep is not None and seen < self.count and len(fresh) > keep:
                 so_far = self._accuracy(totals[:, fresh], seen) - penalty[fresh]
-                fresh = fresh[so_far >= np.partition(so_far, -keep)[-keep] - _MARGIN / np.sqrt(seen)]
+                # Formulas that pick alike share a place, as they do in `Scored.best`.
+                places = np.sort(so_far[np.unique(totals[1, fresh], return_index=True)[1]])
+                fresh = fresh[so_far >= places[-keep:][0] - _MARGIN / np.sqrt(seen)]
         if self.settings.cache:
             stored = fresh[np.unique(slots[fresh], return_index=True)[1]]
             self._keys[slots[stored]], self._cached[:, slots[stored]] = keys[stored], totals[:, stored]

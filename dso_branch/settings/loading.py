@@ -33,10 +33,9 @@ FAMILY_DEFAULTS: dict[str, Layer] = {
         "collect.test_samples": 300,
     },
     "indset": {
-        "collect.cap": 20,
-        "collect.test_cap": 48,
-        "collect.train_samples": 1200,
-        "collect.valid_samples": 400,
+        "collect.test_cap": 64,
+        "collect.train_samples": 900,
+        "collect.valid_samples": 300,
         "collect.test_samples": 300,
     },
 }
@@ -108,7 +107,9 @@ def assignment_layer(assignments: Iterable[str]) -> Layer:
 def save_settings(settings: Settings, path: Path, per_family: bool = False) -> None:
     """With `per_family`, collection settings that were not given are left out, so each family keeps its own."""
     content = {"version": FORMAT_VERSION, **settings.model_dump()}
-    if per_family:
+    if not per_family:  # or a parameter that was taken out would come back with the family's defaults
+        content["scip"] = dict.fromkeys(parameters.PAPER_PARAMETERS) | content["scip"]
+    else:
         content["collect"] = settings.collect.model_dump(exclude_unset=True)
     storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
 

@@ -16,19 +16,25 @@ def with_heuristics(model):
     return model
 
 
-def restarting(model):
-    model.setParams({"estimation/restarts/restartpolicy": "a", "estimation/restarts/minnodes": 5})
-    model.setParams({"estimation/restarts/hitcounterlim": 1, "estimation/restarts/restartlimit": 2})
+def without_propagation(model):
+    model.setParams({"propagating/maxroundsroot": 0, "propagating/maxrounds": 0, "constraints/linear/propfreq": -1})
+    return model
+
+
+def with_cuts_below_the_root(model):
+    model.setParams({"separating/maxroundsroot": 0, "separating/gomory/freq": 1, "separating/gomorymi/freq": 1})
     return model
 
 
 CASES = {
+    "rows that come and go": lambda: with_cuts_below_the_root(models.mixed(0, cuts=True)),
     **{family: functools.partial(models.small, family) for family in models.SMALL},
     "auction with cuts": lambda: with_heuristics(models.small("cauctions", 1, cuts=True)),
+    "unbounded integers": lambda: without_propagation(models.mixed(4)),
     "mixed": lambda: models.mixed(0),
     "mixed with cuts": lambda: with_heuristics(models.mixed(1, cuts=True)),
     "mixed with priorities": lambda: models.mixed(2, priorities=True),
-    "mixed with restarts": lambda: restarting(models.mixed(3, cuts=True)),
+    "mixed with restarts": lambda: models.restarting(models.mixed(0)),
 }
 
 
@@ -121,8 +127,7 @@ def test_only_the_groups_of_the_wanted_features_run():
 
 def features_at_root(model, name):
     extractor, found = Extractor(FEATURES, "pseudo"), {}
-    models.bare(model).setParams({"propagating/maxroundsroot": 0, "propagating/maxrounds": 0})
-    model.setParam("constraints/linear/propfreq", -1)
+    without_propagation(models.bare(model))
 
     def visit(model):
         addresses, values = extractor.extract(scip.address(model))

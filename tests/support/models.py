@@ -43,8 +43,24 @@ def bare(model, cuts=False):
     return model
 
 
-def small(family, index=0, cuts=False):
-    return bare(GeneratedInstance(family, SMALL[family], 0, "unseen", index).load()[0], cuts)
+class _Restarter(pyscipopt.Eventhdlr):
+    def eventinit(self):
+        self.model.catchEvent(pyscipopt.SCIP_EVENTTYPE.NODESOLVED, self)
+
+    def eventexec(self, event):
+        if self.model.getNNodes() == 6 and self.model.getNRuns() < 3:
+            self.model.restartSolve()
+
+
+def restarting(model):
+    """Force two restarts from within the tree."""
+    model.setParam("presolving/maxrestarts", -1)
+    model.includeEventhdlr(_Restarter(), "restarter", "")
+    return model
+
+
+def small(family, index=0, cuts=False, **shape):
+    return bare(GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load()[0], cuts)
 
 
 def mixed(seed, cuts=False, priorities=False):

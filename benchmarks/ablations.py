@@ -1,0 +1,54 @@
+"""What each part of the search contributes: the default with one thing changed, every search given the same time."""
+
+import argparse
+
+import numpy as np
+
+from benchmarks.common import SEEDS, collected, percent, print_table, scored, search_result
+from dso_branch.evaluation import accuracy
+from dso_branch.settings.loading import Layer
+from dso_branch.solver.rule import parse
+
+NO_GENETICS: Layer = {"genetic.generations": 0, "genetic.replay_size": 0}
+VARIANTS: dict[str, Layer] = {
+    "default": {},
+    "the 91 features only": {"language.features": "symb4co"},
+    "hit-or-miss reward": {"reward.graded": 0},
+    "no length penalty": {"reward.length_penalty": 0},
+    "no cost penalty": {"reward.cost_penalty": 0},
+    "+ - * only": {"language.operators": ["add", "sub", "mul"]},
+    "no fitting or simplifying": {"search.fit_constants": False, "search.simplify": False},
+    "no cache, rejection or pruning": {
+        "reward.cache": False,
+        "reward.rejection": False,
+        "language.prune_features": False,
+    },
+    "no replay": {"genetic.replay_size": 0},
+    "Transformer agent": {"agent.kind": "transformer"},
+    "PPO alone": NO_GENETICS,
+    "genetic search alone": {"agent.kind": "random"},
+    "random search": NO_GENETICS | {"agent.kind": "random"},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--families", nargs="+", default=["setcover", "cauctions"])
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    rows: dict[str, list[str]] = {name: [] for name in VARIANTS}
+    for family in arguments.families:
+        train, valid, test = collected(family, "train"), collected(family, "valid"), scored(collected(family, "test"))
+        for name, layer in VARIANTS.items():
+            budget = {"search.seconds": arguments.seconds, "jobs": arguments.jobs}
+            runs = [search_result(train, valid, layer, budget, {"seed": seed}) for seed in SEEDS]
+            rows[name].append(f"{100 * np.mean([run['valid_top1'] for run in runs]):.1f}")
+            rows[name].append(percent([accuracy.of_formula(parse(run["formula"]), test).top1 for run in runs]))
+            rows[name].append(" / ".join(f"{np.mean([run[key] for run in runs]):.0f}" for key in ("length", "cost")))
+    header = [column for family in arguments.families for column in (f"{family}: valid", "test", "tokens / µs")]
+    print_table(["Top-1, %", *header], [[name, *cells] for name, cells in rows.items()])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""The scorer and a whole iteration beside their baselines, with one thread and with two."""
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+import pyoperon
+import torch
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from benchmarks.common import PAPER_SEARCH, collected, print_table
+from benchmarks.eager import EagerScorer
+from dso_branch.data.samples import Samples
+from dso_branch.evaluation.accuracy import scores_of
+from dso_branch.formula import vectors
+from dso_branch.formula.expression import Formula, Token, fold
+from dso_branch.formula.machine import TILE
+from dso_branch.formula.vocabulary import lengths
+from dso_branch.native import kernel
+from dso_branch.search import fused_scorer
+from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.loop import Search
+from dso_branch.search.sampling import sample
+from dso_branch.search.threads import in_threads
+from dso_branch.settings.loading import load_settings
+from dso_branch.solver.features.catalogue import SYMB4CO
+
+THREADS = (1, 2)
+FORMULAS, NODES = 1024, 1000
+
+
+def seconds(task: Callable[[], object], repeats: int) -> float:
+    """The median."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        task()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+@intrinsic
+def _add_repeatedly(typing: Any, address: Any, rounds: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = cgutils.alloca_once_value(builder, vectors.load(builder, args[0], vectors.FLOAT, TILE))
+        with cgutils.for_range(builder, args[1]):
+            added = vectors.Vector(builder, builder.load(total)) + 0.25
+            builder.store(added.value, total)
+        vectors.store(builder, args[0], builder.load(total))
+        return context.get_dummy_value()
+
+    return types.none(types.intp, types.intp), emit
+
+
+@kernel
+def additions(values: np.ndarray, rounds: int) -> None:
+    """Independent additions on registers alone: the most that a core can do of one kind of operation."""
+    _add_repeatedly(values.ctypes.data, rounds)
+
+
+def operon_evaluator(formulas: list[Formula], samples: Samples) -> Callable[[int], np.ndarray]:
+    """Evaluation alone, with no choice of a top candidate, into a buffer that is made beforehand."""
+    dataset = pyoperon.Dataset(np.asfortranarray(samples.values))
+    hashes = [variable.Hash for variable in sorted(dataset.Variables, key=lambda variable: variable.Index)]
+
+    def leaf(token: Token) -> list[Any]:
+        if not isinstance(token, str):
+            return [pyoperon.Node.Constant(token)]
+        node = pyoperon.Node.Variable(1.0)
+        node.HashValue = hashes[samples.features.index(token)]
+        return [node]
+
+    def postfix(operator: Any, left: list[Any], right: list[Any]) -> list[Any]:
+        return [*right, *left, getattr(pyoperon.Node, operator.name.capitalize())()]
+
+    trees = [pyoperon.Tree(fold(formula, leaf, postfix)).UpdateNodes() for formula in formulas]
+    out, rows = np.ones(len(trees) * len(samples.values), np.float32), pyoperon.Range(0, len(samples.values))
+
+    def evaluate(threads: int) -> np.ndarray:
+        pyoperon.EvaluateTrees(trees, dataset, rows, out, threads)
+        return out.reshape(len(trees), -1)
+
+    np.testing.assert_allclose(evaluate(1)[0], scores_of(formulas[0], samples), rtol=1e-4, atol=1e-4)
+    return evaluate
+
+
+def vector_instructions() -> str:
+    """How many of the kernel's float additions, subtractions and multiplications work on whole registers."""
+    fresh = numba.njit(error_model="numpy")(fused_scorer._score.py_func)  # cached code has no text
+    fresh.compile(fused_scorer._score.signatures[0])
+    lines = [line.split() for line in next(iter(fresh.inspect_asm().values())).splitlines()]
+    names = [line[0].removeprefix("v") for line in lines if line]
+    packed, scalar = (sum(names.count(name + kind) for name in ("add", "sub", "mul")) for kind in ("ps", "ss"))
+    fused = sum(name.startswith(("fmadd", "fmsub", "fnm")) for name in names)
+    return f"x86 assembly: {packed} packed ({vectors.LANES} lanes), {scalar} scalar and {fused} fused operations."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--family", default="setcover")
+    family = parser.parse_args().family
+    samples = collected(family, "train").store.load(NODES).with_features(SYMB4CO)
+    samples = replace(samples, scores=np.nan_to_num(samples.scores))  # every candidate counts, scored or not
+
+    def search(threads: int, make: Any = None) -> Search:
+        return Search(samples, samples.take(range(400)), load_settings(None, PAPER_SEARCH, {"jobs": threads}), make)
+
+    source = search(1)
+    rows = sample(source.agent, source.grammar, FORMULAS, np.random.default_rng(0))
+    assert len(np.unique(rows, axis=0)) == FORMULAS
+    batch, formulas = (source.vocabulary, rows), [source.vocabulary.decode(row) for row in rows]
+    operations = int((lengths(rows) // 2).sum()) * len(samples.values)
+    print(
+        f"{FORMULAS} formulas of {lengths(rows).mean():.1f} tokens, {len(samples)} nodes, {len(samples.values)} rows."
+    )
+    eager, operon = EagerScorer(samples), operon_evaluator(formulas, samples)
+    np.testing.assert_array_equal(FusedScorer(samples).picks(*batch), eager.picks(*batch))
+    print("The picks of the fused and the eager scorer are identical.", vector_instructions(), "\n")
+
+    tenfold, columns = Samples.join([samples] * 10), []
+    for threads in THREADS:
+        torch.set_num_threads(threads)
+        ours = seconds(partial(FusedScorer(samples, threads).totals, *batch), 21)
+        by_torch, by_operon = seconds(partial(eager.totals, *batch), 3), seconds(partial(operon, threads), 3)
+        larger = seconds(partial(FusedScorer(tenfold, threads).totals, *batch), 7)
+        rounds = operations // TILE // threads
+        limit = seconds(partial(in_threads, lambda _, n=rounds: additions(np.zeros(TILE, np.float32), n), threads), 9)
+        iteration, eager_iteration = seconds(search(threads).step, 9), seconds(search(threads, EagerScorer).step, 3)
+        columns.append(
+            {
+                "Fused scorer": f"{1e3 * ours:.1f} ms",
+                "Eager torch": f"{1e3 * by_torch:.0f} ms ({by_torch / ours:.0f}x)",
+                "Operon, evaluation alone": f"{1e3 * by_operon:.0f} ms ({by_operon / ours:.1f}x)",
+                "As many additions on registers": f"{1e3 * limit:.1f} ms ({limit / ours:.0%})",
+                "Fused scorer, ten times the samples": f"{1e3 * larger:.0f} ms ({larger / ours:.1f}x)",
+                "Iteration of symb4co.yaml": f"{1e3 * iteration:.0f} ms",
+                "The same with eager torch": f"{1e3 * eager_iteration:.0f} ms ({eager_iteration / iteration:.1f}x)",
+            }
+        )
+    print_table(
+        ["", "One thread", "Two threads"], [[name, *(column[name] for column in columns)] for name in columns[0]]
+    )
+
+    for data in (samples, tenfold):
+        scorer = FusedScorer(data)
+        tracemalloc.start()  # the kernel allocates nothing itself, so NumPy's allocations are all there is
+        scorer.totals(*batch)
+        print(f"Working memory for {len(data)} nodes: {tracemalloc.get_traced_memory()[1] / 1e6:.2f} MB.")
+        tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    main()

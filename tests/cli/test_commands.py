@@ -1,0 +1,178 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import dso_branch
+from dso_branch.cli import main
+from dso_branch.instances.files import read_model
+from dso_branch.progress import log
+from dso_branch.solver.features.catalogue import FEATURES
+from tests.support.small_runs import TINY_FLAGS
+
+SHORT = ["--iterations", "6", "--set", "trial_solves=2", "--set", "search.checkpoint_every=1"]
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch, tmp_path):
+    """Runs a command in this process, and gives its exit code, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return (stop.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A folder in which the main job has run from nothing, and the summary that it printed."""
+    folder = tmp_path_factory.mktemp("from nothing")
+    command = [sys.executable, "-m", "dso_branch.train", "--instance", "cauctions", "--json", *SHORT, *TINY_FLAGS]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return folder, json.loads(done.stdout)
+
+
+def test_the_run_folder(trained):
+    folder, summary = trained
+    run = folder / summary["run"]
+    assert json.loads((run / "rule.json").read_text())["formula"] == summary["formula"]
+    assert json.loads((run / "summary.json").read_text()).items() >= summary.items()
+    assert (run / "best.txt").read_text().splitlines()[-1].split("\t")[1] == summary["formula"]
+    listed = [dso_branch.parse(line.split("\t")[1]) for line in (run / "all_expressions.txt").read_text().splitlines()]
+    assert len(set(listed)) == len(listed) > 16
+    assert json.loads((run / "finalists.json").read_text())["pareto_front"]
+    with (run / "metrics.csv").open() as file:
+        assert [row["iteration"] for row in csv.DictReader(file)] == list("123456")
+
+    checkpoints = [torch.load(path, weights_only=True) for path in sorted((run / "checkpoints").iterdir())]
+    assert [(state["version"], state["iteration"]) for state in checkpoints] == [(1, 4), (1, 5), (1, 6)]
+    board = EventAccumulator(str(run)).Reload()
+    curves = {"train_precision", "valid_precision", "policy_loss", "entropy_loss", "kl", "clip_fraction", "length"}
+    assert curves | {"seconds"} <= set(board.Tags()["scalars"]) and len(board.Scalars("kl")) == 6
+
+
+def test_the_rule_solves_unseen_models_to_the_same_optimum(trained, cli):
+    run = trained[0] / trained[1]["run"]
+    size = ["--set", "collect.dimensions={items: 70, bids: 300}"]
+    path = json.loads(cli("generate", "--instance", "cauctions", "--count", 1, "--out", "m", "--json", *size)[1])[
+        "files"
+    ][0]
+    few_cuts = ["--set", "scip.separating/maxroundsroot=0"]
+    default, ruled = (json.loads(cli("solve", path, "--json", *few_cuts, *more)[1]) for more in ([], ["--rule", run]))
+    assert ruled["status"] == "optimal" and ruled["objective"] == pytest.approx(default["objective"])
+    assert ruled["rule_calls"] > 0 == default["rule_calls"] and ruled["nodes"] > 1 and ruled["seconds"] > 0
+
+    model = read_model(run.cwd() / path)
+    model.setParam("separating/maxroundsroot", 0)
+    handle = dso_branch.attach(model, run)
+    model.optimize()
+    assert (handle.calls, model.getNTotalNodes()) == (ruled["rule_calls"], ruled["nodes"])
+
+
+def test_test_repeats_the_runs_figures(trained, cli):
+    folder, summary = trained
+    arguments = ["--instance", "cauctions", "--samples", folder / "samples"]
+    result = json.loads(cli("test", folder / summary["run"], *arguments, "--top", 5, "--json")[1])
+    assert result.items() >= summary["results"]["cauctions"]["test"].items()
+    assert result["samples"] == 12 and result["ensemble"]["formulas"] == 5
+    code, out, err = cli("test", "ps_score", *arguments)
+    assert code == 0 and "Using the samples in" in err
+    assert out.split("formula ")[1].split()[:2] == out.split("pseudocost ")[1].split()[:2]
+
+
+def test_the_saved_config_repeats_the_run_and_the_text_shows_the_comparison(trained, cli):
+    folder, summary = trained
+    config = folder / summary["run"] / "config.yaml"
+    code, out, _ = cli("train", "--instance", "cauctions", "--config", config, "--samples", folder / "samples")
+    assert code == 0 and out.startswith(f"Formula: {summary['formula']}\n")
+    assert all(word in out for word in ("random", "pseudocost", "SCIP's default", "with the rule", "unseen-0-0001"))
+
+
+def test_one_rule_for_a_family_and_a_folder(trained, cli):
+    cli(
+        "generate",
+        "--instance",
+        "cauctions",
+        "--count",
+        3,
+        "--out",
+        "mine",
+        "--set",
+        "collect.dimensions={items: 40, bids: 150}",
+    )
+    sources = ["--instance", "cauctions", "--instance", "mine", "--samples", trained[0] / "samples"]
+    summary = json.loads(cli("train", *sources, "--json", *SHORT, *TINY_FLAGS)[1])
+    assert summary["train_samples"] == 60 and list(summary["results"]) == ["cauctions", "mine"]
+    assert len(summary["results"]["mine"]["trials"]) == 1  # its only test file
+
+
+def test_features(cli):
+    assert [row["name"] for row in json.loads(cli("features", "--json")[1])["features"]] == list(FEATURES)
+    assert len(cli("features")[1].splitlines()) == len(FEATURES) + 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --instance setcovr", "'setcovr'. Did you mean 'setcover'?"),
+        ("train --instance setcover --set agent.unit=8", "Did you mean 'agent.units'?"),
+        ("train --instance setcover --set search.start=[slak]", "Did you mean 'slack'?"),
+        ("train --instance setcover --iterations 0", "search.iterations cannot be 0"),
+        ("train --instance setcover --iteration 5", "--iterations"),
+        ("train --instance setcover --config none.yaml", "Cannot read none.yaml"),
+        ("train --instance setcover --out .", "Choose another --out"),
+        ("train --instance setcover --samples prose.lp", "prose.lp"),
+        ("train --instance .", "holds 1 different"),
+        ("train --instance prose.lp", "is a file"),
+        ("train", "--instance"),
+        ("collect --instance indset --set scip.limits/tme=1", "Did you mean 'limits/time'?"),
+        ("test slack* --instance setcover", "Malformed formula"),
+        ("test slack --instance setcover --top 3", "needs the folder of a finished run"),
+        ("generate --instance indset --size huge --out m", "Unknown size 'huge'"),
+        ("solve none.lp", "There is no model file none.lp"),
+        ("solve prose.lp", "holds no model"),
+        ("solve prose.lp --rule ps_prodct", "Did you mean 'ps_product'?"),
+        ("slove", "slove"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_any_work(cli, tmp_path, arguments, message):
+    (tmp_path / "prose.lp").write_text("Dear colleague\n")
+    code, out, err = cli(*arguments.split())
+    assert (code, out) == (2, "") and message in err and err.count("\n") == 1
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["prose.lp"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_cuda_without_a_gpu_is_refused_before_collection(cli, tmp_path):
+    code, _, err = cli("train", "--instance", "setcover", "--device", "cuda")
+    assert code == 2 and "Use --device cpu" in err and not list(tmp_path.iterdir())
+
+
+WITHOUT = """
+import os, sys
+os.environ["PATH"] = ""  # no compiler and no system SCIP
+sys.modules.update(dict.fromkeys(sys.argv[1].split(",")))  # importing any of these now fails
+from dso_branch.cli import main
+main(sys.argv[2:])
+"""
+
+
+def test_help_needs_nothing_heavy_and_solving_and_collecting_need_no_torch(python, tmp_path):
+    (tmp_path / "m.lp").write_text("Maximize\n x\nSubject To\n 2 x <= 7\nGeneral\n x\nEnd\n")
+    assert "Commands" in python("-c", WITHOUT, "torch,numba,pyscipopt", "--help").stdout
+    assert (
+        json.loads(python("-c", WITHOUT, "torch", "solve", "m.lp", "--rule", "slack", "--json").stdout)["objective"]
+        == 3
+    )
+    done = python("-c", WITHOUT, "torch", "collect", "--instance", "cauctions", "--json", *TINY_FLAGS)
+    assert json.loads(done.stdout)["splits"]["train"]["samples"] >= 30

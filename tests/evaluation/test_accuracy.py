@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.data.samples import Samples
+from dso_branch.evaluation import accuracy, solving
+from dso_branch.evaluation.accuracy import Accuracy
+from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.solver.rule import load_rule
+
+RISING = np.linspace(0, 1, 10, dtype=np.float32)
+VALUES = np.stack([RISING, RISING[::-1], RISING[2] == RISING], axis=1)
+# The best candidates are 0 at the first node, and 2 and 6 at the second.
+SAMPLES = Samples.from_nodes(
+    ["slack", "ps_score", "age"], [(VALUES, np.eye(10)[0] + 1), (VALUES, np.eye(10)[2] + np.eye(10)[6] * (1 - 1e-9))]
+)
+
+
+def test_accuracies_as_worked_out_on_paper():
+    assert accuracy.of_formula(parse("slack"), SAMPLES) == Accuracy(0, 0.5)
+    assert accuracy.of_formula(parse("1"), SAMPLES) == Accuracy(0.5, 1)
+    assert accuracy.of_formula(parse("exp(1000 * ps_score) * 0 + slack"), SAMPLES) == Accuracy(0, 1)  # NaN comes last
+    chance = accuracy.of_random(SAMPLES)
+    assert (chance.top1, chance.top5) == pytest.approx((0.15, (1 / 2 + 7 / 9) / 2))
+
+
+def test_an_ensemble_goes_by_the_majority_and_then_by_its_first_formula():
+    first_node = SAMPLES.take([0])
+    assert accuracy.of_ensemble([parse("slack"), parse("ps_score"), parse("1")], first_node).top1 == 1
+    assert accuracy.of_ensemble([parse("slack"), parse("ps_score")], first_node).top1 == 0
+    assert accuracy.of_ensemble([parse("ps_score"), parse("slack")], first_node).top1 == 1
+
+
+def test_a_poor_formula_is_said_to_lose():
+    report = accuracy.report([parse("slack")], SAMPLES)
+    assert set(report["baselines"]) == {"random", "most fractional", "pseudocost"}
+    assert report["verdict"] == "The formula loses to the pseudocost baseline, by 50.0 points of top-1 accuracy."
+
+
+def test_a_slow_rule_is_said_to_be_slower():
+    default, rule = solving.Outcome("optimal", 1, 9, 1.0, 0, 0), solving.Outcome("timelimit", 1, 9, 3.0, 4, 0.1)
+    verdict = solving.verdict([solving.Trial("a", default, rule)])
+    assert "slower (0.50 times the speed)" in verdict and "The rule hit a limit on 1" in verdict
+
+
+def test_a_rule_that_is_never_called_is_said_to_be():
+    instance = GeneratedInstance("cauctions", {"items": 10, "bids": 50}, 0, "unseen", 0)
+    trials = solving.run_trials([instance], load_rule("slack"), {}, 1)
+    assert trials[0].rule.objective == trials[0].default.objective > 0
+    assert "never called" in solving.verdict(trials)

@@ -1,0 +1,80 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.evaluation import accuracy
+from dso_branch.search.finalists import Finalist, Finalists
+from dso_branch.search.loop import Search
+from dso_branch.search.torch_scorer import TorchScorer
+from dso_branch.settings.loading import load_settings
+from dso_branch.solver.features.catalogue import SYMB4CO
+from tests.support import plain_formulas as plain
+
+NAMES = SYMB4CO[19:50]
+PLANTED = "acons_max1 * acons_nb2 + cdeg_var * acons_sum3 - acons_min4"
+BASE = {"jobs": 1, "search.seconds": None, "agent.batch_size": 256, "agent.top_k": 16, "language.max_length": 15}
+BASE |= {"language.operators": ["add", "sub", "mul"], "language.prior_length": 6, "language.constants": [2]}
+AGENT_ALONE = {"genetic.generations": 0, "genetic.replay_size": 0, "search.fit_constants": False}
+
+
+def planted(seed, count=300):
+    def expert(x):
+        return np.exp(x["acons_max1"] * x["acons_nb2"] + x["cdeg_var"] * x["acons_sum3"] - x["acons_min4"])
+
+    return plain.random_samples(np.random.default_rng(seed), count, (8, 17), NAMES, expert, coarse=False)
+
+
+def searched(*layers, make=None):
+    search = Search(planted(0), planted(1), load_settings(None, BASE, *layers), make)
+    return search, list(search.run())
+
+
+def held_out_accuracy(search):
+    return accuracy.of_formula(search.finalists.ranked[0].formula, planted(2, 500)).top1
+
+
+def test_ppo_recovers_a_planted_formula_that_random_sampling_misses():
+    budget = {"search.iterations": 400}
+    assert held_out_accuracy(searched(AGENT_ALONE, budget)[0]) == 1
+    assert held_out_accuracy(searched(AGENT_ALONE, budget, {"agent.kind": "random"})[0]) < 0.8
+
+
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+def test_with_genetic_refinement_it_is_found_sooner_and_the_agent_learns_from_it(kind):
+    search, steps = searched({"search.iterations": 40, "agent.kind": kind})
+    assert held_out_accuracy(search) == 1 and len(search.finalists.ranked[0].formula) == len(parse(PLANTED))
+    assert steps[-1].metrics["replay_loss"] < steps[0].metrics["replay_loss"]
+    assert steps[-1].metrics["agent_precision"] > steps[0].metrics["agent_precision"] + 0.1
+
+
+def test_a_seed_fixes_the_result_whatever_the_scorer():
+    def found(seed, make=None):
+        return searched({"search.iterations": 3, "genetic.children": 100, "seed": seed}, make=make)[0].finalists.ranked
+
+    assert found(0) == found(0, partial(TorchScorer, device="cpu")) != found(1)
+
+
+def test_a_users_formula_is_a_starting_point_even_outside_the_language():
+    start = PLANTED.replace("- acons_min4", "- acons_min4 / 1.0")
+    search, _ = searched(AGENT_ALONE, {"search.iterations": 1, "search.start": [start]})
+    assert held_out_accuracy(search) == 1
+
+
+def test_stopping():
+    search, steps = searched({"search.patience": 6, "search.validate_every": 2, "search.start": [PLANTED]})
+    assert search.stop_reason == "patience" and len(steps) == 7
+    assert [step.iteration for step in steps if step.validated] == [1, 2, 4, 6, 7]
+    assert [step.iteration for step in steps if step.improvement] == [1]
+    assert searched({"search.seconds": 1e-6})[0].stop_reason == "seconds"
+
+
+def test_the_pareto_front():
+    def entry(text, top1, cost):
+        return Finalist(parse(text), 1, cost, top1, top1, top1, top1)
+
+    short, cheap, accurate = entry("age", 0.3, 5), entry("age * age", 0.2, 1), entry("age * slack", 0.5, 9)
+    finalists = Finalists([entry("age + 1", 0.1, 2), short, cheap, accurate, entry("age * age * 2", 0.5, 9)])
+    assert finalists.front == [short, cheap, accurate]
+    assert finalists.ranked[:3] == [accurate, short, cheap]

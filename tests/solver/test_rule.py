@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+from dso_branch import UserError, parse
+from dso_branch.solver.rule import Rule, load_rule
+
+GOOD = {"format": "dso-branch rule", "version": 1, "formula": "slack * 2", "candidates": "pseudo", "max_depth": 7}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_a_folder_and_text_all_give_rules(tmp_path, encoding):
+    (tmp_path / "rule.json").write_text(json.dumps(GOOD), encoding)
+    expected = Rule(parse("slack * 2"), "pseudo", 7)
+    assert load_rule(tmp_path) == load_rule(str(tmp_path)) == load_rule(str(tmp_path / "rule.json")) == expected
+    assert load_rule("slack/age") == Rule(parse("slack / age"), "fractional", 15)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (GOOD | {"version": 2}, "Upgrade dso-branch"),
+        (GOOD | {"version": None}, "no valid format version"),
+        (GOOD | {"formula": "slak"}, "rule.json: Unknown feature 'slak'"),
+        (GOOD | {"formula": 3}, "not text"),
+        (GOOD | {"candidates": "all"}, "Use 'fractional' or 'pseudo'"),
+        (GOOD | {"max_depth": 1.5}, "max_depth cannot be 1.5"),
+        ({"format": "dso-branch rule", "version": 1}, "no 'formula' entry"),
+        ([], "not a dso-branch rule file"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, content, message):
+    (tmp_path / "rule.json").write_text(json.dumps(content))
+    with pytest.raises(UserError, match=message):
+        load_rule(tmp_path)
+
+
+def test_a_missing_path_is_not_taken_for_a_formula(tmp_path):
+    for path in (str(tmp_path / "run"), "rule.json", tmp_path):
+        with pytest.raises(UserError, match="There is no rule at"):
+            load_rule(path)
