@@ -1,5 +1,6 @@
 """The pool of processes that runs solves."""
 
+import logging
 import os
 import signal
 import threading
@@ -30,6 +31,7 @@ def worker_pool(jobs: int) -> Iterator[Executor]:
 def _start_worker(parent: int) -> None:
     # A terminal sends Ctrl-C to the whole process group. The parent alone acts on it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.disable()  # notices about a file were given when the parent checked it
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import pyscipopt
 
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families
-from dso_branch.instances.files import file_hash, model_files, read_model
+from dso_branch.instances.files import file_hash, model_files, read_bytes, read_model
 
 _HELD_OUT_SHARE = 0.2
 _SEEDS_PER_FILE = 25
@@ -48,10 +47,8 @@ class GeneratedInstance:
         return families.generate(self.family, self.shape, self.seed, self.stream, self.index).lp_text()
 
     def load(self) -> tuple[pyscipopt.Model, str]:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, self.name)
-            path.write_bytes(self.text().encode())
-            return FileInstance(path).load()
+        data = self.text().encode()
+        return read_bytes(data, self.name), hashlib.sha256(data).hexdigest()
 
 
 Instance = FileInstance | GeneratedInstance

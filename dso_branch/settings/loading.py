@@ -28,8 +28,8 @@ FAMILY_DEFAULTS: dict[str, Layer] = {
     "cauctions": {},
     "facilities": {
         "collect.node_probability": 0.7,
-        "collect.train_samples": 750,
-        "collect.valid_samples": 250,
+        "collect.train_samples": 500,
+        "collect.valid_samples": 175,
         "collect.test_samples": 300,
     },
     "indset": {

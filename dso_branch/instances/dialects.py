@@ -1,0 +1,62 @@
+"""Mends or refuses the text of a model file wherever SCIP's reader would silently take it for another model."""
+
+import codecs
+import re
+from typing import Literal
+
+from dso_branch.errors import UserError
+from dso_branch.progress import log
+
+Format = Literal["lp", "mps"]
+
+_MPS_START = re.compile(rb"^[ \t]*ROWS\s+[NLGE]\s|^ROWS\s+COLUMNS\b", re.M | re.I)
+_MPS_END = re.compile(rb"^[ \t]*ENDATA\b", re.M | re.I)
+_MPS_SENSE = re.compile(rb"^OBJSEN", re.M | re.I)
+_MPS_SENSE_COMMENT = re.compile(rb"^\*[ \t]*SENSE:[ \t]*Max", re.M | re.I)
+_MPS_ROWS = re.compile(rb"^(?=ROWS\b)", re.M | re.I)
+
+_LP_SENSE = re.compile(
+    rb"(?:\s|\\[^\n]*)*+(m(?:ax|in)(?:imi[sz]e|imum)?|subject\s+to|such\s+that|s\.?t\.?)(?=\s)", re.I
+)
+_LP_END = re.compile(rb"(?:^|[ \t])end[ \t]*(?:\\[^\n]*)?$", re.M | re.I)
+_LP_SOLVE = re.compile(rb"^[ \t]*m(?:ax|in)[a-z]*[ \t]*:[^;]*;", re.M | re.I)
+
+
+def mended(data: bytes, name: str) -> tuple[Format, bytes]:
+    """The format, told from the content, and the text to give SCIP. `name` is the file's, for messages."""
+    data = _as_plain_text(data, name)
+    if _MPS_START.search(data):
+        return "mps", _mended_mps(data, name)
+    if sense := _LP_SENSE.match(data):
+        if not _LP_END.search(data, sense.end()):
+            raise UserError(f"{name} looks cut off: it has no End line. Copy or save it again.")
+        # SCIP passes over everything before the first keyword that it knows, a British "Maximise" included.
+        return "lp", data[: sense.start(1)] + sense[1].lower().replace(b"ise", b"ize") + data[sense.end() :] + b"\n"
+    if _LP_SOLVE.search(data):
+        raise UserError(f"{name} is in lp_solve's own LP dialect, which SCIP cannot read. Save it as MPS.")
+    raise UserError(
+        f"{name} holds no model: an LP file starts with Minimize or Maximize, and an MPS file has a ROWS section. "
+        "Save the model in one of those formats."
+    )
+
+
+def _as_plain_text(data: bytes, name: str) -> bytes:
+    """With no byte-order mark, no UTF-16 and Unix line ends. Other bytes can only be in names, and stay."""
+    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if marked or b"\0" in data[:2]:
+        try:
+            data = data.decode("utf-16" if marked else "utf-16-le" if data[0] else "utf-16-be").encode()
+        except UnicodeDecodeError:
+            raise UserError(f"{name} is not text, or is cut off. Save it again as UTF-8.") from None
+    if b"\0" in data:
+        raise UserError(f"{name} is not text: it has zero bytes. Save it again as UTF-8.")
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _mended_mps(data: bytes, name: str) -> bytes:
+    if not _MPS_END.search(data):
+        raise UserError(f"{name} looks cut off: it has no ENDATA line. Copy or save it again.")
+    if _MPS_SENSE_COMMENT.search(data) and not _MPS_SENSE.search(data):
+        log.warning("%s: maximising, as its *SENSE comment says. SCIP alone would minimise.", name)
+        return _MPS_ROWS.sub(b"OBJSENSE\n    MAX\n", data, count=1)
+    return data
