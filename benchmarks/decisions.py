@@ -1,31 +1,37 @@
 """What a branching decision costs inside real solves of easy instances."""
 
 import argparse
+import itertools
+import time
 
 import numpy as np
 import pyscipopt
 
 from benchmarks.common import ALL_FAMILIES, print_table
-from dso_branch.formula.expression import Formula
 from dso_branch.instances import families
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import parameters, plugin
+from dso_branch.solver import parameters, plugin, scip
+from dso_branch.solver.extractor import Extractor, extract_for_python
 from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS, SYMB4CO
 from dso_branch.solver.rule import Rule, parse
 
-GUIDE = "frac_product"
-"""Every timed formula ranks by this feature alone, so that all search the same tree."""
+_DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
+_TURNS = 25
 
 
-def microseconds(family: str, features: list[str], instances: int, nodes: int) -> float:
-    """A decision's mean time, from the callback's start until SCIP has made the children."""
-    formula: Formula = parse(f"{GUIDE} + 0 * ({' + '.join(features)})")
+def easy_model(family: str, index: int, nodes: int) -> pyscipopt.Model:
+    model, _ = GeneratedInstance(family, families.dimensions(family), 0, "unseen", index).load()
+    parameters.apply(model, parameters.PAPER_PARAMETERS | {"limits/nodes": nodes})
+    return model
+
+
+def microseconds(features: list[str]) -> float:
+    """A decision's mean time on two easy auctions, from the callback's start until SCIP has made the children."""
+    rule = Rule(parse(f"slack + 0 * ({' + '.join(features)})"), max_depth=-1)  # so that all search the same tree
     calls, seconds = 0, 0.0
-    for index in range(instances):
-        model, _ = GeneratedInstance(family, families.dimensions(family), 0, "unseen", index).load()
-        parameters.apply(model, parameters.PAPER_PARAMETERS | {"limits/nodes": nodes})
-        model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.FAST)
-        handle = plugin.attach(model, Rule(formula, max_depth=-1))
+    for index in range(2):
+        model = easy_model("cauctions", index, 400)
+        handle = plugin.attach(model, rule)
         model.optimize()
         calls, seconds = calls + handle.calls, seconds + handle.seconds
     return 1e6 * seconds / calls
@@ -33,22 +39,59 @@ def microseconds(family: str, features: list[str], instances: int, nodes: int) -
 
 def ten_features() -> None:
     rng = np.random.default_rng(0)
-    draws = [microseconds("cauctions", rng.choice(SYMB4CO, 10, replace=False).tolist(), 2, 500) for _ in range(7)]
+    draws = [microseconds(rng.choice(SYMB4CO, 10, replace=False).tolist()) for _ in range(7)]
     one_a_group = {GROUP_OF[name].name: name for name in SYMB4CO}
     dearest = sorted(one_a_group.values(), key=lambda name: -GROUP_OF[name].cost)[:10]
     rows = [("Ten of the 91 at random, seven draws: median", np.median(draws)), ("The slowest draw", max(draws))]
-    rows.append(("One from each of the ten dearest groups of the 91", microseconds("cauctions", dearest, 2, 500)))
+    rows.append(("One from each of the ten dearest groups of the 91", microseconds(dearest)))
     print_table(["Formula, on easy auctions", "µs a decision"], [(name, f"{value:.0f}") for name, value in rows])
 
 
+class GroupTimer(pyscipopt.Branchrule):
+    """Times one group at each node, in turn, so that each finds the caches as the LP solver left them."""
+
+    def __init__(self, times: list[list[float]]) -> None:
+        self.times, self.primed = times, False
+        self.extractors = [Extractor(names, "fractional") for names in [[], *([*g.meanings] for g in GROUPS)]]
+
+    def branchexeclp(self, allowaddcons: bool) -> dict[str, object]:
+        solver = scip.address(self.model)
+        if not self.primed:  # root features are paid for once
+            self.primed = True
+            for extractor in self.extractors:
+                extractor.extract(solver)
+            return _DECLINED
+        turn = sum(map(len, self.times)) % len(self.times)
+        self.extractors[0].extract(solver)  # warms up Python's side of the call
+        started = time.perf_counter()
+        extract_for_python(self.extractors[turn].address, solver)
+        self.times[turn].append(1e6 * (time.perf_counter() - started))
+        if len(self.times[-1]) == _TURNS:
+            self.model.interruptSolve()
+        return _DECLINED
+
+    def branchexecps(self, allowaddcons: bool) -> dict[str, object]:
+        return _DECLINED
+
+
+def family_costs(family: str) -> np.ndarray:
+    """Each group's median time above that of an extraction with no group."""
+    times: list[list[float]] = [[] for _ in range(len(GROUPS) + 1)]
+    for index in itertools.count():
+        model = easy_model(family, index, 400)
+        model.setParam("branching/pscost/priority", 50_000)
+        model.includeBranchrule(GroupTimer(times), "timer", "", plugin.PRIORITY, -1, 1.0)
+        model.optimize()
+        if len(times[-1]) >= _TURNS:
+            break
+    return np.array([np.median(each) for each in times[1:]]) - np.median(times[0])
+
+
 def group_costs(chosen: list[str]) -> None:
-    base = np.array([microseconds(family, [GUIDE], 1, 120) for family in chosen])
-    rows = [["a decision with no other group", *(f"{value:.0f}" for value in base), ""]]
-    for group in GROUPS:
-        costs = np.array([microseconds(family, [next(iter(group.meanings))], 1, 120) for family in chosen]) - base
-        mean = np.exp(np.log(costs.clip(min=1)).mean())
-        rows.append([group.name, *(f"{value:.0f}" for value in costs.clip(min=0)), f"{mean:.0f}"])
-    print_table(["Added µs a decision", *chosen, "geometric mean"], rows)
+    costs = np.stack([family_costs(family) for family in chosen], axis=1).clip(min=1)
+    costs = np.column_stack([costs, np.exp(np.log(costs).mean(axis=1))])
+    rows = [[group.name, *(f"{value:.0f}" for value in row)] for group, row in zip(GROUPS, costs, strict=True)]
+    print_table(["µs a decision", *chosen, "geometric mean"], rows)
 
 
 if __name__ == "__main__":

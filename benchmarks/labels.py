@@ -22,6 +22,10 @@ VARIANTS: dict[str, dict[str, Layer]] = {
         "two stages: 25 iterations, then 10 in full": {"collect.cap": None, "collect.screen_iterations": 25},
         "cap 32, 70 items and 350 bids": {"collect.cap": 32, "collect.train_dimensions": {"items": 70, "bids": 350}},
     },
+    "facilities": {
+        "all candidates": {},
+        "40 customers and 60 sites": {"collect.train_dimensions": {"customers": 40, "sites": 60}},
+    },
     "indset": {
         "cap 32": {"collect.cap": 32},
         "cap 16": {"collect.cap": 16},
@@ -30,10 +34,12 @@ VARIANTS: dict[str, dict[str, Layer]] = {
 }
 COUNTS: dict[str, Layer] = {
     "cauctions": {"collect.train_samples": 500, "collect.valid_samples": 150},
+    "facilities": {"collect.train_samples": 500, "collect.valid_samples": 150},
     "indset": {"collect.train_samples": 300, "collect.valid_samples": 100},
 }
 REFERENCE: dict[str, Layer] = {
     "cauctions": {"collect.seed": 1, "collect.cap": None, "collect.valid_samples": 600},
+    "facilities": {"collect.seed": 1, "collect.valid_samples": 250},
     "indset": {"collect.seed": 1, "collect.cap": 64, "collect.valid_samples": 250},
 }
 

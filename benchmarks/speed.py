@@ -68,7 +68,8 @@ def additions(values: np.ndarray, rounds: int) -> None:
 
 def operon_evaluator(formulas: list[Formula], samples: Samples) -> Callable[[int], np.ndarray]:
     """Evaluation alone, with no choice of a top candidate, into a buffer that is made beforehand."""
-    dataset = pyoperon.Dataset(np.asfortranarray(samples.values))
+    columns = np.asfortranarray(samples.values)
+    dataset = pyoperon.Dataset(columns)  # a view, so `evaluate` keeps `columns` alive
     hashes = [variable.Hash for variable in sorted(dataset.Variables, key=lambda variable: variable.Index)]
 
     def leaf(token: Token) -> list[Any]:
@@ -86,7 +87,7 @@ def operon_evaluator(formulas: list[Formula], samples: Samples) -> Callable[[int
 
     def evaluate(threads: int) -> np.ndarray:
         pyoperon.EvaluateTrees(trees, dataset, rows, out, threads)
-        return out.reshape(len(trees), -1)
+        return out.reshape(len(trees), len(columns))
 
     np.testing.assert_allclose(evaluate(1)[0], scores_of(formulas[0], samples), rtol=1e-4, atol=1e-4)
     return evaluate

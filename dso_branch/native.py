@@ -101,10 +101,10 @@ def record_cast(dtype: Any) -> Any:
 
 @intrinsic
 def stack_words(typing: Any) -> Any:
-    """The address of eight zeroed 64-bit words on the caller's stack, for C's output arguments."""
+    """The address of sixteen zeroed 64-bit words on the caller's stack, for C's output arguments."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = cgutils.alloca_once(builder, cgutils.ir.ArrayType(cgutils.ir.IntType(64), 8), zfill=True)
+        words = cgutils.alloca_once(builder, cgutils.ir.ArrayType(cgutils.ir.IntType(64), 16), zfill=True)
         return builder.ptrtoint(words, cgutils.intp_t)
 
     return types.intp(), emit

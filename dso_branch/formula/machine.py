@@ -73,7 +73,11 @@ class _Interpreter:
             self.finish(operator.apply(Namespace, left, self.pop()))
 
         builder.position_at_end(end)
-        vectors.store(builder, self.out, builder.load(self.accumulator))
+        # Register by register, so that LLVM can hand the registers straight to the code that reads them next.
+        result = builder.load(self.accumulator)
+        for first in range(0, TILE, LANES):
+            lanes = ir.Constant(ir.VectorType(INT, LANES), list(range(first, first + LANES)))
+            vectors.store(builder, advance(builder, self.out, first), builder.shuffle_vector(result, result, lanes))
 
     def begin(self, opcode: int) -> Vector:
         """Open the case for `opcode`, and return the accumulator."""

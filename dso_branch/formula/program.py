@@ -108,8 +108,8 @@ def _compile(
 
 
 @lru_cache(maxsize=8)
-def compiler_for(vocabulary: Vocabulary, features: tuple[str, ...]) -> Compiler:
-    """The compiler for data with these features, in this order."""
+def compiler_for(vocabulary: Vocabulary, features: tuple[str, ...], columns: tuple[int, ...] = ()) -> Compiler:
+    """The compiler for data with these features, in these columns or else in this order."""
     if missing := [token for token in vocabulary.features if token not in features]:
         raise UserError(f"These samples lack the feature {missing[0]!r}. Collect new ones with `dso-branch collect`.")
-    return Compiler(vocabulary, {name: column for column, name in enumerate(features)})
+    return Compiler(vocabulary, dict(zip(features, columns or range(len(features)), strict=True)))

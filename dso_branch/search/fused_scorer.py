@@ -4,6 +4,7 @@ Nodes of similar size are grouped, one to a vector lane. A tile holds REGISTERS 
 group, so finding every node's top candidate takes only lane-wise comparisons, with no shuffles or branches.
 """
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 class FusedScorer:
     def __init__(self, samples: Samples, threads: int = 1) -> None:
         self._features, self._count = samples.features, len(samples)
+        distinct, self._columns = _distinct_columns(samples.values)
         self._order = np.argsort(samples.sizes, kind="stable")
         groups = [self._order[first : first + LANES] for first in range(0, len(samples), LANES)]
         sizes = samples.sizes
@@ -43,7 +45,7 @@ class FusedScorer:
         starts = np.cumsum([0, *tile_counts])
         self._groups = np.repeat(np.arange(-1, len(groups) + 1), [1, *tile_counts, 1])
 
-        self._tiles = aligned((starts[-1], len(self._features), TILE), np.float32)
+        self._tiles = aligned((starts[-1], len(distinct), TILE), np.float32)
         self._indices, self._rewards = (aligned((starts[-1], REGISTERS, LANES), np.int32) for _ in range(2))
         rewards = grades(samples) + (samples.is_best.astype(np.int32) << _HIT_SHIFT)
         for group, first, count in zip(groups, starts, tile_counts, strict=False):
@@ -51,7 +53,7 @@ class FusedScorer:
             nodes, tiles = np.resize(group, LANES), slice(first, first + count)
             indices = np.minimum(np.arange(count * REGISTERS).reshape(count, REGISTERS, 1), sizes[nodes] - 1)
             rows = samples.offsets[nodes] + indices
-            self._tiles[tiles] = samples.values[rows.reshape(count, TILE)].transpose(0, 2, 1)
+            self._tiles[tiles] = samples.values[rows.reshape(count, TILE)][..., distinct].transpose(0, 2, 1)
             self._indices[tiles] = indices
             self._rewards[tiles] = rewards[rows] * (np.arange(LANES) < len(group))
 
@@ -68,7 +70,7 @@ class FusedScorer:
         return Totals(*self._run(vocabulary, rows, self._rewards, np.empty((0, 0), np.int32)))
 
     def _run(self, vocabulary: Vocabulary, rows: np.ndarray, payloads: np.ndarray, picks: np.ndarray) -> np.ndarray:
-        code, starts, depth = compiler_for(vocabulary, self._features)(rows)
+        code, starts, depth = compiler_for(vocabulary, self._features, self._columns)(rows)
 
         def share(part: int) -> np.ndarray:
             sums = np.zeros((2, len(rows)), np.int64)
@@ -80,6 +82,17 @@ class FusedScorer:
             return sums
 
         return np.sum(in_threads(share, len(self._cuts) - 1), axis=0)
+
+
+def _distinct_columns(values: np.ndarray) -> tuple[list[int], tuple[int, ...]]:
+    """The first of each set of identical columns, and every column's place among those.
+
+    Scaling makes many features identical, most often 0 throughout. Stored once, they leave more room in the cache.
+    """
+    firsts: dict[bytes, int] = {}
+    twins = [firsts.setdefault(hashlib.sha256(column.copy()).digest(), j) for j, column in enumerate(values.T)]
+    distinct = list(firsts.values())
+    return distinct, tuple(map(distinct.index, twins))
 
 
 @intrinsic

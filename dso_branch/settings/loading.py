@@ -25,18 +25,18 @@ Layer = dict[str, Any]
 
 FAMILY_DEFAULTS: dict[str, Layer] = {
     "setcover": {},
-    "cauctions": {},
+    "cauctions": {"collect.test_samples": 600},
     "facilities": {
         "collect.node_probability": 0.7,
         "collect.train_samples": 500,
         "collect.valid_samples": 175,
-        "collect.test_samples": 300,
+        "collect.test_samples": 200,
     },
     "indset": {
         "collect.test_cap": 64,
-        "collect.train_samples": 900,
-        "collect.valid_samples": 300,
-        "collect.test_samples": 300,
+        "collect.train_samples": 725,
+        "collect.valid_samples": 250,
+        "collect.test_samples": 250,
     },
 }
 """What fits each family's collection into its budget on two cores."""

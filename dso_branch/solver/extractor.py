@@ -22,6 +22,7 @@ from dso_branch.native import (
 from dso_branch.solver import scip
 from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS
 from dso_branch.solver.node import NODE_TYPE, node_at
+from dso_branch.solver.submatrix import release
 
 Candidates = Literal["fractional", "pseudo"]
 
@@ -60,7 +61,7 @@ class Extractor:
 
     def extract(self, scip_address: int) -> tuple[np.ndarray, np.ndarray]:
         """In a branching callback: the candidates' SCIP_VAR* addresses, and a float32 row of features for each."""
-        code, variables, values = _extract_for_python(self.address, scip_address)
+        code, variables, values = extract_for_python(self.address, scip_address)
         scip.check(code, "computing features")
         return variables, np.ascontiguousarray(values[self._rows, : len(variables)].T)
 
@@ -96,13 +97,15 @@ def _run(state: State, solver: int, root: bool, found: np.ndarray, count: int, v
     node, steps, stride = node_at(place), addresses(state.steps), values.shape[1]
     node.scip, node.count, node.stride = solver, count, stride
     node.variables, node.columns = found.ctypes.data, found.ctypes.data + found.strides[0]
+    code = scip.OKAY
     for step in range(0 if root else state.root_step_count, state.root_step_count if root else state.step_count):
         node.out = values.ctypes.data + 4 * stride * steps[3 * step + 1]
         node.needed = values.ctypes.data + 4 * stride * steps[3 * step + 2]
         code = call_address(steps[3 * step], place)
         if code != scip.OKAY:
-            return code
-    return scip.OKAY
+            break
+    release(node)
+    return code
 
 
 @helper
@@ -169,7 +172,7 @@ def extract(state: State, solver: int, multiple: int) -> tuple[int, np.ndarray, 
 
 
 @kernel
-def _extract_for_python(state: int, solver: int) -> tuple[int, np.ndarray, np.ndarray]:
+def extract_for_python(state: int, solver: int) -> tuple[int, np.ndarray, np.ndarray]:
     return extract(state_at(state), solver, np.int64(1))
 
 

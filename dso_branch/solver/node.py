@@ -5,11 +5,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from dso_branch.native import Pointer, addresses, doubles, floats, helper, record_cast
+from dso_branch.native import addresses, floats, helper, record_cast
 from dso_branch.solver import scip
 
-NODE = np.dtype([(field, np.intp) for field in ("scip", "count", "variables", "columns", "out", "needed", "stride")])
-"""`count` candidates with their SCIP_VAR* and SCIP_COL*, and float32 arrays of `stride` values a feature."""
+_FIELDS = ("scip", "count", "variables", "columns", "out", "needed", "stride", "all_rows", "tight_rows")
+NODE = np.dtype([(field, np.intp) for field in _FIELDS])
+"""`count` candidates with their SCIP_VAR* and SCIP_COL*; float32 arrays of `stride` values a feature; and the
+blocks of `submatrix`, which are 0 until a group asks for them."""
 
 Node = Any
 NODE_TYPE = numba.from_dtype(NODE)
@@ -36,37 +38,20 @@ def fraction(node: Node, k: int) -> float:
 
 
 @helper
-def column_entries(col: int) -> tuple[int, Pointer, Pointer]:
-    """The number of LP rows in a column, the rows, and its coefficients. Rows that have left the LP do not count."""
-    return scip.colGetNLPNonz(col), addresses(scip.colGetRows(col)), doubles(scip.colGetVals(col))
-
-
-@helper
-def entries(node: Node, k: int) -> tuple[int, Pointer, Pointer]:
-    return column_entries(column(node, k))
-
-
-@helper
 def needed(node: Node, k: int, feature: int) -> float:
     """Candidate k's value of a feature, by its number within the group that this group `needs`."""
     return np.float64(floats(node.needed)[feature * node.stride + k])
 
 
 @helper
-def per_row(node: Node, width: int) -> np.ndarray:
-    """Room for `width` numbers about each LP row, by LP position. The first starts as NaN, the rest as 0."""
-    memo = np.zeros((scip.getNLPRows(node.scip), width))
-    for row in range(len(memo)):
-        memo[row, 0] = np.nan
-    return memo
+def larger(a: float, b: float) -> float:
+    """One instruction, where `max` spends several on NaN."""
+    return a if a > b else b
 
 
 @helper
-def is_tight(node: Node, row: int) -> bool:
-    activity = scip.getRowActivity(node.scip, row)
-    return bool(
-        scip.isEQ(node.scip, activity, scip.rowGetLhs(row)) or scip.isEQ(node.scip, activity, scip.rowGetRhs(row))
-    )
+def smaller(a: float, b: float) -> float:
+    return a if a < b else b
 
 
 @helper
@@ -79,7 +64,9 @@ def put(node: Node, k: int, values: tuple[float, ...], first: int = 0) -> None:
     """Record candidate k's features, starting with the group's feature number `first`. They are made finite."""
     out = floats(node.out)
     for i in range(len(values)):
-        out[(first + i) * node.stride + k] = 0.0 if np.isnan(values[i]) else min(max(values[i], -LARGEST), LARGEST)
+        out[(first + i) * node.stride + k] = (
+            0.0 if np.isnan(values[i]) else smaller(larger(values[i], -LARGEST), LARGEST)
+        )
 
 
 Tally = tuple[float, float, float, float, float, float]
@@ -94,7 +81,7 @@ def tally(so_far: Tally, value: float) -> Tally:
         return 1.0, value, value, value, 0.0, 0.0
     # Sums are taken around the first value, so that equal values have a variance of exactly 0.
     offset = value - first
-    return count + 1, max(high, value), min(low, value), first, shifted + offset, squares + offset * offset
+    return count + 1, larger(value, high), smaller(value, low), first, shifted + offset, squares + offset * offset
 
 
 @helper

@@ -9,7 +9,8 @@ from dso_branch.native import addresses, helper, ints, stack_words
 from dso_branch.solver import scip
 from dso_branch.solver.features.definition import group
 from dso_branch.solver.features.neighbourhood import is_binding, move_costs
-from dso_branch.solver.node import Node, column, column_entries, fraction, put, ratio
+from dso_branch.solver.node import Node, column, fraction, put, ratio
+from dso_branch.solver.submatrix import column_entries
 
 _BATCH = 32
 
@@ -45,7 +46,7 @@ def _inverse_row(node: Node, row: int, values: np.ndarray, indices: np.ndarray) 
         "basis_step": "1 / the 2-norm of its row of the basis inverse",
         "basis_gain": "f (1 - f) sqrt(basis_step)",
     },
-    cost=1,
+    cost=509,
 )
 def basis_inverse(node: Node) -> int:
     code, basis_rows = _basis_rows(node)
@@ -79,7 +80,7 @@ def _add_move(ease: np.ndarray, rates: np.ndarray, source: int, sign: float, cos
         "pivot_up": "the same for pushing it up",
         "pivot_gain": "f (1 - f) sqrt(pivot_down pivot_up)",
     },
-    cost=1,
+    cost=1025,
 )
 def tableau(node: Node) -> int:
     code, basis_rows = _basis_rows(node)

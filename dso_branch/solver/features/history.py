@@ -13,7 +13,7 @@ from dso_branch.solver.node import Node, column, put, ratio, variable
         "ps_ratio": "U / (U + D)",
         "ps_sum": "U + D",
     },
-    cost=1,
+    cost=6,
 )
 def pseudocosts(node: Node) -> int:
     for k in range(node.count):
@@ -30,7 +30,7 @@ def pseudocosts(node: Node) -> int:
         "frac_down_infeas": "share of down branches that were cut off",
         "frac_up_infeas": "share of up branches that were cut off",
     },
-    cost=1,
+    cost=8,
 )
 def cutoffs(node: Node) -> int:
     for k in range(node.count):
@@ -46,7 +46,7 @@ def cutoffs(node: Node) -> int:
         "ps_score": "SCIP's pseudocost score, by default the product of f D and (1 - f) U",
         "ps_reliability": "n / (n + 1), for the smaller number n of pseudocost observations down and up in this run",
     },
-    cost=1,
+    cost=11,
 )
 def pseudocost_scores(node: Node) -> int:
     for k in range(node.count):
@@ -66,7 +66,7 @@ def pseudocost_scores(node: Node) -> int:
         "inference_score": "SCIP's score for the bound changes that branching on it has implied",
         "cutoff_score": "SCIP's score for the cutoffs that branching on it has caused",
     },
-    cost=1,
+    cost=13,
 )
 def search_scores(node: Node) -> int:
     for k in range(node.count):

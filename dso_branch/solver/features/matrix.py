@@ -5,7 +5,8 @@ import numpy as np
 from dso_branch.native import doubles, helper
 from dso_branch.solver import scip
 from dso_branch.solver.features.definition import group
-from dso_branch.solver.node import EMPTY, Node, entries, needed, per_row, put, ratio, statistics, tally
+from dso_branch.solver.node import EMPTY, Node, column, larger, needed, put, ratio, smaller, statistics, tally
+from dso_branch.solver.submatrix import all_rows, column_entries
 
 _STATISTICS = {"max": "maximum", "mean": "mean", "min": "minimum", "var": "variance"}
 _EXTREMES = {"max": "maximum", "min": "minimum"}
@@ -18,12 +19,12 @@ def _described(prefix: str, kinds: dict[str, str], subject: str) -> dict[str, st
 @group(
     {"nnzrs": "number of its rows at the root"}
     | _described("root_cdeg", _STATISTICS, "its rows' numbers of nonzeros at the root"),
-    cost=1,
+    cost=4,
     root=True,
 )
 def root_degrees(node: Node) -> int:
     for k in range(node.count):
-        count, rows, _ = entries(node, k)
+        count, rows, _ = column_entries(column(node, k))
         degrees = EMPTY
         for i in range(count):
             degrees = tally(degrees, float(scip.rowGetNNonz(rows[i])))
@@ -34,12 +35,12 @@ def root_degrees(node: Node) -> int:
 @group(
     _described("root_ncoefs", {"count": "number"} | _STATISTICS, "its negative coefficients at the root")
     | _described("root_pcoefs", {"count": "number"} | _STATISTICS, "its positive coefficients at the root"),
-    cost=1,
+    cost=5,
     root=True,
 )
 def root_coefficients(node: Node) -> int:
     for k in range(node.count):
-        count, _, values = entries(node, k)
+        count, _, values = column_entries(column(node, k))
         negative = positive = EMPTY
         for i in range(count):
             if values[i] < 0:
@@ -54,15 +55,18 @@ def root_coefficients(node: Node) -> int:
 @group(
     _described("cdeg", _STATISTICS, "its rows' numbers of LP columns")
     | {f"cdeg_{kind}_ratio": f"cdeg_{kind} / (cdeg_{kind} + root_cdeg_{kind})" for kind in ("max", "mean", "min")},
-    cost=1,
+    cost=43,
     needs=root_degrees,
 )
 def degrees(node: Node) -> int:
+    matrix = all_rows(node)
+    row_sizes = np.empty(matrix.height)
+    for place in range(matrix.height):
+        row_sizes[place] = scip.rowGetNLPNonz(matrix.rows[place])
     for k in range(node.count):
-        count, rows, _ = entries(node, k)
         sizes = EMPTY
-        for i in range(count):
-            sizes = tally(sizes, float(scip.rowGetNLPNonz(rows[i])))
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            sizes = tally(sizes, row_sizes[matrix.places[e]])
         _, high, mean, low, variance = statistics(sizes)
         put(node, k, (high, mean, low, variance))
         root_high, root_mean, root_low = needed(node, k, 1), needed(node, k, 2), needed(node, k, 3)
@@ -73,23 +77,24 @@ def degrees(node: Node) -> int:
 @group(
     _described("prhs_ratio", _EXTREMES, "a / (|a| + |b|) over its rows' sides b >= 0, each written as a x <= b")
     | _described("nrhs_ratio", _EXTREMES, "the same over sides b < 0"),
-    cost=1,
+    cost=45,
 )
 def side_ratios(node: Node) -> int:
+    matrix = all_rows(node)
+    sides = np.empty((matrix.height, 2))
+    for place in range(matrix.height):
+        for which, side in enumerate((scip.rowGetRhs(matrix.rows[place]), -scip.rowGetLhs(matrix.rows[place]))):
+            sides[place, which] = np.inf if scip.isInfinity(node.scip, side) else side
     for k in range(node.count):
-        count, rows, values = entries(node, k)
-        positive_high = negative_high = -1.0
-        positive_low = negative_low = 1.0
-        for i in range(count):
-            for sign, side in ((1.0, scip.rowGetRhs(rows[i])), (-1.0, -scip.rowGetLhs(rows[i]))):
-                if scip.isInfinity(node.scip, side):
-                    continue
-                share = sign * values[i] / (abs(values[i]) + abs(side))
-                if side >= 0:
-                    positive_high, positive_low = max(positive_high, share), min(positive_low, share)
-                else:
-                    negative_high, negative_low = max(negative_high, share), min(negative_low, share)
-        put(node, k, (positive_high, positive_low, negative_high, negative_low))
+        positive = negative = (-1.0, 1.0)
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            for which in range(2):
+                value, side = (1 - 2 * which) * matrix.values[e], sides[matrix.places[e], which]
+                if side < 0:
+                    negative = _widened(negative, value / (abs(value) - side))
+                elif side < np.inf:
+                    positive = _widened(positive, value / (abs(value) + side))
+        put(node, k, positive + negative)
     return scip.OKAY
 
 
@@ -99,8 +104,8 @@ def signed_sums(row: int) -> tuple[float, float]:
     values = doubles(scip.rowGetVals(row))
     positive = negative = 0.0
     for j in range(scip.rowGetNNonz(row)):
-        positive += max(values[j], 0.0)
-        negative -= min(values[j], 0.0)
+        positive += values[j] if values[j] > 0 else 0.0
+        negative -= values[j] if values[j] < 0 else 0.0
     return positive, negative
 
 
@@ -109,18 +114,18 @@ def signed_sums(row: int) -> tuple[float, float]:
     | _described("ota_pn", _EXTREMES, "a / (a + N) over a > 0; N sums the sizes of the row's negative coefficients")
     | _described("ota_np", _EXTREMES, "|a| / (|a| + P) over a < 0")
     | _described("ota_nn", _EXTREMES, "|a| / N over a < 0"),
-    cost=1,
+    cost=79,
 )
 def one_to_all(node: Node) -> int:
-    sums = per_row(node, 2)
+    matrix = all_rows(node)
+    sums = np.empty((matrix.height, 2))
+    for place in range(matrix.height):
+        sums[place, 0], sums[place, 1] = signed_sums(matrix.rows[place])
     for k in range(node.count):
-        count, rows, values = entries(node, k)
         pp = pn = np_ = nn = (0.0, 1.0)
-        for i in range(count):
-            at, size = scip.rowGetLPPos(rows[i]), abs(values[i])
-            if np.isnan(sums[at, 0]):
-                sums[at, 0], sums[at, 1] = signed_sums(rows[i])
-            if values[i] > 0:
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            at, size = matrix.places[e], abs(matrix.values[e])
+            if matrix.values[e] > 0:
                 pp, pn = _widened(pp, size / sums[at, 0]), _widened(pn, size / (size + sums[at, 1]))
             else:
                 np_, nn = _widened(np_, size / (size + sums[at, 0])), _widened(nn, size / sums[at, 1])
@@ -130,4 +135,4 @@ def one_to_all(node: Node) -> int:
 
 @helper
 def _widened(extremes: tuple[float, float], value: float) -> tuple[float, float]:
-    return max(extremes[0], value), min(extremes[1], value)
+    return larger(value, extremes[0]), smaller(value, extremes[1])

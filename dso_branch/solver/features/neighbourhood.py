@@ -8,9 +8,25 @@ import numpy as np
 from dso_branch.native import addresses, helper, ints, stack_words
 from dso_branch.solver import scip
 from dso_branch.solver.features.definition import group
-from dso_branch.solver.node import Node, column, column_entries, entries, is_tight, per_row, put, ratio
+from dso_branch.solver.node import Node, column, put, ratio
+from dso_branch.solver.submatrix import Submatrix, all_rows, column_entries, tight_rows_only
 
 _ZERO = 1e-9
+
+
+@helper
+def _put_sums(node: Node, matrix: Submatrix, weights: np.ndarray) -> int:
+    """Two features: the sum of its rows' weights, and the same with each weight times |dual value|."""
+    duals = np.empty(matrix.height)
+    for place in range(matrix.height):
+        duals[place] = abs(scip.rowGetDualsol(matrix.rows[place]))
+    for k in range(node.count):
+        plain = by_dual = 0.0
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            plain += weights[matrix.places[e]]
+            by_dual += weights[matrix.places[e]] * duals[matrix.places[e]]
+        put(node, k, (plain, by_dual))
+    return scip.OKAY
 
 
 @group(
@@ -18,30 +34,23 @@ _ZERO = 1e-9
         "tight_share": "sum over its tight rows of 1 / the row's number of fractional candidates",
         "dual_share": "the same sum with each row's |dual value| for 1",
     },
-    cost=1,
+    cost=76,
 )
 def shared_rows(node: Node) -> int:
     out = stack_words()
     code = scip.getLPBranchCands(node.scip, out, 0, 0, out + 8, 0, 0)
     if code != scip.OKAY:
         return code
-    memo = per_row(node, 2)
+    fractional = np.zeros(scip.getNLPRows(node.scip))
     for j in range(ints(out + 8)[0]):
         count, rows, _ = column_entries(scip.varGetCol(addresses(addresses(out)[0])[j]))
         for i in range(count):
-            memo[scip.rowGetLPPos(rows[i]), 1] += 1
-    for k in range(node.count):
-        count, rows, _ = entries(node, k)
-        plain = by_dual = 0.0
-        for i in range(count):
-            at = scip.rowGetLPPos(rows[i])
-            if np.isnan(memo[at, 0]):
-                memo[at, 0] = ratio(1.0, memo[at, 1]) if is_tight(node, rows[i]) else 0.0
-            if memo[at, 0]:
-                plain += memo[at, 0]
-                by_dual += memo[at, 0] * abs(scip.rowGetDualsol(rows[i]))
-        put(node, k, (plain, by_dual))
-    return scip.OKAY
+            fractional[scip.rowGetLPPos(rows[i])] += 1
+    matrix = tight_rows_only(node)
+    weights = np.empty(matrix.height)
+    for place in range(matrix.height):
+        weights[place] = ratio(1.0, fractional[scip.rowGetLPPos(matrix.rows[place])])
+    return _put_sums(node, matrix, weights)
 
 
 @helper
@@ -70,27 +79,19 @@ def move_costs(node: Node) -> tuple[np.ndarray, float]:
         "unfixed variables, so it is large where cheap substitutes abound",
         "dual_stiffness": "the same sum with each row's |dual value| for 1",
     },
-    cost=1,
+    cost=93,
 )
 def substitutes(node: Node) -> int:
     costs, floor = move_costs(node)
-    memo = per_row(node, 1)
-    for k in range(node.count):
-        count, rows, _ = entries(node, k)
-        plain = by_dual = 0.0
-        for i in range(count):
-            if not is_binding(rows[i]):
-                continue
-            at = scip.rowGetLPPos(rows[i])
-            if np.isnan(memo[at, 0]):
-                members, ease = addresses(scip.rowGetCols(rows[i])), 0.0
-                for j in range(scip.rowGetNLPNonz(rows[i])):
-                    ease += 1 / (costs[scip.colGetLPPos(members[j])] + floor)
-                memo[at, 0] = ratio(1.0, ease)
-            plain += memo[at, 0]
-            by_dual += memo[at, 0] * abs(scip.rowGetDualsol(rows[i]))
-        put(node, k, (plain, by_dual))
-    return scip.OKAY
+    matrix = all_rows(node)
+    weights = np.zeros(matrix.height)
+    for place in range(matrix.height):
+        if is_binding(matrix.rows[place]):
+            members, ease = addresses(scip.rowGetCols(matrix.rows[place])), 0.0
+            for j in range(scip.rowGetNLPNonz(matrix.rows[place])):
+                ease += 1 / (costs[scip.colGetLPPos(members[j])] + floor)
+            weights[place] = ratio(1.0, ease)
+    return _put_sums(node, matrix, weights)
 
 
 @group(
@@ -98,37 +99,35 @@ def substitutes(node: Node) -> int:
         "rival_value": "sum of |x| over the other variables that share a binding row with it, each counted once",
         "rival_cost": "the same sum of |c x|",
     },
-    cost=1,
+    cost=100,
 )
 def rivals(node: Node) -> int:
-    columns, lp_rows = addresses(scip.getLPCols(node.scip)), addresses(scip.getLPRows(node.scip))
+    columns, matrix = addresses(scip.getLPCols(node.scip)), all_rows(node)
     about = np.zeros((scip.getNLPCols(node.scip), 3))  # |x|, |c x|, and 1 + the last candidate that met it
     for j in range(len(about)):
         about[j, 0] = abs(scip.colGetPrimsol(columns[j]))
         about[j, 1] = abs(scip.colGetObj(columns[j])) * about[j, 0]
 
     # Few columns are nonzero in an LP solution, so each binding row is first cut down to those.
-    starts = np.zeros(scip.getNLPRows(node.scip) + 1, np.int64)
+    starts = np.zeros(matrix.height + 1, np.int64)
     room = 0
-    for at in range(len(starts) - 1):
-        room += scip.rowGetNLPNonz(lp_rows[at])
+    for at in range(matrix.height):
+        room += scip.rowGetNLPNonz(matrix.rows[at])
     support = np.empty(room, np.int64)
-    for at in range(len(starts) - 1):
+    for at in range(matrix.height):
         end = starts[at]
-        if is_binding(lp_rows[at]):
-            members = addresses(scip.rowGetCols(lp_rows[at]))
-            for j in range(scip.rowGetNLPNonz(lp_rows[at])):
+        if is_binding(matrix.rows[at]):
+            members = addresses(scip.rowGetCols(matrix.rows[at]))
+            for j in range(scip.rowGetNLPNonz(matrix.rows[at])):
                 support[end] = scip.colGetLPPos(members[j])
                 end += about[support[end], 0] > 0
         starts[at + 1] = end
 
     for k in range(node.count):
-        count, rows, _ = entries(node, k)
         about[scip.colGetLPPos(column(node, k)), 2] = k + 1
         value = cost = 0.0
-        for i in range(count):
-            at = scip.rowGetLPPos(rows[i])
-            for entry in range(starts[at], starts[at + 1]):
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            for entry in range(starts[matrix.places[e]], starts[matrix.places[e] + 1]):
                 j = support[entry]
                 fresh = about[j, 2] != k + 1
                 about[j, 2] = k + 1

@@ -5,14 +5,12 @@ The four `acons` groups give each tight row of a candidate a weight w, and descr
 
 import numpy as np
 
-from dso_branch.native import addresses, helper
+from dso_branch.native import addresses, doubles, helper
 from dso_branch.solver import scip
 from dso_branch.solver.features.definition import group
 from dso_branch.solver.features.matrix import signed_sums
-from dso_branch.solver.node import EMPTY, Node, column_entries, entries, is_tight, per_row, put, statistics, tally
-
-_UNIT, _INVERSE_NORM, _INVERSE_CANDIDATE_NORM, _DUAL = 1, 2, 3, 4
-_LOOSE = -1.0
+from dso_branch.solver.node import EMPTY, Node, put, statistics, tally
+from dso_branch.solver.submatrix import Submatrix, tight_rows_only
 
 
 def _acons(number: int, weight: str) -> dict[str, str]:
@@ -22,65 +20,59 @@ def _acons(number: int, weight: str) -> dict[str, str]:
 
 
 @helper
-def _weight(node: Node, row: int, weighting: int, candidate_norm: float) -> float:
-    if not is_tight(node, row):
-        return _LOOSE
-    if weighting == _DUAL:
-        return abs(scip.rowGetDualsol(row))
-    norm = candidate_norm
-    if weighting == _INVERSE_NORM:
-        positive, negative = signed_sums(row)
-        norm = positive + negative
-    return 1 / norm if norm > 0 else 1.0
-
-
-@helper
-def _add_pseudo_candidate_norms(node: Node, memo: np.ndarray) -> None:
-    columns = addresses(scip.getLPCols(node.scip))
-    for j in range(scip.getNLPCols(node.scip)):
-        col = columns[j]
-        if scip.colGetUb(col) - scip.colGetLb(col) > 0.5 and scip.colIsIntegral(col):
-            count, rows, values = column_entries(col)
-            for i in range(count):
-                memo[scip.rowGetLPPos(rows[i]), 1] += abs(values[i])
-
-
-@helper
-def _describe_tight_rows(node: Node, weighting: int) -> int:
-    memo = per_row(node, 2)
-    if weighting == _INVERSE_CANDIDATE_NORM:
-        _add_pseudo_candidate_norms(node, memo)
+def _describe(node: Node, matrix: Submatrix, row_weights: np.ndarray) -> int:
     for k in range(node.count):
-        count, rows, values = entries(node, k)
-        weighted, total, weights = EMPTY, 0.0, 0.0
-        for i in range(count):
-            at = scip.rowGetLPPos(rows[i])
-            if np.isnan(memo[at, 0]):
-                memo[at, 0] = _weight(node, rows[i], weighting, memo[at, 1])
-            if memo[at, 0] != _LOOSE:
-                weighted = tally(weighted, memo[at, 0] * abs(values[i]))
-                total += memo[at, 0] * abs(values[i])
-                weights += memo[at, 0]
-        _, high, mean, low, variance = statistics(weighted)
-        put(node, k, (high, mean, low, variance, total, weights))
+        weighted, weights = EMPTY, 0.0
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            weighted = tally(weighted, row_weights[matrix.places[e]] * abs(matrix.values[e]))
+            weights += row_weights[matrix.places[e]]
+        count, high, mean, low, variance = statistics(weighted)
+        put(node, k, (high, mean, low, variance, count * mean, weights))
     return scip.OKAY
 
 
-@group(_acons(_UNIT, ""), cost=1)
+@helper
+def _inverse(norm: float) -> float:
+    return 1 / norm if norm > 0 else 1.0
+
+
+@group(_acons(1, ""), cost=58)
 def tight_rows(node: Node) -> int:
-    return _describe_tight_rows(node, np.int64(_UNIT))
+    matrix = tight_rows_only(node)
+    return _describe(node, matrix, np.ones(matrix.height))
 
 
-@group(_acons(_INVERSE_NORM, " / the row's 1-norm"), cost=1)
+@group(_acons(2, " / the row's 1-norm"), cost=66)
 def tight_rows_by_norm(node: Node) -> int:
-    return _describe_tight_rows(node, np.int64(_INVERSE_NORM))
+    matrix = tight_rows_only(node)
+    weights = np.empty(matrix.height)
+    for place in range(matrix.height):
+        positive, negative = signed_sums(matrix.rows[place])
+        weights[place] = _inverse(positive + negative)
+    return _describe(node, matrix, weights)
 
 
-@group(_acons(_INVERSE_CANDIDATE_NORM, " / the row's 1-norm on unfixed integer variables"), cost=1)
+@group(_acons(3, " / the row's 1-norm on unfixed integer variables"), cost=94)
 def tight_rows_by_candidate_norm(node: Node) -> int:
-    return _describe_tight_rows(node, np.int64(_INVERSE_CANDIDATE_NORM))
+    columns = addresses(scip.getLPCols(node.scip))
+    unfixed = np.empty(scip.getNLPCols(node.scip))
+    for j in range(len(unfixed)):
+        unfixed[j] = scip.colIsIntegral(columns[j]) and scip.colGetUb(columns[j]) - scip.colGetLb(columns[j]) > 0.5
+    matrix = tight_rows_only(node)
+    weights = np.empty(matrix.height)
+    for place in range(matrix.height):
+        row, norm = matrix.rows[place], 0.0
+        members, values = addresses(scip.rowGetCols(row)), doubles(scip.rowGetVals(row))
+        for j in range(scip.rowGetNLPNonz(row)):
+            norm += unfixed[scip.colGetLPPos(members[j])] * abs(values[j])
+        weights[place] = _inverse(norm)
+    return _describe(node, matrix, weights)
 
 
-@group(_acons(_DUAL, " times |dual value|"), cost=1)
+@group(_acons(4, " times |dual value|"), cost=53)
 def tight_rows_by_dual(node: Node) -> int:
-    return _describe_tight_rows(node, np.int64(_DUAL))
+    matrix = tight_rows_only(node)
+    weights = np.empty(matrix.height)
+    for place in range(matrix.height):
+        weights[place] = abs(scip.rowGetDualsol(matrix.rows[place]))
+    return _describe(node, matrix, weights)

@@ -12,7 +12,7 @@ from dso_branch.solver.node import Node, column, fraction, put, ratio, variable
         "type_2": "1 if implied integer, which clears the other three types",
         "type_3": "1 if continuous",
     },
-    cost=1,
+    cost=3,
 )
 def variable_type(node: Node) -> int:
     for k in range(node.count):
@@ -29,7 +29,7 @@ def variable_type(node: Node) -> int:
         "coefs_neg": "min(c, 0)",
         "coefs_pos": "max(c, 0)",
     },
-    cost=1,
+    cost=3,
 )
 def objective(node: Node) -> int:
     norm = scip.getObjNorm(node.scip)
@@ -46,7 +46,7 @@ def objective(node: Node) -> int:
         "sol_is_at_lb": "1 if the LP value is at the lower bound",
         "sol_is_at_ub": "1 if the LP value is at the upper bound",
     },
-    cost=1,
+    cost=4,
 )
 def bounds(node: Node) -> int:
     for k in range(node.count):
@@ -65,7 +65,7 @@ def bounds(node: Node) -> int:
         "slack": "min(f, 1 - f)",
         "frac_product": "f (1 - f)",
     },
-    cost=1,
+    cost=3,
 )
 def fractionality(node: Node) -> int:
     for k in range(node.count):
@@ -83,7 +83,7 @@ def fractionality(node: Node) -> int:
         "reduced_cost": "reduced cost over the objective's 2-norm",
         "age": "LPs in a row in which the column was 0, over (LPs solved + 5)",
     },
-    cost=1,
+    cost=4,
 )
 def lp_status(node: Node) -> int:
     norm, solved = scip.getObjNorm(node.scip), scip.getNLPs(node.scip)
@@ -100,7 +100,7 @@ def lp_status(node: Node) -> int:
         "inc_val": "value in the best solution so far, or x if there is none",
         "avg_inc_val": "weighted average value over the solutions found, at first the middle of the bounds",
     },
-    cost=1,
+    cost=7,
 )
 def incumbents(node: Node) -> int:
     best = scip.getBestSol(node.scip)
