@@ -80,53 +80,37 @@ class Search:
         self.replay = self.start.best(settings.genetic.replay_size)
         self.finalists = Finalists()
         self.iteration = self.improved_at = self.generation = 0
-        self.seconds = 0.0
+        self.seconds, self.stop_reason = 0.0, ""
 
     def run(self) -> Iterator[Step]:
         """Iterate until a limit is reached. The last step has the polished finalists among its validated formulas."""
         while not self.stop_reason:
             yield self.step()
 
-    @property
-    def stop_reason(self) -> str:
-        limits = self.settings.search
-        if self.iteration >= limits.iterations:
-            return "iterations"
-        if limits.seconds is not None and self.seconds >= limits.seconds:
-            return "seconds"
-        return "patience" if self.finalists.ranked and self.iteration - self.improved_at >= limits.patience else ""
-
     def step(self) -> Step:
-        settings, started = self.settings, time.perf_counter()
+        started, earlier_best = time.perf_counter(), self.finalists.ranked[:1]
         self.iteration += 1
-        rows = sample(self.agent, self.grammar, settings.agent.batch_size, self.rng, self.threads)
-        elite = self.train(rows, keep=settings.agent.top_k).best(settings.agent.top_k)
-        leaders = self._refine(elite) if settings.genetic.generations else elite
-        self.replay = self.replay.best(settings.genetic.replay_size, leaders)
+        leaders, metrics = self._explore()
 
-        metrics = {"train_precision": leaders.top1[0], "train_reward": leaders.reward[0]}
-        metrics |= {"agent_precision": elite.top1.mean(), "length": lengths(rows).mean()}
-        if settings.agent.kind != "random":
-            weight = settings.genetic.replay_weight
-            metrics |= ppo.update(
-                self.agent, self.optimiser, self.grammar, elite, self.replay.rows, weight, settings.agent
-            )
+        def seconds() -> float:
+            # The first iteration compiles or loads the kernels, which is no part of the search's time.
+            return self.seconds + (time.perf_counter() - started) * (self.iteration > 1)
 
-        # The first iteration compiles or loads the kernels, which is no part of the search's time.
-        before, self.seconds = self.seconds, self.seconds + (time.perf_counter() - started) * (self.iteration > 1)
-        best, validated = self.finalists.ranked[:1], []
-        if self.iteration == 1 or self.iteration % settings.search.validate_every == 0 or self.stop_reason:
-            rows = leaders.rows[: settings.search.validate_top]
-            rows = np.concatenate([self.start.rows, rows]) if self.iteration == 1 else rows
+        settings, validated = self.settings.search, []
+        if self.iteration == 1 or self.iteration % settings.validate_every == 0 or self._limit_reached(seconds()):
+            rows = [*(self.start.rows if self.iteration == 1 else ()), *leaders.rows[: settings.validate_top]]
             validated = self._validate([self.vocabulary.decode(row) for row in rows])
+            if self.finalists.ranked[:1] != earlier_best:
+                self.improved_at = self.iteration
+            self.stop_reason = self._limit_reached(seconds())
             if self.stop_reason:
                 validated += self._polish()
             top = max(validated, key=lambda entry: entry.valid_reward)
             metrics |= {"valid_precision": top.valid_top1, "valid_reward": top.valid_reward}
-        metrics["iteration_seconds"] = time.perf_counter() - started
-        metrics["seconds"] = self.seconds = before + metrics["iteration_seconds"] * (self.iteration > 1)
-        improvement = None if self.finalists.ranked[:1] == best else self.finalists.ranked[0]
-        return Step(self.iteration, {name: float(value) for name, value in metrics.items()}, validated, improvement)
+        self.seconds = seconds()
+        metrics |= {"iteration_seconds": time.perf_counter() - started, "seconds": self.seconds}
+        improvement = None if self.finalists.ranked[:1] == earlier_best else self.finalists.ranked[0]
+        return Step(self.iteration, metrics, validated, improvement)
 
     def state(self) -> dict[str, Any]:
         """For a checkpoint: tensors and plain values only, so that it loads without unpickling code."""
@@ -139,6 +123,28 @@ class Search:
             "population": torch.as_tensor(self.population.rows),
             "replay": torch.as_tensor(self.replay.rows),
         }
+
+    def _limit_reached(self, seconds: float) -> str:
+        limits = self.settings.search
+        if self.iteration >= limits.iterations:
+            return "iterations"
+        if limits.seconds is not None and seconds >= limits.seconds:
+            return "seconds"
+        return "patience" if self.iteration - self.improved_at >= limits.patience else ""
+
+    def _explore(self) -> tuple[Scored, dict[str, float]]:
+        """Sample, score, refine and update. Returns the iteration's best formulas, best first, and its metrics."""
+        settings, replay = self.settings.agent, self.settings.genetic
+        rows = sample(self.agent, self.grammar, settings.batch_size, self.rng, self.threads)
+        elite = self.train(rows, keep=settings.top_k).best(settings.top_k)
+        leaders = self._refine(elite) if self.settings.genetic.generations else elite
+        self.replay = self.replay.best(replay.replay_size, leaders)
+        metrics = {"train_precision": leaders.top1[0], "train_reward": leaders.reward[0]}
+        metrics |= {"agent_precision": elite.top1.mean(), "length": lengths(rows).mean()}
+        if settings.kind != "random":
+            learner = (self.agent, self.optimiser, self.grammar)
+            metrics |= ppo.update(*learner, elite, self.replay.rows, replay.replay_weight, settings)
+        return leaders, {name: float(value) for name, value in metrics.items()}
 
     def _refine(self, elite: Scored) -> Scored:
         settings = self.settings.genetic
@@ -161,14 +167,12 @@ class Search:
             Finalist(formula, self.iteration, feature_cost(formula.features), *result)
             for formula, result in zip(formulas, results, strict=True)
         ]
-        if not self.finalists.ranked or valid.reward.max() > self.finalists.ranked[0].valid_reward:
-            self.improved_at = self.iteration
         self.finalists.add(entries)
         return entries
 
     def _polish(self) -> list[Finalist]:
         """Polished formulas join the finalists, where they replace their originals only on merit."""
-        settings, improved_at = self.settings.search, self.improved_at
+        settings = self.settings.search
         originals = [entry.formula for entry in self.finalists.ranked[:_POLISHED] + self.finalists.front]
         formulas = list(dict.fromkeys(originals))
         if settings.fit_constants:
@@ -176,6 +180,4 @@ class Search:
         if settings.simplify:
             formulas = [polishing.simplify(formula, [self.valid, self.train]) for formula in dict.fromkeys(formulas)]
         changed = [formula for formula in dict.fromkeys(formulas) if formula not in originals]
-        entries = self._validate(changed) if changed else []
-        self.improved_at = improved_at  # the search has ended, whatever this found
-        return entries
+        return self._validate(changed) if changed else []

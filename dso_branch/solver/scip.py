@@ -14,7 +14,7 @@ from numba import types
 
 from dso_branch.errors import UserError
 
-SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6"
+SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6.2.1 and later"
 
 OKAY, ERROR, NOMEMORY, KEY_EXISTS = 1, 0, -1, -15  # SCIP_RETCODE
 DIDNOTRUN, BRANCHED = 1, 13  # SCIP_RESULT

@@ -14,7 +14,7 @@ class Group:
     meanings: dict[str, str]
     """Each feature's name and meaning, in the order in which `compute` puts them."""
     cost: float
-    """Microseconds a decision, from `python -m benchmarks.decisions groups`. A formula pays once for each group it uses."""
+    """Microseconds a decision, from `python -m benchmarks.decisions groups`. A formula pays once a group."""
     root: bool
     """Whether it is computed once, for all integer columns, at the first decision of each of SCIP's runs."""
     needs: Compute | None
