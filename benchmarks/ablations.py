@@ -16,7 +16,8 @@ VARIANTS: dict[str, Layer] = {
     "hit-or-miss reward": {"reward.graded": 0},
     "no length penalty": {"reward.length_penalty": 0},
     "no cost penalty": {"reward.cost_penalty": 0},
-    "+ - * only": {"language.operators": ["add", "sub", "mul"]},
+    "without sqrt": {"language.operators": ["add", "sub", "mul"]},
+    "with / min max": {"language.operators": ["add", "sub", "mul", "sqrt", "div", "min", "max"]},
     "no fitting or simplifying": {"search.fit_constants": False, "search.simplify": False},
     "no cache, rejection or pruning": {
         "reward.cache": False,

@@ -66,7 +66,7 @@ class LanguageSettings(Section):
     prune_features: bool = True
     """Leave out features that are constant in the training samples, or equal there to a cheaper one."""
     operators: Annotated[list[Annotated[str, BeforeValidator(_operator_name)]], Field(min_length=1)] = [
-        *("add", "sub", "mul", "div", "min", "max", "sqrt")
+        *("add", "sub", "mul", "sqrt")
     ]
     """Any of add, sub, mul, div, pow, exp, log, min, max and sqrt."""
     constants: list[Annotated[float, Field(ge=-1e38, le=1e38)]] = [0.1, 0.2, 0.5, 2, 5, 10]
@@ -121,7 +121,7 @@ class AgentSettings(Section):
 
 
 class RewardSettings(Section):
-    graded: Share = 0.7
+    graded: Share = 1.0
     """The weight of the graded reward, sqrt(score of the pick / best score). The rest goes to hit-or-miss."""
     length_penalty: Weight = 3e-4
     """Taken off for each token."""
@@ -151,7 +151,7 @@ class GeneticSettings(Section):
 class SearchSettings(Section):
     iterations: PositiveInt = 3000
     """The most iterations."""
-    seconds: PositiveFloat | None = 120
+    seconds: PositiveFloat | None = 30
     """The most time; null for no limit. Only a search that this does not end is reproducible."""
     patience: PositiveInt = 1000
     """Stop after this many iterations without a better validation result."""
