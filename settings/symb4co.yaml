@@ -1,4 +1,4 @@
-# The configuration of Symb4CO (Kuang et al., ICLR 2024):
+# The configuration of Symb4CO (ICLR 2024):
 #
 #   dso-branch train --instance cauctions --config settings/symb4co.yaml
 #

@@ -4,6 +4,7 @@ It runs a program on a tile of values at a time. The tile stays in vector regist
 to the last, so an instruction costs one jump and one pass over its operand, and stores nothing.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,36 @@ from dso_branch.native import Pointer, helper
 
 TILE = LANES * REGISTERS
 
+MASKED_OPERATORS = ("add", "sub", "mul") if LANES == 16 else ()
+"""In unrelated formulas a processor cannot foresee which of these comes next, and a missed jump costs more than the
+arithmetic. Where lanes can be masked for free (AVX-512), an optional path does all three and masks out two."""
+_MASKED = {
+    program.OPCODES[name] + form: (name, form)
+    for name in MASKED_OPERATORS
+    for form in (program.LEAF_ON_RIGHT, program.STACK_ON_RIGHT, program.LEAF_ON_LEFT)
+    if form != program.LEAF_ON_LEFT or OPERATORS[name].commutative
+}
+
 
 @intrinsic
-def run_tile(typing: Any, code: Any, features: Any, stride: Any, stack: Any, out: Any) -> Any:
+def run_tile(typing: Any, code: Any, features: Any, stride: Any, stack: Any, out: Any, masked: Any) -> Any:
     """Run the program at address `code` and write TILE scores to address `out`.
 
     Column c's TILE values start at `features` + c * `stride` bytes. `stack` has room for `stack_depth` tiles.
+    `masked` chooses the path for MASKED_OPERATORS, which changes the speed and never the result.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _Interpreter(builder, *args).emit()
+        _Interpreter(builder, *args[:5]).emit(args[5])
         return context.get_dummy_value()
 
-    return types.none(*[types.intp] * 5), emit
+    return types.none(*[types.intp] * 5, types.boolean), emit
+
+
+def _among(builder: Any, opcode: Any, opcodes: Iterable[int]) -> Any:
+    """A test by one shift, for `opcodes` below 31."""
+    place = builder.select(builder.icmp_unsigned("<", opcode, INT(31)), opcode, INT(31))
+    return builder.trunc(builder.lshr(INT(sum(1 << code for code in opcodes)), place), ir.IntType(1))
 
 
 class _Interpreter:
@@ -43,7 +61,7 @@ class _Interpreter:
         self.top = cgutils.alloca_once_value(builder, stack)
         self.accumulator = cgutils.alloca_once(builder, ir.VectorType(FLOAT, TILE))
 
-    def emit(self) -> None:
+    def emit(self, masked: Any) -> None:
         builder = self.builder
         self.fetch, end = builder.append_basic_block("fetch"), builder.append_basic_block("end")
         builder.branch(self.fetch)
@@ -52,6 +70,9 @@ class _Interpreter:
         opcode = builder.load(builder.inttoptr(at, INT.as_pointer()))
         self.argument = builder.load(builder.inttoptr(advance(builder, at, 1), INT.as_pointer()))
         builder.store(advance(builder, at, 2), self.counter)
+        if _MASKED:
+            with builder.if_then(builder.and_(masked, _among(builder, opcode, _MASKED))):
+                self.masked(opcode)
         self.switch = builder.switch(opcode, end)
 
         for kind in (program.FEATURE, program.CONSTANT):
@@ -79,6 +100,27 @@ class _Interpreter:
             lanes = ir.Constant(ir.VectorType(INT, LANES), list(range(first, first + LANES)))
             vectors.store(builder, advance(builder, self.out, first), builder.shuffle_vector(result, result, lanes))
 
+    def masked(self, opcode: Any) -> None:
+        builder, word = self.builder, self.stride.type
+        popping = [code for code, (_, form) in _MASKED.items() if form == program.STACK_ON_RIGHT]
+        pops = builder.zext(_among(builder, opcode, popping), word)
+        top, column = builder.sub(builder.load(self.top), builder.mul(pops, word(4 * TILE))), self.column()
+        builder.store(top, self.top)
+        address = builder.add(column, builder.and_(builder.sub(top, column), builder.neg(pops)))
+        operand = Vector(builder, vectors.load(builder, address, FLOAT, TILE))
+
+        result = Vector(builder, builder.load(self.accumulator))
+        for name in MASKED_OPERATORS:
+            chosen = [code in _MASKED and _MASKED[code][0] == name for code in range(max(_MASKED) + 1)]
+            mask = vectors.mask_from_table(builder, f"is_{name}", chosen, opcode, TILE)
+            result = Namespace.where(mask, OPERATORS[name].apply(Namespace, result, operand), result)
+        self.finish(result)
+
+    def column(self) -> Any:
+        """The address of the feature that the instruction names."""
+        offset = self.builder.mul(self.builder.sext(self.argument, self.stride.type), self.stride)
+        return self.builder.add(self.features, offset)
+
     def begin(self, opcode: int) -> Vector:
         """Open the case for `opcode`, and return the accumulator."""
         block = self.builder.append_basic_block(f"opcode{opcode}")
@@ -94,8 +136,7 @@ class _Interpreter:
         builder = self.builder
         if kind == program.CONSTANT:
             return Vector(builder, vectors.splat(builder, builder.bitcast(self.argument, FLOAT), TILE))
-        offset = builder.mul(builder.sext(self.argument, self.stride.type), self.stride)
-        return Vector(builder, vectors.load(builder, builder.add(self.features, offset), FLOAT, TILE))
+        return Vector(builder, vectors.load(builder, self.column(), FLOAT, TILE))
 
     def push(self, tile: Vector) -> None:
         top = self.builder.load(self.top)

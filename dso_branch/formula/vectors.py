@@ -1,6 +1,6 @@
 """LLVM vectors of float32 with Python's operators: the array namespace of the native evaluator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -38,6 +38,14 @@ def store(builder: Any, address: Any, value: Any) -> None:
 
 def advance(builder: Any, address: Any, words: int) -> Any:
     return builder.add(address, address.type(4 * words))
+
+
+def mask_from_table(builder: Any, name: str, table: Sequence[bool], index: Any, count: int) -> Any:
+    """`table[index]` in each of `count` lanes. Read from memory, so that LLVM cannot turn its use into a jump."""
+    rows = ir.Constant.literal_array([ir.Constant(ir.VectorType(INT, LANES), [-int(flag)] * LANES) for flag in table])
+    row = builder.load(builder.gep(cgutils.global_constant(builder.module, name, rows), [INT(0), index]))
+    lanes = ir.Constant(ir.VectorType(INT, count), [lane % LANES for lane in range(count)])
+    return builder.icmp_signed("<", builder.shuffle_vector(row, row, lanes), ir.Constant(lanes.type, None))
 
 
 class Vector:

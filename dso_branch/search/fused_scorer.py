@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from dso_branch.data.samples import Samples
 from dso_branch.formula import vectors
-from dso_branch.formula.machine import TILE, run_tile
+from dso_branch.formula.machine import MASKED_OPERATORS, TILE, run_tile
 from dso_branch.formula.program import compiler_for
 from dso_branch.formula.vectors import FLOAT, INT, LANES, REGISTERS
 from dso_branch.formula.vocabulary import Vocabulary
@@ -71,13 +71,29 @@ class FusedScorer:
 
     def _run(self, vocabulary: Vocabulary, rows: np.ndarray, payloads: np.ndarray, picks: np.ndarray) -> np.ndarray:
         code, starts, depth = compiler_for(vocabulary, self._features, self._columns)(rows)
+        # Jumps are only predicted once a formula has passed over several tiles. Where the masked path leaves
+        # hardly any jumps, a block of one tile is faster, because it mostly stays in the L1 cache.
+        masked = all(vocabulary.tokens[number] in MASKED_OPERATORS for number in np.flatnonzero(vocabulary.arities))
+        block = 1 if masked else self._block
 
         def share(part: int) -> np.ndarray:
             sums = np.zeros((2, len(rows)), np.int64)
             leaders, stack = aligned((len(rows), 2, LANES), np.int32), aligned((depth + 1, TILE), np.float32)
             first, last = self._cuts[part : part + 2]
             _score(
-                code, starts, self._tiles, payloads, self._groups, first, last, self._block, leaders, stack, sums, picks
+                code,
+                starts,
+                self._tiles,
+                payloads,
+                self._groups,
+                first,
+                last,
+                block,
+                masked,
+                leaders,
+                stack,
+                sums,
+                picks,
             )
             return sums
 
@@ -138,6 +154,7 @@ def _score(
     first: int,
     last: int,
     block: int,
+    masked: bool,
     leaders: np.ndarray,
     stack: np.ndarray,
     sums: np.ndarray,
@@ -154,7 +171,8 @@ def _score(
             leader = leaders.ctypes.data + 8 * LANES * formula
             for tile in range(begin, min(begin + block, last)):
                 group = groups[tile + 1]
-                run_tile(program, tiles.ctypes.data + tile * tiles.strides[0], 4 * TILE, scores + 4 * TILE, scores)
+                features = tiles.ctypes.data + tile * tiles.strides[0]
+                run_tile(program, features, 4 * TILE, scores + 4 * TILE, scores, masked)
                 _update_leaders(scores, payloads.ctypes.data + 4 * TILE * tile, leader, groups[tile] != group)
                 if groups[tile + 2] == group:
                     continue

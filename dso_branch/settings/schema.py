@@ -26,11 +26,11 @@ class Section(BaseModel):
 
 
 class CollectSettings(Section):
-    train_samples: PositiveInt = 2000
+    train_samples: PositiveInt = 1500
     """Labelled nodes to train on."""
-    valid_samples: PositiveInt = 600
+    valid_samples: PositiveInt = 500
     """Labelled nodes on which formulas are chosen."""
-    test_samples: PositiveInt = 500
+    test_samples: PositiveInt = 400
     """Labelled nodes on which accuracy is reported. They influence no choice."""
     budget_seconds: Weight = 900
     """Collection stops after this long and keeps what it has. 0 uses stored samples only."""

@@ -117,8 +117,9 @@ def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int)
     for i in range(data.used_count):
         scale(floats(values.ctypes.data + 4 * width * addresses(data.used)[i]), len(variables), np.int64(1))
     scores = np.empty(width + data.stack_depth * TILE, np.float32)
+    out = scores.ctypes.data
     for at in range(0, 4 * width, 4 * TILE):
-        run_tile(data.code, values.ctypes.data + at, 4 * width, scores.ctypes.data + 4 * width, scores.ctypes.data + at)
+        run_tile(data.code, values.ctypes.data + at, 4 * width, out + 4 * width, out + at, False)
     keep_alive(values)
 
     code = scip.branchVar(solver, variables[best_candidate(scores, len(variables))], 0, 0, 0)

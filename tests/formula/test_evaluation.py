@@ -15,15 +15,17 @@ from tests.support import plain_formulas as plain
 
 
 @kernel
-def run(code, columns, stack, out):
-    run_tile(code.ctypes.data, columns.ctypes.data, 4 * columns.shape[1], stack.ctypes.data, out.ctypes.data)
+def run(code, columns, stack, out, masked):
+    run_tile(code.ctypes.data, columns.ctypes.data, 4 * columns.shape[1], stack.ctypes.data, out.ctypes.data, masked)
 
 
 def natively(formula, columns):
     vocabulary = Vocabulary.of([formula])
     code, _, depth = compiler_for(vocabulary, plain.NAMES)(vocabulary.encode([formula]))
-    stack, out = np.full((depth + 1, TILE), 7, np.float32), np.empty(TILE, np.float32)
-    run(code, columns, stack, out)
+    stack, (out, masked_out) = np.full((depth + 1, TILE), 7, np.float32), np.empty((2, TILE), np.float32)
+    run(code, columns, stack, out, False)
+    run(code, columns, stack, masked_out, True)
+    np.testing.assert_array_equal(masked_out, out)
     assert (stack[depth] == 7).all(), "the program used more stack than it declared"
     return out
 

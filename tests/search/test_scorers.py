@@ -56,10 +56,11 @@ def test_picks_and_totals_equal_the_plain_implementation(make, case):
     np.testing.assert_allclose(totals.grades / GRADES, np.sqrt(shares).sum(axis=1), atol=1e-3)
 
 
-def test_many_deep_formulas_pick_as_the_fused_kernel_does(make):
+@pytest.mark.parametrize("operators", [("add", "sub", "mul"), (*plain.BINARY, *plain.UNARY)], ids=["paper", "all"])
+def test_many_deep_formulas_pick_as_the_fused_kernel_does(make, operators):
     rng = np.random.default_rng(1)
     samples = plain.random_samples(rng, 50, coarse=False)
-    batch = encoded([plain.random_formula(rng, 6) for _ in range(150)])
+    batch = encoded([plain.random_formula(rng, 6, operators=operators) for _ in range(150)])
     np.testing.assert_array_equal(make(samples).picks(*batch), FusedScorer(samples).picks(*batch))
 
 

@@ -142,6 +142,9 @@ def tight_row_features(lp, j):
         out |= {f"acons_{kind}{k}": value for kind, value in describe(values).items()}
         out |= {f"acons_nb{k}": weights.sum(), f"acons_sum{k}": values.sum()}
     shares = np.array([1 / n if n else 0 for n in (sizes[:, lp.fractional] != 0).sum(axis=1)])
+    prices = abs(lp.A[:, j]) * lp.duals
+    out["dual_spread"] = prices.sum() ** 2 / (prices @ prices) if prices.any() else 0
+    out["dual_rest"] = np.sort(prices)[:-1].sum()
     return out | {"tight_share": shares.sum(), "dual_share": shares @ duals}
 
 

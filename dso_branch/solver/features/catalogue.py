@@ -17,7 +17,7 @@ SYMB4CO = (
     *(f"root_{sign}coefs_{kind}" for sign in "np" for kind in ("count", "max", "mean", "min", "var")),
     *("slack", "solfracs"),
 )
-"""The 91 features of Symb4CO (Kuang et al., ICLR 2024)."""
+"""The 91 features of Symb4CO (ICLR 2024)."""
 
 GROUP_OF: dict[str, Group] = {name: group for group in GROUPS for name in group.meanings}
 

@@ -9,8 +9,8 @@ from dso_branch.native import addresses, doubles, helper
 from dso_branch.solver import scip
 from dso_branch.solver.features.definition import group
 from dso_branch.solver.features.matrix import signed_sums
-from dso_branch.solver.node import EMPTY, Node, put, statistics, tally
-from dso_branch.solver.submatrix import Submatrix, tight_rows_only
+from dso_branch.solver.node import EMPTY, Node, larger, put, ratio, statistics, tally
+from dso_branch.solver.submatrix import Submatrix, all_rows, tight_rows_only
 
 
 def _acons(number: int, weight: str) -> dict[str, str]:
@@ -76,3 +76,24 @@ def tight_rows_by_dual(node: Node) -> int:
     for place in range(matrix.height):
         weights[place] = abs(scip.rowGetDualsol(matrix.rows[place]))
     return _describe(node, matrix, weights)
+
+
+@group(
+    {
+        "dual_spread": "(sum of v)^2 / sum of v^2, for v = |a dual value|: how many of its rows carry its price",
+        "dual_rest": "the sum of those v without the largest",
+    },
+    cost=40,
+)
+def dual_concentration(node: Node) -> int:
+    matrix = all_rows(node)
+    duals = np.empty(matrix.height)
+    for place in range(matrix.height):
+        duals[place] = abs(scip.rowGetDualsol(matrix.rows[place]))
+    for k in range(node.count):
+        total = squares = largest = 0.0
+        for e in range(matrix.starts[k], matrix.starts[k + 1]):
+            v = duals[matrix.places[e]] * abs(matrix.values[e])
+            total, squares, largest = total + v, squares + v * v, larger(v, largest)
+        put(node, k, (ratio(total * total, squares), total - largest))
+    return scip.OKAY
