@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MICROMAMBA ?= micromamba
+CONDA := $(CURDIR)/.conda
 
-.PHONY: setup demo test lint bench-setup
+.PHONY: setup demo test lint bench-setup conda-setup test-conda
 
 setup: .venv/installed
 
@@ -14,7 +16,7 @@ demo: setup
 	$(BIN)/python -m dso_branch.train --instance setcover --quick
 
 test: setup
-	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda
 
 lint: setup
 	$(BIN)/ruff check .
@@ -24,3 +26,14 @@ lint: setup
 
 bench-setup: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+
+conda-setup: .conda/installed
+
+.conda/installed: environment.yml
+	$(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix $(CONDA) --file environment.yml
+	$(CONDA)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# The ecole scripts, and the exported C plugin, which needs SCIP's headers and a C compiler.
+test-conda: conda-setup
+	$(CONDA)/bin/python -m pytest --quiet tests/conda

@@ -20,7 +20,7 @@ _TURNS = 25
 
 
 def easy_model(family: str, index: int, nodes: int) -> pyscipopt.Model:
-    model, _ = GeneratedInstance(family, families.dimensions(family), 0, "unseen", index).load()
+    model = GeneratedInstance(family, families.dimensions(family), 0, "unseen", index).load()
     parameters.apply(model, parameters.PAPER_PARAMETERS | {"limits/nodes": nodes})
     return model
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from dso_branch.errors import UserError
 
 if TYPE_CHECKING:
-    from dso_branch.api import accuracy, attach, load_samples, parse
+    from dso_branch.api import accuracy, attach, collect, evaluate, load_samples, parse, train, tune
 
-__all__ = ["UserError", "accuracy", "attach", "load_samples", "parse"]
+__all__ = ["UserError", "accuracy", "attach", "collect", "evaluate", "load_samples", "parse", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

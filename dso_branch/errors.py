@@ -1,11 +1,26 @@
-"""The error for mistakes that the user can mend, and help with misspelt names."""
+"""The errors that are told in one line, and help with misspelt names."""
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class UserError(ValueError):
     """Bad input. The message is one line that names the cause and the next step."""
+
+
+class Failure(RuntimeError):
+    """A job could not be finished, through no mistake in the input. The message is one line, as for `UserError`."""
+
+
+class Paused(BaseException):
+    """A run has reached the limit at which it was asked to pause. Like Ctrl-C, it is no error."""
+
+
+def require_extra(package: str, what: str) -> None:
+    """Each extra is named after its package."""
+    if find_spec(package) is None:
+        raise UserError(f"{what} needs {package}. Run `pip install 'dso-branch[{package}]'`.")
 
 
 def unknown(kind: str, name: str, valid: Iterable[str], see: str = "") -> UserError:

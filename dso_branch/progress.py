@@ -14,6 +14,20 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 _SECONDS_BETWEEN_LINES = 20
 
 
+_given: set[str] = set()
+
+
+def notice_once(message: str) -> None:
+    """For what a job comes across again and again, such as a file's quirk."""
+    if message not in _given:
+        _given.add(message)
+        log.warning("%s", message)
+
+
+def forget_notices() -> None:
+    _given.clear()
+
+
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
     """Yields `update(done, note)`. Where standard error is not a terminal, a line is logged now and then instead."""

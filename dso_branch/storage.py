@@ -1,5 +1,6 @@
 """Atomic writes and versioned JSON documents: what every stored format is built on."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -7,7 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import filelock
+
 from dso_branch.errors import UserError
+
+LOCK_FILE = ".lock"
 
 
 @contextmanager
@@ -21,13 +26,66 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Makes this process the folder's only writer. The system lifts the lock when a process dies."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(timeout=1)  # `is_locked` holds it for a moment
+    except filelock.Timeout:
+        raise UserError(f"Another command is writing to {folder}. Wait for it, or choose another folder.") from None
+    try:
+        remove_partial_files(folder)
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with filelock.FileLock(folder / LOCK_FILE, timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+    except OSError:  # a folder that we may only read
+        return False
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed writer left. Only the folder's one writer may call this."""
+    for pattern in (".*.partial", "checkpoints/.*.partial", "solves/.*.partial"):
+        for path in folder.glob(pattern):
+            path.unlink()
+
+
+def key_of(description: Any) -> str:
+    """A short name for plain values, the same in every process."""
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # a file's name need not be valid Unicode
+
+
+def write_generated(path: Path, text: str, writer: str) -> None:
+    """For a path that the user chose. It replaces only a file that says, as `text` does, that `writer` wrote it."""
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(300)
+        if start and f"Written by {writer}.".encode() not in start:
+            raise UserError(f"{path} exists, and `{writer}` did not write it. Choose another --out.")
+    write_text(path, text)
 
 
 def read_text(path: Path) -> str:

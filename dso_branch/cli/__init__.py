@@ -1,14 +1,37 @@
-"""The `dso-branch` command: its entry point, and how failures become exit codes."""
+"""The `dso-branch` command: its entry point, and how failures become exit codes.
 
+Each command imports what it needs when it runs, so that `--help` is quick and only searching loads torch.
+"""
+
+import errno
 import logging
+import shlex
+import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
 
-from dso_branch.cli.commands import app
-from dso_branch.errors import UserError
-from dso_branch.progress import console, log
+from dso_branch.cli import data, rules, runs
+from dso_branch.errors import Failure, UserError
+from dso_branch.interruptions import Terminated, raising
+from dso_branch.progress import console, forget_notices, log
+
+_COMMANDS: list[Callable[..., None]] = [
+    *(runs.train, rules.solve, rules.evaluate, runs.tune, runs.report, rules.export, rules.test),
+    *(runs.sweep, runs.status, data.collect, data.import_, data.generate, data.features),
+]
+
+app = typer.Typer(
+    help="Discover one-line branching formulas that make SCIP faster on your kind of problem.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in _COMMANDS:
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 
 class _Notices(logging.Handler):
@@ -19,17 +42,27 @@ class _Notices(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    """Exits with 0, with 2 for a user's mistake, with 130 after Ctrl-C, and otherwise with 1."""
+    """Exits with 0, with 2 for a user's mistake, 130 after Ctrl-C, 143 after SIGTERM, and otherwise with 1."""
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)
+    forget_notices()
+    Terminated.seen = False
     try:
-        code = app(arguments, prog_name="dso-branch", standalone_mode=False) or 0
+        with raising(signal.SIGTERM, Terminated):
+            line = shlex.join(["dso-branch", *arguments])
+            code = app(arguments, prog_name="dso-branch", standalone_mode=False, obj=line) or 0
     except UserError as error:
         _fail(2, str(error))
+    except Failure as error:
+        _fail(1, str(error))
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            where = f" at {error.filename}" if error.filename else ""
+            _fail(1, f"Out of disk space{where}. Finished work is kept: make room, then run again or resume.")
         if error.filename is None:
             raise
-        _fail(2, f"Cannot use {error.filename}: {error.strerror}. Check the path, its permissions and the free space.")
+        _fail(2, f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
     except (KeyboardInterrupt, typer.Abort):
         code = 130
     except Exception as error:
@@ -38,7 +71,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _fail(2, f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))  # type: ignore[attr-defined]
     if code == 130:
         console.print("Stopped. Finished work is kept.")
-    sys.exit(code)
+    sys.exit(143 if Terminated.seen else code)
 
 
 def _fail(code: int, message: str) -> NoReturn:

@@ -3,27 +3,45 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-INSTANCE_HELP = "setcover, cauctions, facilities, indset, or a folder of LP and MPS files."
-RULE_HELP = "A rule file, a run folder or a formula."
+INSTANCE_HELP = "setcover, cauctions, facilities, indset, a folder of LP and MPS files, or one file."
+RULE_HELP = "A shipped rule's name, a rule file, a run folder or a formula."
 SAMPLES = Path("samples")
 
+Rule = Annotated[str, Argument(help=RULE_HELP, show_default=False)]
 Instance = Annotated[str, Option("--instance", help=INSTANCE_HELP, show_default=False)]
+Instances = Annotated[list[str] | None, Option("--instance", help=INSTANCE_HELP + " Repeat it for several.")]
+Size = Annotated[str | None, Option("--size", help="easy, medium or hard; easy if not given.")]
 Samples = Annotated[Path, Option("--samples", help="The folder that samples are kept in.")]
+Out = Annotated[Path | None, Option("--out", help="The folder to write to; a new one under logs/ if not given.")]
 Seed = Annotated[int | None, Option("--seed", help="The random seed; 0 if not given.")]
 Jobs = Annotated[int | None, Option("--jobs", help="Cores to use; all if not given.")]
+Ray = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster; `local` starts one.")]
+Scip = Annotated[
+    list[str] | None,
+    Option("--scip", help="SCIP parameters: a .set file, NAME=VALUE, `papers` or `default`; may be repeated."),
+]
 Config = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")]
-Quick = Annotated[bool, Option("--quick", help="Few samples and a short search, for a first look.")]
+Quick = Annotated[bool, Option("--quick", help="Few samples, a short search and little tuning, for a first look.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 
 
 def layers(
-    config: Path | None, assignments: list[str] | None, flags: dict[str, Any], quick: bool = False
+    config: Path | None,
+    assignments: list[str] | None,
+    flags: dict[str, Any],
+    scip: list[str] | None = None,
+    quick: bool = False,
 ) -> list[dict[str, Any]]:
-    """Weakest first: the file, `--quick`, `--set`, and the flags that were given."""
-    from dso_branch.settings.loading import QUICK, assignment_layer, file_layer
+    """Weakest first: the file, `--quick`, `--scip`, `--set`, and the other flags that were given."""
+    from dso_branch.settings.loading import QUICK, assignment_layer, file_layer, scip_layer
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    return [file_layer(config) if config else {}, QUICK if quick else {}, assignment_layer(assignments or ()), given]
+    return [
+        file_layer(config) if config else {},
+        QUICK if quick else {},
+        scip_layer(scip or ()),
+        assignment_layer(assignments or ()),
+        {name: value for name, value in flags.items() if value is not None},
+    ]

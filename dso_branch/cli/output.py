@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,20 +45,78 @@ def tested(result: Result) -> str:
     return f"Formula: {result['formula']}\n\n{accuracies(result)}"
 
 
+def figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def policies(result: Result) -> str:
+    header = ["policy", "seconds", "speed-up", "95% interval", "nodes", "fair nodes", "solved", "wins"]
+    header += ["gap", "integral"] * bool(result["unsolved"])
+    rows: list[tuple[object, ...]] = []
+    for each in result["policies"]:
+        interval = "{:.2f} to {:.2f}".format(*each["ci95"]) if each["ci95"] and rows else "-"
+        row = [textwrap.shorten(each["name"], 40) if " " in each["name"] else each["name"]]
+        row += [figure(each["seconds"], ".2f"), figure(each["speedup"], ".2f"), interval]
+        row += [figure(each["nodes"], ".0f"), figure(each["fair_nodes"], ".0f")]
+        row += [f"{each['solved']}/{result['cases']}", each["wins"]]
+        rows.append((*row, figure(each["gap"], ".1%"), figure(each["primal_dual_integral"], ".0f"))[: len(header)])
+    return table(header, rows)
+
+
+def evaluated(result: Result) -> str:
+    parameters = ", ".join(f"{name} = {value}" for name, value in result["scip"].items()) or "its default parameters"
+    parts = [f"{result['name']}, in SCIP {result['versions']['scip']} with {parameters}:", policies(result)]
+    parts += [f"{each['name']}: {each['verdict']}" for each in result["policies"] if "verdict" in each]
+    return "\n\n".join(parts) + (
+        f"\n\nrelpscost is SCIP's default. Compiling or loading the rules' code took {result['compile_seconds']:.1f} s "
+        f"once, which is not counted.\nEvery solve is in results.csv and results.json, in {result['folder']}."
+    )
+
+
+def tuned(result: Result) -> str:
+    run, parts = shlex.quote(result["run"]), [f"Formula: {result['formula']}"]
+    if result.get("deployment"):
+        parts[0] += f"\nIt decides {result['deployment']}."
+    parts += [f"On {instance}:\n{accuracies(test)}" for instance, test in result.get("test", {}).items()]
+    parts.append((policies(result["check"]) + "\n" if result["check"] else "") + result["verdict"])
+    use = "Use it:" if result["recommended"] else "Try it:"
+    return "\n\n".join([*parts, f"{use} dso-branch solve MODEL --rule {run}\nRead up: dso-branch report {run}"])
+
+
 def trained(result: Result) -> str:
-    parts = [f"Formula: {result['formula']}"]
-    for instance, measured in result["results"].items():
-        parts.append(f"On {instance}:\n{accuracies(measured['test'])}")
-        rows = [(t["instance"], *_effort(t["default"]), *_effort(t["rule"])) for t in measured["trials"]]
-        solves = table(("unseen instance", "SCIP's default", "nodes", "with the rule", "nodes"), rows) + "\n"
-        parts.append(solves * bool(rows) + measured["verdict"])
-    parts.append(f"Use it: dso-branch solve MODEL --rule {shlex.quote(result['run'])}")
-    return "\n\n".join(parts)
+    if result["status"] == "paused":
+        return f"Paused in its {result['stage']}. Go on with: dso-branch train --resume {shlex.quote(result['run'])}"
+    return tuned(result)
 
 
-def _effort(outcome: Result) -> tuple[str, int]:
-    status = "" if outcome["status"] == "optimal" else f" ({outcome['status']})"
-    return f"{outcome['seconds']:.2f} s{status}", outcome["nodes"]
+def swept(result: Result) -> str:
+    rows = [
+        (
+            each["trial"],
+            each["status"],
+            " ".join(f"{name}={json.dumps(value)}" for name, value in each["varied"].items()),
+            figure((each["search"] or {}).get("valid_top1"), ".1%"),
+        )
+        for each in result["trials"]
+    ]
+    ending = f"Best formula: {result['formula']}\nChoose on real solves: dso-branch tune {shlex.quote(result['run'])}"
+    return f"{table(('trial', 'status', 'settings', 'valid top-1'), rows, 3)}\n\n{ending}"
+
+
+def statuses(result: Result) -> str:
+    rows = [
+        (
+            each["run"],
+            each["status"] + (f" ({each['stage']})" if each["stage"] else ""),
+            figure(each["iterations"], "d"),
+            figure(each["valid_top1"], ".1%"),
+            figure(each["speedup"], ".2f"),
+            textwrap.shorten(each["error"] or each["formula"] or "", 70),
+        )
+        for each in result["runs"]
+    ]
+    header = ("run", "status", "iterations", "valid top-1", "speed-up", "formula or error")
+    return table(header, rows, len(header)) if rows else f"There are no runs under {result['folder']}."
 
 
 def solved(result: Result) -> str:

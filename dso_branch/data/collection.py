@@ -3,41 +3,54 @@
 import time
 from collections import Counter
 from collections.abc import Collection
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack
 
-from dso_branch.data.episode import OUT_OF_BUDGET, Episode, run_episode
+from dso_branch.data.episode import CONTINUOUS, CRASHED, OUT_OF_BUDGET, Episode, run_episode
 from dso_branch.data.planning import Plan, report_mismatch
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
+from dso_branch.instances.sources import check_files
 from dso_branch.progress import log, progress_bar
 from dso_branch.solver.extractor import Extractor
-from dso_branch.workers import worker_pool
+from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.workers import open_pool
+from dso_branch.workers.pool import Job, Pool
 
 PATIENCE = 30
 """A split is given up after this many solves in a row without a sample, or a round of its files if that is more."""
+
+_BUDGET_SHARE = 1 / 3
+"""The most that one solve gets of the budget, so that a few models that are far too hard leave time for the rest."""
 
 _ENDINGS = {
     "optimal": "solved without a choice to branch on",
     "timelimit": "out of time (collect.instance_seconds)",
     OUT_OF_BUDGET: "out of time (collect.budget_seconds)",
+    CRASHED: "lost in a crash of SCIP",
+    CONTINUOUS: "purely continuous",
     "inforunbd": "infeasible or unbounded",
 }
 
 
-def collect(plans: Collection[Plan], jobs: int, budget_seconds: float) -> None:
+def collect(
+    plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None, quiet: bool = False
+) -> None:
     """Top each store up to its plan. Every solve is stored as it ends, so an interruption loses only those running."""
+    plans = [plan for plan in plans if plan.labeller]
     with ExitStack() as stack:
         for plan in sorted(plans, key=lambda plan: plan.store.folder):
-            report_mismatch(plan)
             stack.enter_context(plan.store.writing())
+            report_mismatch(plan)
         if budget_seconds > 0 and any(_next_episode(plan, ()) is not None for plan in plans):
             for plan in plans:
-                for index in range(plan.instances.distinct):
-                    plan.instances[index].load()  # names a bad file before the long work starts
+                check_files(plan.instances)
             log.info("Loading the feature code (the first use compiles it, which takes under a minute).")
             Extractor([], "fractional")
-            _run(list(plans), jobs, time.monotonic() + budget_seconds)
+            with open_pool(jobs, ray) as pool:
+                _run(list(plans), pool, budget_seconds)
+    if quiet:
+        return
+    _name_barren_files(plans)
     for plan in plans:
         if 0 < len(plan.store) < plan.wanted:
             log.warning("%s", shortfall(plan))
@@ -49,52 +62,80 @@ def require_samples(plans: Collection[Plan]) -> None:
             raise UserError(shortfall(plan))
 
 
-def _run(plans: list[Plan], jobs: int, deadline: float) -> None:
-    running: dict[Future[tuple[Episode, Samples]], tuple[Plan, int]] = {}
+def _run(plans: list[Plan], pool: Pool, budget: float) -> None:
+    deadline = time.monotonic() + budget
+    running: list[set[int]] = [set() for _ in plans]
+    tried: list[set[int]] = [set() for _ in plans]
 
-    def started(plan: Plan) -> list[int]:
-        return [index for other, index in running.values() if other is plan]
+    def share_under_way(at: int) -> float:
+        return (len(plans[at].store) + len(running[at]) * plans[at].recipe.per_instance) / plans[at].wanted
 
-    def share_under_way(plan: Plan) -> float:
-        return (len(plan.store) + len(started(plan)) * plan.recipe.per_instance) / plan.wanted
+    def offer(machine: str) -> Job | None:
+        # The split that lags goes first, so that all have their share when the budget ends.
+        for at in sorted(range(len(plans)), key=share_under_way):
+            index = _next_episode(plans[at], running[at], tried[at])
+            left = min(deadline - time.monotonic(), _BUDGET_SHARE * budget)
+            if index is not None and left > 0:
+                running[at].add(index)
+                instance = plans[at].instances[index]
+                return Job(
+                    instance.name,
+                    (at, index),
+                    plans[at].labeller or run_episode,
+                    (instance, index, plans[at].recipe, left),
+                )
+        return None
 
-    with worker_pool(jobs) as pool, progress_bar("Labelling nodes", sum(plan.wanted for plan in plans)) as update:
-        while True:
+    with progress_bar("Labelling nodes", sum(plan.wanted for plan in plans)) as update:
+        for done in pool.run(offer):
+            at, index = done.job.key
+            running[at].remove(index)
+            tried[at].add(index)
+            crashed = (Episode(done.job.name, "", 0, 0, CRASHED, 0.0), Samples.from_nodes(FEATURES, []))
+            plans[at].store.add(index, *(done.result or crashed))
             solves = sum(len(plan.store.episodes) for plan in plans)
             update(sum(min(len(plan.store), plan.wanted) for plan in plans), f"from {solves} solves")
-            while len(running) < jobs and (left := deadline - time.monotonic()) > 0:
-                # The split that lags goes first, so that all have their share when the budget ends.
-                offers = ((plan, _next_episode(plan, started(plan))) for plan in sorted(plans, key=share_under_way))
-                offer = next(((plan, index) for plan, index in offers if index is not None), None)
-                if offer is None:
-                    break
-                plan, index = offer
-                running[pool.submit(run_episode, plan.instances[index], index, plan.recipe, left)] = offer
-            if not running:
-                return
-            finished = wait(running, return_when=FIRST_COMPLETED).done
-            for future in sorted(finished, key=lambda future: future.exception() is not None):
-                if isinstance(future.exception(), BrokenExecutor):
-                    names = " or ".join(plan.instances[index].name for plan, index in running.values())
-                    raise RuntimeError(f"A worker died on {names}. Finished solves are kept.") from future.exception()
-                plan, index = running.pop(future)
-                plan.store.add(index, *future.result())
 
 
-def _next_episode(plan: Plan, running: Collection[int]) -> int | None:
-    """The next solve that is needed however the running ones turn out, so any number of workers do the same ones."""
+def _next_episode(plan: Plan, running: Collection[int], tried: Collection[int] = ()) -> int | None:
+    """The next solve that is needed however the running ones turn out, so any number of workers do the same ones.
+
+    A solve that a budget cut short is done again, unless this very command has `tried` it.
+    """
     most = barren = 0
+    files, episodes = plan.instances.distinct, plan.store.episodes
     for index in range(plan.instances.most_solves):
-        if most >= plan.wanted or barren >= max(PATIENCE, plan.instances.distinct):
+        if most >= plan.wanted or barren >= max(PATIENCE, files):
             break
-        episode = plan.store.episodes.get(index)
-        if index in running:
+        episode, first_visit = episodes.get(index), index % files if files else index
+        if index in running or (episode is None and first_visit in running):
             most, barren = most + plan.recipe.per_instance, barren + 1
-        elif episode is None or (episode.ended == OUT_OF_BUDGET and most + episode.samples < plan.wanted):
+        elif first_visit < index and _hopeless(episodes.get(first_visit)):
+            continue
+        elif episode is None or (
+            episode.ended == OUT_OF_BUDGET and index not in tried and most + episode.samples < plan.wanted
+        ):
             return index
         else:
             most, barren = most + episode.samples, 0 if episode.samples else barren + 1
     return None
+
+
+def _hopeless(episode: Episode | None) -> bool:
+    """Whether another seed would not help. It may where the root was enough."""
+    return episode is not None and not episode.samples and episode.ended != "optimal"
+
+
+def _name_barren_files(plans: Collection[Plan]) -> None:
+    episodes = [episode for plan in plans if plan.instances.distinct for episode in plan.store.episodes.values()]
+    fruitful = {episode.sha256 for episode in episodes if episode.samples}
+    barren: dict[str, set[str]] = {}
+    for episode in episodes:
+        if episode.sha256 not in fruitful:
+            barren.setdefault(_ENDINGS.get(episode.ended, episode.ended), set()).add(episode.instance)
+    for ending, names in barren.items():
+        more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+        log.warning("No samples from %s%s: %s.", ", ".join(sorted(names)[:10]), more, ending)
 
 
 def shortfall(plan: Plan) -> str:

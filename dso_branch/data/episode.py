@@ -13,11 +13,12 @@ from dso_branch.instances.sources import Instance
 from dso_branch.solver import labels, parameters, plugin, scip
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.rule import Rule
 
 _DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
 _PSEUDOCOST_PRIORITY = 50_000
 
-FULL, OUT_OF_BUDGET = "full", "budget"
+FULL, OUT_OF_BUDGET, CRASHED, CONTINUOUS = "full", "budget", "crashed", "continuous"
 """How an episode can end besides one of SCIP's statuses. One that ran out of budget is done again later."""
 
 
@@ -35,6 +36,8 @@ class Recipe:
     screen_finalists: int
     instance_seconds: float
     scip: dict[str, Any]
+    policy: dict[str, Any] | None = None
+    """The definition of the rule that moves the search on, where pseudocost branching does not."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,9 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
     """Unless a time limit ends it, the result depends on the first three arguments alone."""
     started, processor_started = time.monotonic(), time.process_time()
     rng = np.random.default_rng([recipe.seed, SPLITS.index(recipe.split), index])
-    model, sha256 = instance.load()
+    model = instance.load()
+    if model.getNVars() == model.getNContVars():
+        return Episode(instance.name, instance.sha256, 0, 0, CONTINUOUS, 0.0), Samples.from_nodes(FEATURES, [])
     recorder = Recorder(recipe, rng)
     try:
         parameters.vary(model, int(rng.integers(1, 2**30)))
@@ -136,6 +141,8 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         budget = max(budget - (time.monotonic() - started), 0.0)
         model.setParams({"limits/time": min(limit, budget), "misc/catchctrlc": False})
         recorder.include(model)
+        if recipe.policy:
+            plugin.attach(model, Rule.from_definition(recipe.policy))
         model.optimizeNogil()
         ended = model.getStatus()
     finally:
@@ -147,5 +154,5 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
     elif ended == "timelimit" and budget < limit:
         ended = OUT_OF_BUDGET
     seconds = time.process_time() - processor_started
-    episode = Episode(instance.name, sha256, len(recorder.nodes), recorder.dropped, ended, seconds)
+    episode = Episode(instance.name, instance.sha256, len(recorder.nodes), recorder.dropped, ended, seconds)
     return episode, Samples.from_nodes(FEATURES, recorder.nodes)

@@ -1,20 +1,22 @@
 """From settings to a plan for each split: which instances, which recipe, and which store."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dso_branch.data.episode import Recipe
+from dso_branch.data.episode import Recipe, run_episode
 from dso_branch.data.store import Store, stores_in
 from dso_branch.errors import UserError, unknown
-from dso_branch.instances import families, sources
+from dso_branch.instances import families, folders, sources
 from dso_branch.instances.families import SPLITS
-from dso_branch.progress import log
+from dso_branch.progress import log, notice_once
+from dso_branch.settings.loading import Layer, load_sources
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Candidates
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.rule import load_rule
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,15 @@ class Plan:
     recipe: Recipe
     store: Store
     wanted: int
+    labeller: Callable[..., Any] | None = run_episode
+    """None where nothing is to be collected."""
 
 
 def plan_splits(instance: str, settings: Settings, root: Path, splits: Sequence[str] = SPLITS) -> dict[str, Plan]:
     """Stored samples are reused only if they match in every respect. Nothing is written yet."""
     home = root / sources.source_name(instance)
-    stored = {split: stores_in(home, split) for split in splits}
+    found = {split: stores_in(home, split) for split in splits}
+    stored = {split: [store for store in stores if store.source == "native"] for split, stores in found.items()}
 
     def plans_with(seed: int) -> dict[str, Plan]:
         plans = {}
@@ -40,16 +45,59 @@ def plan_splits(instance: str, settings: Settings, root: Path, splits: Sequence[
             plans[split] = Plan(instances, recipe, store, getattr(settings.collect, f"{split}_samples"))
         return plans
 
+    source: str = settings.collect.source
+    if source == "auto":
+        sources_there = [store.source for store in found[splits[0]] if len(store)]
+        source = "native" if "native" in sources_there else next(iter(sources_there), "native")
+    if source != "native":
+        return _foreign(plans_with(settings.collect.seed or 0), found, source, settings.collect.source == "auto")
     if settings.collect.seed is not None:
         return plans_with(settings.collect.seed)
     seeds = [settings.seed, *sorted({store.description["seed"] for store in stored[splits[0]]} - {settings.seed})]
     return next((plans for plans in map(plans_with, seeds) if plans[splits[0]].store.episodes), plans_with(seeds[0]))
 
 
+def plan_sources(
+    instances: Sequence[str], layers: Sequence[Layer], root: Path
+) -> tuple[Settings, dict[str, Settings], dict[str, dict[str, Plan]]]:
+    """A job's settings, each source's, and its plans. The settings name the samples that the plans came to."""
+    plans = {
+        instance: plan_splits(instance, own, root) for instance, own in load_sources(instances, *layers)[1].items()
+    }
+    for plan in (plan for own in plans.values() for plan in own.values()):
+        sources.check_files(plan.instances)
+    settled: Layer = {}
+    for name, values in (
+        ("collect.seed", {own["train"].recipe.seed for own in plans.values()}),
+        ("collect.source", {own["train"].store.source for own in plans.values()}),
+    ):
+        settled |= {name: values.pop()} if len(values) == 1 else {}
+    return (*load_sources(instances, *layers, settled), plans)
+
+
+def _foreign(plans: dict[str, Plan], found: dict[str, list[Store]], source: str, tell: bool) -> dict[str, Plan]:
+    """The most recent samples from ecole or Symb4CO, as they are: nothing is collected on top of them."""
+    for split, plan in plans.items():
+        empty = Store.new(plan.store.folder.parent, plan.store.description | {"source": source}, FEATURES)
+        store = next((store for store in found[split] if store.source == source and len(store)), empty)
+        plans[split] = replace(plan, store=store, wanted=min(plan.wanted, len(store)), labeller=None)
+    first = next(iter(plans.values())).store
+    if not len(first):
+        raise UserError(
+            f"{first.folder.parent} has no samples from {source}. Make or import some, or unset collect.source."
+        )
+    if tell:
+        notice_once(
+            f"Using the samples from {source} in {first.folder.parent}, which have {first.description['candidates']} "
+            "candidates. Set collect.source=native to collect anew."
+        )
+    return plans
+
+
 def instances_of(instance: str, settings: Settings, stream: str, seed: int) -> sources.Split:
     """A split's instances. A folder has no more to draw, so its "unseen" ones are its test files."""
     if not sources.is_family(instance):
-        return sources.split_folder(Path(instance))["test" if stream == "unseen" else stream]
+        return folders.split_folder(Path(instance))["test" if stream == "unseen" else stream]
     collect = settings.collect
     overrides = collect.dimensions | (collect.train_dimensions if stream in ("train", "valid") else {})
     return sources.GeneratedSplit(instance, families.dimensions(instance, collect.size, overrides), seed, stream)
@@ -58,6 +106,7 @@ def instances_of(instance: str, settings: Settings, stream: str, seed: int) -> s
 def report_mismatch(plan: Plan) -> None:
     """Say why the samples that are there will not be reused."""
     others = [] if plan.store.episodes else stores_in(plan.store.folder.parent, plan.recipe.split)
+    others = [store for store in others if store.source == plan.store.source]
     if others:
         nearest = min(others, key=lambda other: len(_differences(other, plan.store.description)))
         reasons = "; ".join(_differences(nearest, plan.store.description))
@@ -66,11 +115,17 @@ def report_mismatch(plan: Plan) -> None:
 
 def stand_in(plan: Plan, candidates: Candidates | None = None) -> Store | None:
     """For reading: the plan's own store if it has samples, or else the most recent one that has, with a notice."""
-    if len(plan.store):
+    if len(plan.store) and candidates in (None, plan.store.description["candidates"]):
         return plan.store
+    if candidates and plan.store.source != "native":
+        raise UserError(
+            f"The samples from {plan.store.source} have {plan.store.description['candidates']} candidates, and the "
+            f"rule has {candidates} ones. Set collect.source=native to collect some."
+        )
     for store in stores_in(plan.store.folder.parent, plan.recipe.split):
         if len(store) and candidates in (None, store.description["candidates"]):
             reasons = "; ".join(_differences(store, plan.store.description))
+            reasons = reasons if store.source == "native" else f"they come from {store.source}"
             log.warning("Using the samples in %s, although %s.", store.folder, reasons)
             return store
     return None
@@ -99,6 +154,7 @@ def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
         screen_finalists=collect.screen_finalists if screen_iterations else 0,
         instance_seconds=float(collect.instance_seconds),
         scip=dict(settings.scip),
+        policy=load_rule(collect.policy).definition if collect.policy and not testing else None,
     )
 
 

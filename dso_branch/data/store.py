@@ -1,7 +1,5 @@
 """The sample store: a folder for each split and recipe, with a manifest and one array file for each solve."""
 
-import hashlib
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -22,6 +20,9 @@ from dso_branch.progress import log
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
+Selection = list[tuple[int, int]]
+"""Solves, and how many samples of each. It names the same samples after the store has grown."""
+
 
 class Store:
     def __init__(self, folder: Path, description: dict[str, Any], features: tuple[str, ...]) -> None:
@@ -33,7 +34,7 @@ class Store:
 
     @classmethod
     def new(cls, home: Path, description: dict[str, Any], features: tuple[str, ...]) -> "Store":
-        key = hashlib.sha256(json.dumps([description, features], sort_keys=True).encode()).hexdigest()[:8]
+        key = storage.key_of([description, features])[:8]
         return cls(home / f"{description['split']}-{key}", description, features)
 
     @classmethod
@@ -49,17 +50,27 @@ class Store:
     def __len__(self) -> int:
         return sum(episode.samples for episode in self.episodes.values())
 
+    @property
+    def source(self) -> str:
+        """Who labelled its samples: "native" for `collect`, or else "ecole" or "symb4co"."""
+        return str(self.description.get("source", "native"))
+
+    def overview(self) -> dict[str, Any]:
+        dropped = sum(episode.dropped for episode in self.episodes.values())
+        return {"folder": str(self.folder), "samples": len(self), "solves": len(self.episodes), "dropped": dropped}
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keeps other writers out, and forgets the episodes whose files are damaged so that they are done again."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.folder / ".lock")
+        lock = filelock.FileLock(self.folder / storage.LOCK_FILE)
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             log.warning("Waiting for another command that is collecting into %s.", self.folder)
             lock.acquire()
         try:
+            storage.remove_partial_files(self.folder)
             if (self.folder / MANIFEST).exists():
                 self.episodes = Store.open(self.folder).episodes
             for index in [index for index, episode in self.episodes.items() if episode.samples]:
@@ -91,20 +102,29 @@ class Store:
         content = {"description": self.description, "features": self.features, "episodes": episodes}
         storage.write_document(self.folder / MANIFEST, "samples", FORMAT_VERSION, content)
 
-    def unscaled_parts(self, limit: int | None = None) -> Iterator[Samples]:
-        """The first `limit` samples as they are stored, a solve at a time."""
-        left = len(self) if limit is None else limit
+    def select(self, limit: int | None = None) -> Selection:
+        """The first `limit` samples."""
+        left, selection = len(self) if limit is None else limit, []
         for index, episode in self.episodes.items():
             if episode.samples and left > 0:
-                part = self._read(index)
-                yield part if len(part) <= left else part.take(range(left))
-                left -= len(part)
+                selection.append((index, min(episode.samples, left)))
+                left -= episode.samples
+        return selection
 
-    def load(self, limit: int | None = None, scored_only: bool = False) -> Samples:
-        """The first `limit` samples, scaled."""
+    def holds(self, selection: Selection) -> bool:
+        return all(index in self.episodes and self.episodes[index].samples >= count for index, count in selection)
+
+    def unscaled_parts(self, which: int | Selection | None = None) -> Iterator[Samples]:
+        """A selection, or the first so many samples, as they are stored, a solve at a time."""
+        for index, count in which if isinstance(which, list) else self.select(which):
+            part = self._read(index)
+            yield part if len(part) == count else part.take(range(count))
+
+    def load(self, which: int | Selection | None = None, scored_only: bool = False) -> Samples:
+        """A selection, or the first so many samples, scaled."""
         if not len(self):
             raise UserError(f"{self.folder} holds no samples. Run `dso-branch collect` first.")
-        parts = (part.scaled() for part in self.unscaled_parts(limit))
+        parts = (part.scaled() for part in self.unscaled_parts(which))
         return Samples.join([part.scored() if scored_only else part for part in parts])
 
     def _path(self, index: int) -> Path:

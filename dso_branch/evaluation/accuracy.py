@@ -68,6 +68,19 @@ def of_baselines(samples: Samples) -> dict[str, Accuracy]:
     return {"random": of_random(samples)} | {name: of_formula(formula, samples) for name, formula in BASELINES.items()}
 
 
+def importances(formula: Formula, samples: Samples, repeats: int = 5) -> dict[str, float]:
+    """The top-1 accuracy that is lost when a feature's values are shuffled among each node's candidates."""
+    rng, rows = np.random.default_rng(0), len(samples.values)
+    nodes, whole = np.repeat(np.arange(len(samples)), samples.sizes), of_formula(formula, samples).top1
+    orders = [np.lexsort((rng.random(rows), nodes)) for _ in range(repeats)]
+
+    def without(feature: str, order: np.ndarray) -> float:
+        scores = evaluate(formula, lambda name: samples.column(name)[order if name == feature else slice(None)], rows)
+        return of_scores(scores, samples).top1
+
+    return {name: whole - float(np.mean([without(name, order) for order in orders])) for name in formula.features}
+
+
 def verdict(own: Accuracy, baselines: dict[str, Accuracy]) -> str:
     name, strongest = max(baselines.items(), key=lambda item: item[1].top1)
     points = 100 * (own.top1 - strongest.top1)

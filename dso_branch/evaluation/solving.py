@@ -1,84 +1,113 @@
-"""Real solves, with and without a rule."""
+"""One real solve, and what is measured of it."""
 
-import math
 import time
-from collections.abc import Sequence
-from concurrent.futures import as_completed
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pyscipopt
 
+from dso_branch.evaluation.policies import Policy
+from dso_branch.formula.expression import Formula
 from dso_branch.instances.sources import Instance
-from dso_branch.progress import progress_bar
-from dso_branch.solver import parameters, plugin
+from dso_branch.solver import parameters, plugin, scip
 from dso_branch.solver.rule import Rule
-from dso_branch.workers import worker_pool
 
-_FINISHED = ("optimal", "infeasible", "unbounded", "inforunbd", "gaplimit")
+CRASHED = "crashed"
+FINISHED = ("optimal", "infeasible", "unbounded", "inforunbd", "gaplimit")
+
+
+@dataclass(frozen=True)
+class Case:
+    """An instance and a seed: what every policy of a comparison solves alike."""
+
+    instance: Instance
+    seed: int
+    """Of the permutation and of SCIP's random choices; 0 leaves the model as it is."""
+    scip: Mapping[str, Any]
+    time_limit: float
+
+    def model(self) -> pyscipopt.Model:
+        model = self.instance.load()
+        if self.seed:
+            parameters.vary(model, self.seed)
+        parameters.apply(model, self.scip)
+        model.setParams({"limits/time": min(self.time_limit, model.getParam("limits/time")), "misc/catchctrlc": False})
+        return model
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: str
-    objective: float | None
-    """None if no solution was found."""
-    nodes: int
-    """Over all of SCIP's runs."""
-    seconds: float
+    """SCIP's, or CRASHED."""
+    seconds: float = 0.0
     """Processor time, with the rule's own cost but without reading the model or loading the rule's code."""
-    rule_calls: int
-    rule_seconds: float
+    objective: float | None = None
+    """None if no solution was found."""
+    bound: float | None = None
+    gap: float | None = None
+    """Relative, as SCIP defines it; None if it is infinite."""
+    primal_dual_integral: float = 0.0
+    maximising: bool = False
+    nodes: int = 0
+    """Over all of SCIP's runs."""
+    fair_nodes: int = 0
+    """With two more for each bound change or cutoff that strong branching found in place of a branching."""
+    lp_iterations: int = 0
+    strong_iterations: int = 0
+    rule_calls: int = 0
+    rule_seconds: float = 0.0
 
-
-@dataclass(frozen=True)
-class Trial:
-    instance: str
-    default: Outcome
-    rule: Outcome
+    @property
+    def finished(self) -> bool:
+        return self.status in FINISHED
 
 
 def solve(model: pyscipopt.Model, rule: Rule | None) -> Outcome:
     handle = plugin.attach(model, rule) if rule else None
     started = time.process_time()
     model.optimizeNogil()
-    seconds = time.process_time() - started
-    objective = model.getObjVal() if model.getNSols() and model.getStatus() != "unbounded" else None
-    calls, rule_seconds = (handle.calls, handle.seconds) if handle else (0, 0.0)
-    return Outcome(model.getStatus(), objective, model.getNTotalNodes(), seconds, calls, rule_seconds)
+    return outcome_of(model, time.process_time() - started, handle)
 
 
-def run_trials(instances: Sequence[Instance], rule: Rule, scip: parameters.Parameters, jobs: int) -> list[Trial]:
-    """Solve each instance by SCIP's default branching and by the rule, with every parameter the same."""
-    if not instances:
-        return []
-    plugin.attach(pyscipopt.Model(), rule)  # compiles once here, and not in every worker
-    with worker_pool(min(jobs, len(instances))) as pool, progress_bar("Solving", len(instances)) as update:
-        futures = [pool.submit(_trial, instance, rule, scip) for instance in instances]
-        for done, future in enumerate(as_completed(futures), start=1):
-            update(done, future.result().instance)
-        return [future.result() for future in futures]
-
-
-def _trial(instance: Instance, rule: Rule, scip: parameters.Parameters) -> Trial:
-    outcomes = []
-    for policy in (None, rule):
-        model, _ = instance.load()
-        parameters.apply(model, {**scip, "misc/catchctrlc": False})
-        outcomes.append(solve(model, policy))
+def solve_case(case: Case, policy: Policy) -> Outcome:
+    model = case.model()
+    try:
+        model.setParams(dict(policy.parameters))
+        return solve(model, policy.rule)
+    except Exception as error:
+        if not str(error).startswith("SCIP"):  # PySCIPOpt raises SCIP's return codes as plain exceptions
+            raise
+        return Outcome(CRASHED)
+    finally:
         model.free()
-    return Trial(instance.name, *outcomes)
 
 
-def verdict(trials: Sequence[Trial]) -> str:
-    if not trials:
-        return "The rule was not tried on real solves."
-    if not any(trial.rule.rule_calls for trial in trials):
-        return "The rule was never called: SCIP did not branch on these instances, so no rule can help there."
-    logs = [math.log((trial.default.seconds + 1) / (trial.rule.seconds + 1)) for trial in trials]
-    speedup = math.exp(sum(logs) / len(logs))
-    result = f"{speedup:.2f} times as fast as" if speedup > 1 else f"slower ({speedup:.2f} times the speed) than"
-    text = f"On {len(trials)} unseen instance{'s' * (len(trials) > 1)} the rule was {result} SCIP's default."
-    for name, outcomes in (("default", [t.default for t in trials]), ("rule", [t.rule for t in trials])):
-        if unfinished := sum(outcome.status not in _FINISHED for outcome in outcomes):
-            text += f" The {name} hit a limit on {unfinished}, counted at the time it stopped."
-    return text + " So few solves are a hint, not a proof."
+def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | None) -> Outcome:
+    def finite(value: float) -> float | None:
+        return None if model.isInfinity(abs(value)) else value
+
+    status, nodes = model.getStatus(), model.getNTotalNodes()
+    has_lp = model.getStage() in (pyscipopt.SCIP_STAGE.SOLVING, pyscipopt.SCIP_STAGE.SOLVED)
+    return Outcome(
+        status=status,
+        seconds=seconds,
+        objective=finite(model.getPrimalbound()) if model.getNSols() else None,
+        bound=finite(model.getDualbound()),
+        gap=finite(model.getGap()),
+        primal_dual_integral=model.getPrimalDualIntegral(),
+        maximising=model.getObjectiveSense() == "maximize",
+        nodes=nodes,
+        fair_nodes=nodes + 2 * scip.reductions(model),
+        lp_iterations=model.getNLPIterations() if has_lp else 0,
+        strong_iterations=model.getNStrongbranchLPIterations() if has_lp else 0,
+        rule_calls=handle.calls if handle else 0,
+        rule_seconds=handle.seconds if handle else 0.0,
+    )
+
+
+def load_native_code() -> float:
+    """Compile the rule's code, or load it from numba's cache, once here and not in every worker. Returns the time."""
+    started = time.process_time()
+    plugin.attach(pyscipopt.Model(), Rule(Formula((1.0,))))
+    return time.process_time() - started

@@ -3,11 +3,13 @@
 import bz2
 import gzip
 import hashlib
+import io
 import lzma
 import re
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,34 +17,68 @@ import pyscipopt
 
 from dso_branch.capture import scip_errors
 from dso_branch.errors import UserError
-from dso_branch.instances.dialects import mended
+from dso_branch.instances.dialects import mended, starts_like_a_model, user_name
 
-MAX_BYTES = 2**31
+MAX_BYTES = 2**30
 """Of a model file, once it is decompressed."""
 
-_MODEL_NAME = re.compile(r"[^.].*\.(lp|mps)(\.(gz|bz2|xz))?", re.I)
+_MODEL_NAME = re.compile(r"(?![.~]).+\.(lp|mps|cip)(\.(gz|bz2|xz))?", re.I)
+_PACKED_NAME = re.compile(r"(?![.~]).+\.(gz|bz2|xz)", re.I)
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_PIECE = 2**22
+
+
+def is_model_name(name: str) -> bool:
+    return bool(_MODEL_NAME.fullmatch(name))
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The LP and MPS files directly in a folder, by name. Hidden and other files are passed over."""
-    return sorted(path for path in folder.iterdir() if path.is_file() and _MODEL_NAME.fullmatch(path.name))
+    """The model files directly in a folder, by name. Hidden and other files are passed over."""
+    files = sorted(path for path in folder.iterdir() if not path.is_dir())
+    return [path for path in files if is_model_name(path.name) or _is_packed_model(path)]
 
 
-def file_hash(path: Path) -> str:
+def _is_packed_model(path: Path) -> bool:
+    """A name such as `knap.gz` does not tell, so its start is looked at."""
+    if not _PACKED_NAME.fullmatch(path.name):
+        return False
+    try:
+        with path.open("rb") as file:
+            return starts_like_a_model(next(_pieces(file, str(path)), b""))
+    except (UserError, OSError):
+        return False
+
+
+def content_hash(path: Path) -> str:
+    """The SHA-256 of the model's text, whatever its compression, encoding and line ends. A bad file is an error."""
+    status = _existing(path).stat()
+    return _content_hash(path, path.resolve(), status.st_mtime_ns, status.st_size)
+
+
+@cache
+def _content_hash(path: Path, *version: object) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.sha256(mended(_decompressed(file, str(path)), str(path))[1]).hexdigest()
 
 
 def read_model(path: Path) -> pyscipopt.Model:
     """A silent SCIP model of the file. Its content, not its name, tells its compression and format."""
-    if not path.is_file():
-        raise UserError(f"There is no model file {path}. Check the path.")
-    return read_bytes(_decompressed(path), str(path))
+    with _existing(path).open("rb") as file:
+        return _read(file, str(path))
 
 
 def read_bytes(data: bytes, name: str) -> pyscipopt.Model:
-    kind, data = mended(data, name)
+    return _read(io.BytesIO(data), name)
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise UserError(f"There is no model file {path}. Check the path.")
+    return path
+
+
+def _read(file: IO[bytes], name: str) -> pyscipopt.Model:
+    kind, data = mended(_decompressed(file, name), name)
     model = pyscipopt.Model()
     model.hideOutput()
     with tempfile.TemporaryDirectory() as folder:
@@ -52,23 +88,30 @@ def read_bytes(data: bytes, name: str) -> pyscipopt.Model:
             with scip_errors() as messages:
                 model.readProblem(str(copy))
         except Exception as error:  # PySCIPOpt raises plain Exception for some of SCIP's codes
-            cause = (messages[0][:200] if messages else str(error)).rstrip(".!")
+            cause = user_name(messages[0][:200] if messages else str(error)).rstrip(".!")
             raise UserError(f"SCIP cannot read {name}: {cause}. Correct it, or save it again as MPS.") from None
     if model.getNVars() == 0:
         raise UserError(f"{name} holds no model: it has no variables. Check the file.")
     return model
 
 
-def _decompressed(path: Path) -> bytes:
-    with path.open("rb") as file:
-        start = file.peek(8)
-        stream = next((opener(file) for magic, opener in _OPENERS.items() if start.startswith(magic)), file)
-        data = bytearray()
-        try:
-            while len(data) <= MAX_BYTES and (piece := stream.read(2**24)):
-                data += piece
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            raise UserError(f"{path} is damaged or cut off ({error}). Copy it again.") from None
-    if len(data) > MAX_BYTES:
-        raise UserError(f"{path} holds more than {MAX_BYTES:,} bytes of text, the limit. Use a smaller model.")
+def _decompressed(file: IO[bytes], name: str) -> bytes:
+    data = bytearray()
+    for piece in _pieces(file, name):
+        if not data and len(piece) == _PIECE and not starts_like_a_model(piece):
+            return piece  # it will be refused, so the rest need not be unpacked
+        data += piece
+        if len(data) > MAX_BYTES:
+            raise UserError(f"{name} holds more than {MAX_BYTES:,} bytes of text, the limit. Use a smaller model.")
     return bytes(data)
+
+
+def _pieces(file: IO[bytes], name: str) -> Iterator[bytes]:
+    start = file.read(8)
+    file.seek(0)
+    stream = next((opener(file) for magic, opener in _OPENERS.items() if start.startswith(magic)), file)
+    try:
+        while piece := stream.read(_PIECE):
+            yield piece
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"{name} is damaged or cut off ({error}). Copy it again.") from None

@@ -1,20 +1,21 @@
-"""A source of instances, generated or read from a folder, divided into splits that never share one."""
+"""Instances, generated or read from files, and the streams and splits that they are drawn from."""
 
 import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pyscipopt
 
-from dso_branch.errors import UserError, unknown
+from dso_branch.errors import unknown
 from dso_branch.instances import families
-from dso_branch.instances.files import file_hash, model_files, read_bytes, read_model
+from dso_branch.instances.files import content_hash, read_bytes, read_model
 
-_HELD_OUT_SHARE = 0.2
 _SEEDS_PER_FILE = 25
+_SOLVES_OF_FEW_FILES = 200
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,28 @@ class FileInstance:
     def name(self) -> str:
         return self.path.name
 
-    def load(self) -> tuple[pyscipopt.Model, str]:
-        """A fresh model, and the SHA-256 of its file."""
-        return read_model(self.path), file_hash(self.path)
+    @property
+    def sha256(self) -> str:
+        return content_hash(self.path)
+
+    def load(self) -> pyscipopt.Model:
+        return read_model(self.path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker may be on another machine.
+        return SentInstance, (self.name, self.sha256, self.path.read_bytes())
+
+
+@dataclass(frozen=True)
+class SentInstance:
+    """A file as it arrives at a worker."""
+
+    name: str
+    sha256: str
+    data: bytes
+
+    def load(self) -> pyscipopt.Model:
+        return read_bytes(self.data, self.name)
 
 
 @dataclass(frozen=True)
@@ -43,15 +63,18 @@ class GeneratedInstance:
         size = "x".join(map(str, self.shape.values()))
         return f"{self.family}-{size}-{self.stream}-{self.seed}-{self.index:04d}.lp"
 
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.text().encode()).hexdigest()
+
     def text(self) -> str:
         return families.generate(self.family, self.shape, self.seed, self.stream, self.index).lp_text()
 
-    def load(self) -> tuple[pyscipopt.Model, str]:
-        data = self.text().encode()
-        return read_bytes(data, self.name), hashlib.sha256(data).hexdigest()
+    def load(self) -> pyscipopt.Model:
+        return read_bytes(self.text().encode(), self.name)
 
 
-Instance = FileInstance | GeneratedInstance
+Instance = FileInstance | SentInstance | GeneratedInstance
 
 
 @dataclass(frozen=True)
@@ -85,7 +108,7 @@ class FileSplit:
 
     @property
     def most_solves(self) -> int:
-        return _SEEDS_PER_FILE * len(self.files)
+        return max(_SEEDS_PER_FILE * len(self.files), _SOLVES_OF_FEW_FILES)
 
     def identity(self) -> dict[str, Any]:
         return {"files": hashlib.sha256("".join(self.files).encode()).hexdigest()}
@@ -97,14 +120,23 @@ class FileSplit:
 Split = GeneratedSplit | FileSplit
 
 
+def check_files(split: Split) -> None:
+    """Names a file that SCIP cannot read, before the long work starts."""
+    for sha256, path in split.files.items() if isinstance(split, FileSplit) else ():
+        _check_file(path, sha256)
+
+
+@cache
+def _check_file(path: Path, sha256: str) -> None:
+    read_model(path).free()
+
+
 def is_family(instance: str) -> bool:
-    """True for a family and False for a folder. A folder named like a family is written `./setcover`."""
+    """True for a family, and False for a folder or a file. A folder named like a family is written `./setcover`."""
     if instance in families.FAMILIES:
         return True
-    if os.path.isdir(instance):
-        return False
     if os.path.exists(instance):
-        raise UserError(f"{instance} is a file. Give --instance the folder that holds the models.")
+        return False
     known = ", ".join(families.FAMILIES)
     raise unknown("family or folder", instance, families.FAMILIES, f"Give a folder of models, or one of: {known}.")
 
@@ -115,16 +147,3 @@ def source_name(instance: str) -> str:
         return instance
     name = Path(instance).resolve().name
     return f"{name}-files" if name in families.FAMILIES else name
-
-
-def split_folder(folder: Path) -> dict[str, FileSplit]:
-    """A fifth of the files each for valid and test, by the order of their hashes. Identical files count once."""
-    by_hash = dict(sorted({file_hash(path): path.resolve() for path in reversed(model_files(folder))}.items()))
-    if len(by_hash) < 3:
-        raise UserError(
-            f"{folder} holds {len(by_hash)} different .lp or .mps files. Add more: training, validation and test "
-            "each need their own."
-        )
-    hashes, held_out = list(by_hash), max(1, round(_HELD_OUT_SHARE * len(by_hash)))
-    parts = {"train": hashes[2 * held_out :], "valid": hashes[held_out : 2 * held_out], "test": hashes[:held_out]}
-    return {split: FileSplit({key: by_hash[key] for key in keys}) for split, keys in parts.items()}

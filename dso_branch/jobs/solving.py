@@ -1,27 +1,42 @@
 """One solve of a user's file."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from dso_branch import storage
 from dso_branch.capture import stdout_to_stderr
+from dso_branch.errors import UserError
 from dso_branch.evaluation.solving import solve
+from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
+from dso_branch.jobs import runs
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.solver import parameters
-from dso_branch.solver.rule import load_rule
 
 
-def solve_file(path: Path, given: str | None, layers: Sequence[Layer]) -> dict[str, Any]:
-    """The rule is deployed as it says itself, unless the layers set its depth limit or its candidates."""
+def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_file: Path | None) -> dict[str, Any]:
     settings = load_settings(None, *layers)
-    rule = None if given is None else load_rule(given)
-    if rule and "max_depth" in settings.rule.model_fields_set:
-        rule = replace(rule, max_depth=settings.rule.max_depth)
-    if rule and "candidates" in settings.collect.model_fields_set:
-        rule = replace(rule, candidates=settings.collect.candidates)
+    rule = None if given is None else runs.deployed(given, layers)
+    if rule:
+        rule.warn_if_unproved()
+    if solution_file and solution_file.exists() and not _is_solution(solution_file):
+        raise UserError(f"{solution_file} exists and is not a solution file. Choose another --solution.")
     with stdout_to_stderr():
         model = read_model(path)
         parameters.apply(model, settings.scip)
-        return {**asdict(solve(model, rule)), "formula": str(rule.formula) if rule else None}
+        outcome = solve(model, rule)
+    solution = None
+    if outcome.objective is not None:
+        values = ((variable.name, model.getSolVal(model.getBestSol(), variable)) for variable in model.getVars())
+        solution = {user_name(name): value for name, value in values if not model.isZero(value)}
+        if solution_file:
+            lines = (f"{name} {value:.15g}\n" for name, value in solution.items())
+            storage.write_text(solution_file, f"objective value: {outcome.objective:.15g}\n" + "".join(lines))
+    return {**asdict(outcome), "formula": str(rule.formula) if rule else None, "solution": solution}
+
+
+def _is_solution(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) in (b"", b"objective value:")

@@ -1,127 +1,155 @@
-"""From nothing to a rule: collect what is missing, search, and measure the result."""
+"""From nothing to a rule: collect what is missing, search, tune, and measure the result."""
 
-import itertools
-import os
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from importlib.metadata import version
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dso_branch.data.collection import collect, require_samples
-from dso_branch.data.planning import Plan, instances_of, plan_splits
-from dso_branch.data.samples import Samples
+from dso_branch import interruptions, storage
+from dso_branch.data import pooling
+from dso_branch.data.planning import plan_sources
 from dso_branch.errors import UserError
-from dso_branch.evaluation import accuracy, solving
+from dso_branch.evaluation import accuracy
+from dso_branch.evaluation.comparison import versions
 from dso_branch.instances.sources import source_name
-from dso_branch.progress import log, progress_bar
-from dso_branch.settings.loading import CONFIG_FILE, Layer, load_settings, save_settings
+from dso_branch.jobs import runs, tuning
+from dso_branch.jobs.cases import Sources
+from dso_branch.progress import log
+from dso_branch.search.finalists import Finalists
+from dso_branch.settings.loading import CONFIG_FILE, Layer, file_layer, flatten, load_sources, save_settings
 from dso_branch.settings.schema import Settings
-from dso_branch.solver import scip
 from dso_branch.solver.rule import RULE_FILE, Rule
-from dso_branch.workers import core_count
 
-Plans = Mapping[str, Mapping[str, Plan]]
-"""By family or folder, then by split."""
+CHANGEABLE = (
+    *("jobs", "ray", "device", "trial_", "tune.", "rule.", "collect.budget_seconds"),
+    *("search.iterations", "search.seconds", "search.patience", "search.checkpoint_every"),
+)
+"""The settings that a resumed run may change: none that its samples or its state depend on."""
 
 
-def train(instances: Sequence[str], layers: Sequence[Layer], root: Path, out: Path | None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Pause:
+    """Limits of one command, and not of the run."""
+
+    iterations: int | None = None
+    seconds: float | None = None
+
+
+def train(
+    instances: Sequence[str],
+    layers: Sequence[Layer],
+    root: Path,
+    out: Path | None,
+    pause: Pause | None = None,
+    command: str | None = None,
+) -> runs.Summary:
     """Train one rule for all the families or folders, write its run folder, and return the run's summary."""
-    own_settings = {instance: load_settings(instance, *layers) for instance in instances}
-    settings = own_settings[instances[0]] if len(own_settings) == 1 else load_settings(None, *layers)
-    plans = {instance: plan_splits(instance, own, root) for instance, own in own_settings.items()}
-    if settings.device == "cuda":
-        from dso_branch.search.loop import check_device
+    settings, sources, plans = plan_sources(instances, layers, root)
+    _check_search(settings)
+    root.mkdir(parents=True, exist_ok=True)
+    run = runs.new_folder(out, "+".join(map(source_name, plans)))
+    with storage.exclusive(run):
+        runs.new_folder(run, "")  # another command may have had the lock first
+        summary = new_summary(run, instances, root)
+        runs.note_command(summary, command)
+        save_settings(settings, run / CONFIG_FILE, sources)
+        return _carry_on(run, summary, settings, sources, plans, pause or Pause(), None)
 
-        check_device(settings.device)
-    run = _claim_folder(out, "+".join(map(source_name, plans)))
-    jobs, started = settings.jobs or core_count(), time.monotonic()
 
-    try:
-        for instance, own in own_settings.items():
-            collect(plans[instance].values(), jobs, own.collect.budget_seconds)
-            require_samples(plans[instance].values())
-    except BaseException:
-        if out is None:
-            run.rmdir()
-        raise
-    summary: dict[str, Any] = {
-        "run": str(run),
-        "instances": list(plans),
-        "versions": {"dso_branch": version("dso-branch"), "scip": scip.version()},
-        "stores": {name: {split: str(plan.store.folder) for split, plan in own.items()} for name, own in plans.items()},
-        "collect_seconds": time.monotonic() - started,
-    }
-    seeds = {own["train"].recipe.seed for own in plans.values()}
-    if len(seeds) == 1:
-        settings = settings.model_copy(update={"collect": settings.collect.model_copy(update={"seed": seeds.pop()})})
-    save_settings(settings, run / CONFIG_FILE, per_family=len(plans) > 1)
+def resume(
+    run: Path,
+    layers: Sequence[Layer],
+    pause: Pause | None = None,
+    checkpoint: int | None = None,
+    command: str | None = None,
+) -> runs.Summary:
+    if runs.read_summary(run).get("kind") != "training":
+        raise UserError(f"{run} was not made by `train`. To go on with it, give its own command again.")
+    with storage.exclusive(run):
+        summary, own = runs.read_summary(run), file_layer(run / CONFIG_FILE)
+        for name, value in (item for layer in layers for item in flatten(layer).items()):
+            if not name.startswith(CHANGEABLE) and (name not in own or own[name] != value):
+                load_sources(summary["paths"], {name: value})  # an unknown name gets its own message
+                raise UserError(f"A resumed run cannot change {name}. Start a new one, with --from {run} if you like.")
+        settings, sources, plans = plan_sources(summary["paths"], [own, *layers], Path(summary["samples"]))
+        _check_search(settings, resuming=True)
+        if checkpoint is not None:
+            from dso_branch.search.checkpoints import chosen_checkpoint
 
-    from dso_branch.search.run_folder import write_summary  # torch is loaded only once it is needed
+            chosen_checkpoint(run, checkpoint)
+        if any(layers):
+            runs.note_command(summary, command)
+        save_settings(settings, run / CONFIG_FILE, sources)
+        return _carry_on(run, summary, settings, sources, plans, pause or Pause(), checkpoint)
 
-    write_summary(run, summary)
-    rule, found = _search(plans, settings, run, summary)
-    summary |= found
-    summary["results"] = {name: _measure(rule, name, own_settings[name], plans[name], jobs) for name in plans}
-    summary["seconds"] = time.monotonic() - started
-    write_summary(run, summary)
+
+def new_summary(run: Path, instances: Sequence[str], root: Path) -> runs.Summary:
+    instances = list(dict.fromkeys(instances))
+    summary: runs.Summary = {"run": str(run), "kind": "training", "instances": instances}
+    return summary | {"paths": [*map(runs.located, instances)], "samples": str(root.resolve()), "versions": versions()}
+
+
+def searched_rule(finalists: Finalists, summary: runs.Summary, settings: Settings, sources: Sources) -> Rule:
+    origin = {key: summary.get(key) for key in ("instances", "commands", "versions")} | {"seed": settings.seed}
+    origin["seen_files"] = tuning.seen_files(sources)
+    return Rule(finalists.ranked[0].formula, summary["candidates"], **settings.rule.model_dump(), origin=origin)
+
+
+def _check_search(settings: Settings, resuming: bool = False) -> None:
+    """Whatever can be refused is refused before the samples are collected."""
+    if settings.device == "cuda" or (settings.search.warm_start and not resuming):
+        from dso_branch.jobs.searching import check_start
+
+        check_start(settings, resuming)
+
+
+def _carry_on(
+    run: Path,
+    summary: runs.Summary,
+    settings: Settings,
+    sources: Sources,
+    plans: pooling.Plans,
+    pause: Pause,
+    checkpoint: int | None,
+) -> runs.Summary:
+    def begin(stage: str) -> None:
+        summary["stage"] = stage
+        runs.write_summary(run, summary)
+
+    log.info("The run is in %s. If it stops, `dso-branch train --resume %s` goes on.", run, run)
+    with runs.working_on(run, summary), interruptions.pausing_after(pause.seconds):
+        if "chosen_samples" in summary:
+            pooling.mend_samples(summary["chosen_samples"], plans, sources)
+        else:
+            begin("collection")
+            started = time.monotonic()
+            summary["chosen_samples"] = pooling.choose_samples(plans, sources)
+            summary["candidates"] = next(iter(plans.values()))["train"].store.description["candidates"]
+            summary["collect_seconds"] = time.monotonic() - started
+
+        from dso_branch.jobs.searching import run_search  # torch is loaded only once it is needed
+
+        for stale in tuning.ENTRIES:
+            summary.pop(stale, None)
+        begin("search")
+        finalists = run_search(run, summary, settings, pause.iterations, checkpoint)
+        rule = searched_rule(finalists, summary, settings, sources)
+        rule.save(run / RULE_FILE)
+        if settings.tune.enabled:
+            begin("tuning")
+            summary |= tuning.choose(run, tuning.contenders(finalists, rule, settings.tune.formulas), sources, settings)
+        else:
+            begin("trial")
+            summary |= tuning.try_out(run, rule, sources, settings)
+        summary["test"] = _test_accuracy(run, summary["instances"], plans)
     return summary
 
 
-def _claim_folder(out: Path | None, name: str) -> Path:
-    if out is None:
-        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        names = (Path("logs", f"{stem}-{number}" if number else stem) for number in itertools.count())
-        out = next(path for path in names if not path.exists())
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} already exists and is not an empty folder. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    if not os.access(out, os.W_OK):
-        raise UserError(f"{out} is not writable. Choose another --out.")
-    return out
-
-
-def _pooled(plans: Plans, split: str) -> Samples:
-    """The same number of samples from each source, so that each weighs the same."""
-    count = min(min(len(own[split].store), own[split].wanted) for own in plans.values())
-    parts = [own[split].store.load(count, scored_only=True) for own in plans.values()]
-    return parts[0] if len(parts) == 1 else Samples.join(parts)
-
-
-def _search(plans: Plans, settings: Settings, run: Path, summary: dict[str, Any]) -> tuple[Rule, dict[str, Any]]:
-    from dso_branch.search.loop import Search
-    from dso_branch.search.run_folder import RunLog, write_checkpoint
-
-    log.info("Searching; the run's records are in %s.", run)
-    search, limits = Search(_pooled(plans, "train"), _pooled(plans, "valid"), settings), settings.search
-    with RunLog(run) as records, progress_bar("Searching, in percent of its limit", 100) as update:
-        for step in search.run():
-            records.record(step)
-            if step.iteration % limits.checkpoint_every == 0 or search.stop_reason:
-                write_checkpoint(run, search.state())
-            share = max(step.iteration / limits.iterations, search.seconds / (limits.seconds or float("inf")))
-            note = f"iteration {step.iteration}, validation top-1 {search.finalists.ranked[0].valid_top1:.1%}"
-            update(min(100, int(100 * share)), note)
-
-    best = search.finalists.ranked[0]
-    found = {"formula": str(best.formula), "length": len(best.formula), "valid_top1": best.valid_top1}
-    found |= {"train_top1": best.train_top1, "train_samples": search.train.count, "valid_samples": search.valid.count}
-    found |= {"iterations": search.iteration, "search_seconds": search.seconds, "stopped_by": search.stop_reason}
-    origin = {"instances": summary["instances"], "seed": settings.seed, "versions": summary["versions"]}
-    rule = Rule(best.formula, settings.collect.candidates, settings.rule.max_depth, origin)
-    rule.save(run / RULE_FILE)
-    search.finalists.save(run)
-    return rule, found
-
-
-def _measure(rule: Rule, instance: str, settings: Settings, plans: Mapping[str, Plan], jobs: int) -> dict[str, Any]:
-    test = plans["test"]
-    unseen = instances_of(instance, settings, "unseen", test.recipe.seed)
-    instances = [unseen[index] for index in range(min(settings.trial_solves, unseen.distinct or settings.trial_solves))]
-    trials = solving.run_trials(instances, rule, {**settings.scip, "limits/time": settings.trial_seconds}, jobs)
-    return {
-        "test": accuracy.report([rule.formula], test.store.load(test.wanted, scored_only=True)),
-        "trials": [asdict(trial) for trial in trials],
-        "verdict": solving.verdict(trials),
-    }
+def _test_accuracy(run: Path, names: Sequence[str], plans: pooling.Plans) -> dict[str, Any]:
+    formula, found = runs.deployed(run, []).formula, {}
+    for name, own in zip(names, plans.values(), strict=False):
+        store = own["test"].store
+        if len(store) and set(formula.features) <= set(store.features):
+            found[name] = accuracy.report([formula], store.load(own["test"].wanted, scored_only=True))
+    return found

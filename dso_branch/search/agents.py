@@ -1,13 +1,20 @@
 """The networks that propose formulas, token by token."""
 
+from collections.abc import Mapping, Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dso_branch.errors import UserError
+from dso_branch.formula.expression import Token
 from dso_branch.settings.schema import AgentSettings
 
 Memory = list[Tensor]
 """What an agent remembers of earlier positions. Every tensor has a row for each formula."""
+
+NETWORK = ("kind", "layers", "units")
+"""The settings that give an agent its shape."""
 
 _EMBEDDING = 16
 _HEADS = 4
@@ -105,3 +112,25 @@ def make_agent(tokens: int, max_length: int, settings: AgentSettings, seed: int)
         if settings.kind == "random":  # its output layer stays zero, so the smallest network will do
             settings = settings.model_copy(update={"layers": 1, "units": 4})
         return LstmAgent(tokens, settings)
+
+
+def check_fit(network: Mapping[str, object], settings: AgentSettings) -> None:
+    if wrong := [f"agent.{name}={network[name]}" for name in NETWORK if network[name] != getattr(settings, name)]:
+        raise UserError(f"The agent to start from has another shape. Add --set {' --set '.join(wrong)}.")
+
+
+@torch.no_grad()
+def adopt(agent: Agent, tokens: Sequence[Token], weights: Mapping[str, Tensor], their_tokens: Sequence[Token]) -> None:
+    """Take over another agent's weights. Tokens are matched by name, and new ones keep their fresh weights."""
+    ours = [i for i, token in enumerate(tokens) if token in their_tokens]
+    theirs = [their_tokens.index(tokens[i]) for i in ours]
+    for name, own in agent.named_parameters():
+        other, module = weights[name].to(own.device), agent.get_submodule(name.rpartition(".")[0])
+        if module is agent.head:
+            own[ours] = other[theirs]
+        elif name.startswith("positions."):
+            own[: len(other)] = other[: len(own)]
+        elif isinstance(module, nn.Embedding):  # its last row stands for no token
+            own[[*ours, -1]] = other[[*theirs, -1]]
+        else:
+            own.copy_(other)

@@ -1,8 +1,9 @@
 """Validated formulas: the best of them, their Pareto front, and the file that keeps both."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dso_branch import storage
 from dso_branch.errors import UserError
@@ -52,20 +53,33 @@ class Finalists:
                 self.front = [member for member in self.front if not entry.dominates(member)] + [entry]
         self.front.sort(key=lambda entry: (len(entry.formula), entry.cost))
 
-    def save(self, run: Path) -> None:
+    def plain(self) -> dict[str, Any]:
         def listed(entries: list[Finalist]) -> list[dict[str, object]]:
-            return [asdict(entry) | {"formula": str(entry.formula), "length": len(entry.formula)} for entry in entries]
+            return [vars(entry) | {"formula": str(entry.formula), "length": len(entry.formula)} for entry in entries]
 
-        content = {"ranked": listed(self.ranked), "pareto_front": listed(self.front)}
-        storage.write_document(run / FINALISTS_FILE, "finalists", FORMAT_VERSION, content)
+        return {"ranked": listed(self.ranked), "pareto_front": listed(self.front)}
 
+    @classmethod
+    def from_plain(cls, content: dict[str, Any]) -> "Finalists":
+        def entry(formula: str, length: int, **figures: Any) -> Finalist:
+            return Finalist(parse(formula), **figures)
 
-def ranked_formulas(run: Path) -> list[Formula]:
-    """A finished run's best formulas, best first."""
-    path = run / FINALISTS_FILE
-    if not path.is_file():
-        raise UserError(f"There is no {path}. An ensemble needs the folder of a finished run.")
-    try:
-        return [parse(entry["formula"]) for entry in storage.read_document(path, "finalists", FORMAT_VERSION)["ranked"]]
-    except (KeyError, TypeError):
-        raise UserError(f"{path} is damaged. Restore it, or train again.") from None
+        finalists = cls()
+        finalists.ranked, finalists.front = ([entry(**e) for e in content[key]] for key in ("ranked", "pareto_front"))
+        return finalists
+
+    def save(self, run: Path) -> None:
+        storage.write_document(run / FINALISTS_FILE, "finalists", FORMAT_VERSION, self.plain())
+
+    @classmethod
+    def load(cls, run: Path) -> "Finalists":
+        path = run / FINALISTS_FILE
+        if not path.is_file():
+            raise UserError(f"There is no {path}. This needs the folder of a finished run.")
+        try:
+            finalists = cls.from_plain(storage.read_document(path, "finalists", FORMAT_VERSION))
+        except (KeyError, TypeError):
+            finalists = cls()
+        if not finalists.ranked:
+            raise UserError(f"{path} is damaged. Restore it, or train again.")
+        return finalists

@@ -65,7 +65,7 @@ class Judge:
         slots = (keys % np.uint64(_CACHE_SLOTS)).astype(np.int64)
         known = self._keys[slots] == keys
         totals = self._cached[:, slots] * known
-        penalty = self._penalty(rows, costs)
+        sizes = lengths(rows)
 
         fresh = np.flatnonzero(~known)
         done = 0
@@ -73,7 +73,7 @@ class Judge:
             totals[:, fresh] += scorer.totals(self.vocabulary, rows[fresh])
             self.evaluations, done = self.evaluations + len(fresh) * (seen - done), seen
             if keep is not None and seen < self.count and len(fresh) > keep:
-                so_far = self._accuracy(totals[:, fresh], seen) - penalty[fresh]
+                so_far = self.settings.of(*_shares(totals[:, fresh], seen), sizes[fresh], costs[fresh])
                 # Formulas that pick alike share a place, as they do in `Scored.best`.
                 places = np.sort(so_far[np.unique(totals[1, fresh], return_index=True)[1]])
                 fresh = fresh[so_far >= places[-keep:][0] - _MARGIN / np.sqrt(seen)]
@@ -81,26 +81,33 @@ class Judge:
             stored = fresh[np.unique(slots[fresh], return_index=True)[1]]
             self._keys[slots[stored]], self._cached[:, slots[stored]] = keys[stored], totals[:, stored]
         known[fresh] = True
-        return self._results(rows[known], totals[:, known], penalty[known])
+        return self._results(rows[known], totals[:, known], costs[known])
 
     def foreign(self, vocabulary: Vocabulary, rows: np.ndarray) -> Scored:
         """Results for all of some formulas over another vocabulary, such as those with fitted constants."""
         totals = np.sum([scorer.totals(vocabulary, rows) for scorer, _ in self._stages], axis=0)
-        return self._results(rows, totals, self._penalty(rows, describe(vocabulary, rows)[1]))
+        return self._results(rows, totals, describe(vocabulary, rows)[1])
 
     def picks(self, vocabulary: Vocabulary, rows: np.ndarray) -> np.ndarray:
         """Each formula's pick on every sample, the samples in a fixed but shuffled order."""
         return np.hstack([scorer.picks(vocabulary, rows) for scorer, _ in self._stages])
 
-    def _accuracy(self, totals: np.ndarray, count: int) -> np.ndarray:
-        return ((1 - self.settings.graded) * totals[0] + self.settings.graded * totals[1] / GRADES) / count
+    def memory(self) -> list[np.ndarray]:
+        """The cache, as slots, keys and totals. It decides which formulas rejection sees, so a resume needs it."""
+        slots = np.flatnonzero(self._keys)
+        return [slots.astype(np.int32), self._keys[slots].view(np.int64), self._cached[:, slots]]
 
-    def _penalty(self, rows: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        return self.settings.length_penalty * lengths(rows) + self.settings.cost_penalty * costs
+    def remember(self, slots: np.ndarray, keys: np.ndarray, totals: np.ndarray) -> None:
+        self._keys[:], self._cached[:] = 0, 0
+        self._keys[slots], self._cached[:, slots] = keys.view(np.uint64), totals
 
-    def _results(self, rows: np.ndarray, totals: np.ndarray, penalty: np.ndarray) -> Scored:
-        reward = self._accuracy(totals, self.count) - penalty
-        return Scored(rows, reward, totals[0] / self.count, totals[1] / (GRADES * self.count))
+    def _results(self, rows: np.ndarray, totals: np.ndarray, costs: np.ndarray) -> Scored:
+        top1, graded = _shares(totals, self.count)
+        return Scored(rows, self.settings.of(top1, graded, lengths(rows), costs), top1, graded)
+
+
+def _shares(totals: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    return totals[0] / count, totals[1] / (GRADES * count)
 
 
 def describe(vocabulary: Vocabulary, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """The search itself: sample, score, refine, update, validate."""
 
 import time
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.vocabulary import Vocabulary, lengths
 from dso_branch.search import genetic, polishing, ppo
-from dso_branch.search.agents import make_agent
+from dso_branch.search.agents import NETWORK, adopt, make_agent
 from dso_branch.search.finalists import Finalist, Finalists
 from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.search.grammar import make_grammar
@@ -33,6 +34,7 @@ METRICS = (
     *("length", "iteration_seconds", "seconds"),
 )
 _POLISHED = 10
+_COUNTERS = ("iteration", "improved_at", "generation", "seconds", "stop_reason")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ def check_device(device: str) -> None:
 
 class Search:
     """Its formulas depend on the samples and the settings alone, unless `search.seconds` ends it."""
+
+    _loaded = False
+    """A process's first iteration compiles or loads the kernels, which is no part of the search's time."""
 
     def __init__(self, train: Samples, valid: Samples, settings: Settings, make: MakeScorer | None = None) -> None:
         """Both splits are scaled and hold scored candidates only. `make` replaces the device's scorer."""
@@ -81,6 +86,8 @@ class Search:
         self.finalists = Finalists()
         self.iteration = self.improved_at = self.generation = 0
         self.seconds, self.stop_reason = 0.0, ""
+        digest = zlib.crc32(valid.scores.tobytes(), zlib.crc32(train.scores.tobytes()))
+        self._samples = {"train_samples": len(train), "valid_samples": len(valid), "samples_digest": digest}
 
     def run(self) -> Iterator[Step]:
         """Iterate until a limit is reached. The last step has the polished finalists among its validated formulas."""
@@ -90,11 +97,11 @@ class Search:
     def step(self) -> Step:
         started, earlier_best = time.perf_counter(), self.finalists.ranked[:1]
         self.iteration += 1
+        warming_up, Search._loaded = not Search._loaded, True
         leaders, metrics = self._explore()
 
         def seconds() -> float:
-            # The first iteration compiles or loads the kernels, which is no part of the search's time.
-            return self.seconds + (time.perf_counter() - started) * (self.iteration > 1)
+            return self.seconds + (time.perf_counter() - started) * (not warming_up)
 
         settings, validated = self.settings.search, []
         if self.iteration == 1 or self.iteration % settings.validate_every == 0 or self._limit_reached(seconds()):
@@ -112,17 +119,47 @@ class Search:
         improvement = None if self.finalists.ranked[:1] == earlier_best else self.finalists.ranked[0]
         return Step(self.iteration, metrics, validated, improvement)
 
+    @property
+    def progress(self) -> float:
+        """The share of its iterations or of its time that is spent, whichever is more."""
+        limits = self.settings.search
+        return min(1.0, max(self.iteration / limits.iterations, self.seconds / (limits.seconds or np.inf)))
+
     def state(self) -> dict[str, Any]:
-        """For a checkpoint: tensors and plain values only, so that it loads without unpickling code."""
+        """All that the next iterations depend on, as tensors and plain values."""
+        arrays = {"population": self.population, "replay": self.replay, "cache": self.train.memory()}
         return {
-            "iteration": self.iteration,
+            **{name: getattr(self, name) for name in _COUNTERS},
+            **{name: [torch.tensor(array) for array in group] for name, group in arrays.items()},
+            "samples": self._samples,
             "tokens": list(self.vocabulary.tokens),
+            "network": self.settings.agent.model_dump(include=set(NETWORK)),
             "agent": self.agent.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "rng": self.rng.bit_generator.state,
-            "population": torch.as_tensor(self.population.rows),
-            "replay": torch.as_tensor(self.replay.rows),
+            "finalists": self.finalists.plain(),
         }
+
+    def begin(self, state: dict[str, Any] | None, warm: dict[str, Any] | None = None) -> None:
+        """Go on from this search's own `state`, or start with the agent of another's. Raised limits let it run on."""
+        if warm:
+            adopt(self.agent, self.vocabulary.tokens, warm["agent"], warm["tokens"])
+        if not state:
+            return
+        if (state["samples"], state["tokens"]) != (self._samples, list(self.vocabulary.tokens)):
+            raise UserError(
+                "The checkpoint was made with other samples or settings. Start a new run from it with --from."
+            )
+        for name in _COUNTERS:
+            setattr(self, name, state[name])
+        population, replay, cache = ([t.numpy() for t in state[name]] for name in ("population", "replay", "cache"))
+        self.population, self.replay = Scored(*population), Scored(*replay)
+        self.train.remember(*cache)
+        self.agent.load_state_dict(state["agent"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.rng.bit_generator.state = state["rng"]
+        self.finalists = Finalists.from_plain(state["finalists"])
+        self.stop_reason = self.stop_reason and self._limit_reached(self.seconds)
 
     def _limit_reached(self, seconds: float) -> str:
         limits = self.settings.search

@@ -1,7 +1,7 @@
 """Builds checked `Settings` from layers: the family's defaults, a YAML file, `--quick`, then flags."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,9 @@ CONFIG_FILE = "config.yaml"
 
 Layer = dict[str, Any]
 """Values by dotted name, such as `agent.units` or `scip.limits/gap`."""
+
+_NO_PARAMETERS = "scip.*"
+"""In a layer, it takes out the SCIP parameters of all earlier layers."""
 
 FAMILY_DEFAULTS: dict[str, Layer] = {
     "setcover": {},
@@ -45,8 +48,11 @@ QUICK: Layer = {
     "collect.train_samples": 250,
     "collect.valid_samples": 100,
     "collect.test_samples": 100,
-    "collect.budget_seconds": 130,
-    "search.seconds": 15,
+    "collect.budget_seconds": 100,
+    "search.seconds": 10,
+    "tune.seconds": 60,
+    "tune.formulas": 4,
+    "tune.time_limit": 30,
     "trial_solves": 3,
     "trial_seconds": 20,
 }
@@ -72,7 +78,9 @@ def load_settings(instance: str | None, *layers: Layer) -> Settings:
     if instance is not None and is_family(instance):
         merged = flatten({"scip": parameters.PAPER_PARAMETERS}) | FAMILY_DEFAULTS.get(instance, {})
     for layer in layers:
-        merged |= flatten(layer)
+        if _NO_PARAMETERS in (layer := flatten(layer)):
+            merged = {name: value for name, value in merged.items() if not name.startswith("scip.")}
+        merged |= layer
     settings = _validate(merged)
 
     parameters.apply(pyscipopt.Model(), settings.scip)
@@ -83,6 +91,14 @@ def load_settings(instance: str | None, *layers: Layer) -> Settings:
         if len(formula := parse(text)) > settings.language.max_length:
             raise UserError(f"A formula in search.start has {len(formula)} tokens. Raise language.max_length.")
     return settings
+
+
+def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, dict[str, Settings]]:
+    """The settings of a job on one or several families or folders, and those of each."""
+    if not instances:
+        raise UserError("There are no instances. Give --instance a family or a folder.")
+    own = {instance: load_settings(instance, *layers) for instance in instances}
+    return own[instances[0]] if len(own) == 1 else load_settings(None, *layers), own
 
 
 def file_layer(path: Path) -> Layer:
@@ -104,12 +120,26 @@ def assignment_layer(assignments: Iterable[str]) -> Layer:
     return layer
 
 
-def save_settings(settings: Settings, path: Path, per_family: bool = False) -> None:
-    """With `per_family`, collection settings that were not given are left out, so each family keeps its own."""
+def scip_layer(given: Iterable[str]) -> Layer:
+    """From .set files, `name=value` texts, and the words `papers` and `default`."""
+    found: dict[str, Any] = {}
+    for text in given:
+        if text in ("papers", "default"):
+            found = {"*": None} | (parameters.PAPER_PARAMETERS if text == "papers" else {})
+        elif "=" in text and not Path(text).is_file():
+            found |= parameters.read_settings(text, "--scip")
+        else:
+            found |= parameters.read_settings(storage.read_text(Path(text)), text)
+    return {f"scip.{name}": value for name, value in found.items()}
+
+
+def save_settings(settings: Settings, path: Path, sources: Mapping[str, Settings]) -> None:
+    """With several sources, collection settings that were not given are left out, so each family keeps its own."""
     content = {"version": FORMAT_VERSION, **settings.model_dump()}
-    if not per_family:  # or a parameter that was taken out would come back with the family's defaults
-        content["scip"] = dict.fromkeys(parameters.PAPER_PARAMETERS) | content["scip"]
-    else:
+    # A parameter that was taken out would come back with a family's defaults.
+    absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in sources.values())]
+    content["scip"] = dict.fromkeys(absent) | content["scip"]
+    if len(sources) > 1:
         content["collect"] = settings.collect.model_dump(exclude_unset=True)
     storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
 

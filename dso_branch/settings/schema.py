@@ -1,16 +1,18 @@
 """Every setting, with its type, default and meaning."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from dso_branch.errors import unknown
 from dso_branch.formula.operators import OPERATORS
-from dso_branch.solver.rule import DEEPEST, DEFAULT_MAX_DEPTH
+from dso_branch.solver.rule import DEFAULT_MAX_DEPTH, LARGEST, FirstChild
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0)]
+Size = Literal["easy", "medium", "hard"]
+Baseline = Literal["relpscost", "pscost", "relpscost-light", "fullstrong", "root"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -38,9 +40,11 @@ class CollectSettings(Section):
     """The most time spent on one instance."""
     seed: Seed | None = None
     """Seeds instances and sampling. Unset, it is the seed of matching stored samples, or else `seed`."""
+    source: Literal["auto", "native", "ecole", "symb4co"] = "auto"
+    """Whose samples are used. `auto` takes ours, unless there are only the ecole script's or imported ones."""
     candidates: Literal["fractional", "pseudo"] = "fractional"
     """The fractional variables that SCIP itself ranks, or all unfixed integer variables as in the paper."""
-    size: Literal["easy", "medium", "hard"] = "easy"
+    size: Size = "easy"
     """The size of generated instances."""
     dimensions: dict[str, PositiveInt] = {}
     """Overrides single dimensions of that size, as in `{rows: 300}`."""
@@ -50,6 +54,8 @@ class CollectSettings(Section):
     """The most samples from one solve."""
     node_probability: Share = 0.2
     """The share of nodes below the root that are labelled."""
+    policy: str | None = None
+    """A rule whose trees are sampled, in place of those of pseudocost branching."""
     cap: Annotated[int, Field(ge=2)] | None = 32
     """The most candidates scored at a train or valid node; null scores all."""
     test_cap: Annotated[int, Field(ge=2)] | None = 200
@@ -132,6 +138,11 @@ class RewardSettings(Section):
     cache: bool = True
     """Score formulas that repeat, or differ only in the order of operands, once."""
 
+    def of(self, top1: Any, graded: Any, length: Any, cost: Any) -> Any:
+        """The reward, for numbers or arrays."""
+        penalty = self.length_penalty * length + self.cost_penalty * cost
+        return (1 - self.graded) * top1 + self.graded * graded - penalty
+
 
 class GeneticSettings(Section):
     generations: Count = 4
@@ -163,6 +174,8 @@ class SearchSettings(Section):
     """Iterations between checkpoints."""
     start: list[str] = []
     """Your own formulas to start from."""
+    warm_start: str | None = None
+    """A run folder or checkpoint whose agent this search starts from; `--from` sets it."""
     fit_constants: bool = True
     """Fit the finalists' constants to the training samples."""
     simplify: bool = True
@@ -170,8 +183,46 @@ class SearchSettings(Section):
 
 
 class RuleSettings(Section):
-    max_depth: Annotated[int, Field(ge=-1, le=DEEPEST)] = DEFAULT_MAX_DEPTH
+    max_depth: Annotated[int, Field(ge=-1, le=LARGEST)] = DEFAULT_MAX_DEPTH
     """The deepest level at which the rule decides; -1 for all. SCIP's default rule decides below."""
+    max_nodes: Annotated[int, Field(ge=-1, le=LARGEST)] = -1
+    """SCIP's default rule takes over after this many nodes; -1 for never."""
+    lookahead: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """Strong branching chooses among this many of the formula's best candidates; 0 and 1 switch it off."""
+    lookahead_depth: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """The deepest level at which it does."""
+    first_child: FirstChild = "auto"
+    """The child that is solved first: down, up, or auto for SCIP's choice."""
+
+
+class TuneSettings(Section):
+    enabled: bool = True
+    """Whether `train` ends by tuning; `--no-tune` switches it off."""
+    seconds: PositiveFloat = 600
+    """The time budget, with the final check. Solves that have begun are finished."""
+    formulas: PositiveInt = 10
+    """How many of the search's finalists and Pareto front enter the race."""
+    size: Size | None = None
+    """The size of generated instances to tune on, if not `collect.size`."""
+    larger_every: Count = 0
+    """Every so many generated instances, one of the next size up is taken; 0 for none."""
+    time_limit: PositiveFloat | None = None
+    """The time limit of one solve; null for a quarter of the budget."""
+    measure: Literal["auto", "seconds", "work"] = "auto"
+    """What solves are ranked by. `auto` takes counted work where it predicts processor time, and else that time."""
+
+
+class EvaluateSettings(Section):
+    count: PositiveInt = 20
+    """Instances: generated ones that nothing was trained or tuned on, or at most so many test files of a folder."""
+    seeds: PositiveInt = 1
+    """Solves of each instance by each policy, with other permutations and random seeds."""
+    time_limit: PositiveFloat = 3600
+    """The time limit of one solve, unless `scip.limits/time` is lower."""
+    baselines: list[Baseline] = ["pscost", "relpscost-light"]
+    """Policies besides relpscost: pscost, relpscost-light, fullstrong, and root for the ceiling."""
+    split: Literal["test", "all"] = "test"
+    """Which files of a folder are solved. Use `all` only for a rule that was not trained on that folder."""
 
 
 class Settings(Section):
@@ -179,12 +230,14 @@ class Settings(Section):
     """Seeds the search, and new samples unless `collect.seed` is set."""
     jobs: PositiveInt | None = None
     """Processes for solving and threads for searching; null uses all cores."""
+    ray: str | None = None
+    """The address of a Ray cluster that runs the solves, or `local` to start one; null for local processes."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the agent and the scorer run."""
     trial_solves: Count = 4
-    """Unseen instances that `train` ends by solving with and without the rule."""
+    """Test instances that `train --no-tune` solves with and without the rule, and the fewest that `tune` checks on."""
     trial_seconds: PositiveFloat = 60
-    """The time limit of each of those solves."""
+    """The time limit of each solve of `train --no-tune`."""
     scip: dict[str, bool | int | float | str] = {}
     """SCIP parameters for every solve. Families start from the papers' settings, folders from SCIP's defaults."""
     collect: CollectSettings = CollectSettings()
@@ -194,3 +247,5 @@ class Settings(Section):
     genetic: GeneticSettings = GeneticSettings()
     search: SearchSettings = SearchSettings()
     rule: RuleSettings = RuleSettings()
+    tune: TuneSettings = TuneSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()

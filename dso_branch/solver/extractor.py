@@ -20,7 +20,7 @@ from dso_branch.native import (
     stack_words,
 )
 from dso_branch.solver import scip
-from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS
+from dso_branch.solver.features.catalogue import GROUPS, groups_for
 from dso_branch.solver.node import NODE_TYPE, node_at
 from dso_branch.solver.submatrix import release
 
@@ -40,11 +40,7 @@ class Extractor:
 
     def __init__(self, features: Sequence[str], candidates: Candidates) -> None:
         scip.load()
-        wanted = {GROUP_OF[name].compute for name in features}
-        for group in reversed(GROUPS):
-            if group.compute in wanted and group.needs:
-                wanted.add(group.needs)
-        self.groups = sorted((group for group in GROUPS if group.compute in wanted), key=lambda group: not group.root)
+        self.groups = groups_for(features)
         self.slots = {name: slot for slot, name in enumerate(name for group in self.groups for name in group.meanings)}
         self._rows = [self.slots[name] for name in features]
 

@@ -15,15 +15,18 @@ from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.native import addresses, callback, floats, ints, keep_alive, kernel, record_cast, stack_words
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.lookahead import branch_on, look_ahead
+from dso_branch.solver.rule import DEPLOYMENT, Rule
 
 PRIORITY = 1_000_000
 """Above all of SCIP's own rules, which take over wherever this one declines."""
 
+CHILD_CODES = {"auto": -1, "down": scip.DOWN, "up": scip.UP}
+
 _NAME = np.frombuffer(b"dso_branch\0", np.uint8)
 _DESCRIPTION = np.frombuffer(b"branching by a learned formula\0", np.uint8)
-_FIELDS = ("handle", "extractor", "code", "stack_depth", "used", "used_count", "calls")
-_DATA = np.dtype([*((field, np.intp) for field in _FIELDS), ("seconds", np.float64)])
+_FIELDS = ("handle", "extractor", "code", "stack_depth", "used", "used_count", "calls", *DEPLOYMENT)
+_DATA = np.dtype([*((field, np.intp) for field in _FIELDS), ("seconds", np.float64), ("formula_seconds", np.float64)])
 _data_at = record_cast(_DATA)
 
 
@@ -40,15 +43,11 @@ _drop_reference = _python_function("Py_DecRef", types.void(types.intp))
 class Handle:
     """What an attached rule has done so far. It may be thrown away at once, or outlive the model."""
 
+    _pointed_to: tuple[Any, ...]
+
     def __init__(self, rule: Rule) -> None:
-        features = rule.formula.features
-        self._extractor = Extractor(features, rule.candidates)
-        vocabulary = Vocabulary.of([rule.formula])
-        program = Compiler(vocabulary, self._extractor.slots)(vocabulary.encode([rule.formula]))
-        self._code = program.code
-        self._used = np.array([self._extractor.slots[name] for name in features], np.intp)
-        fields = (id(self), self._extractor.address, self._code.ctypes.data, program.stack_depth)
-        self._data = np.array([(*fields, self._used.ctypes.data, len(features), 0, 0.0)], _DATA)
+        self._data = np.zeros(1, _DATA)
+        deploy(self, rule)
 
     @property
     def calls(self) -> int:
@@ -64,6 +63,24 @@ class Handle:
         return f"<Handle: {self.calls} calls, {self.seconds:.3g} s>"
 
 
+def deploy(handle: Handle, rule: Rule) -> None:
+    """Give the handle another rule. Its model, if it is being solved, must not have come to a decision yet."""
+    features = rule.formula.features
+    extractor, vocabulary = Extractor(features, rule.candidates), Vocabulary.of([rule.formula])
+    program = Compiler(vocabulary, extractor.slots)(vocabulary.encode([rule.formula]))
+    used = np.array([extractor.slots[name] for name in features], np.intp)
+    handle._pointed_to = (extractor, program, used)
+    fields = rule.deployment | {"first_child": CHILD_CODES[rule.first_child], "handle": id(handle)}
+    fields |= {"extractor": extractor.address, "code": program.code.ctypes.data, "stack_depth": program.stack_depth}
+    for name, value in (fields | {"used": used.ctypes.data, "used_count": len(used)}).items():
+        handle._data[name] = value
+
+
+def formula_seconds(handle: Handle) -> float:
+    """The part of `handle.seconds` that went on features and the formula, and not on strong branching."""
+    return float(handle._data["formula_seconds"][0])
+
+
 def attach(model: pyscipopt.Model, rule: Rule) -> Handle:
     if not isinstance(model, pyscipopt.Model):
         raise UserError(f"Cannot attach a rule to a {type(model).__name__}. Pass a pyscipopt.Model first.")
@@ -76,7 +93,6 @@ def attach(model: pyscipopt.Model, rule: Rule) -> Handle:
         handle._data.ctypes.data,
         _NAME.ctypes.data,
         _DESCRIPTION.ctypes.data,
-        rule.max_depth,
         callback(_branch, types.int32(word, word, types.int32, word)).address,
         callback(_end_run, types.int32(word, word)).address,
         callback(_release, types.int32(word, word)).address,
@@ -90,12 +106,12 @@ def attach(model: pyscipopt.Model, rule: Rule) -> Handle:
 
 
 @kernel
-def _include(solver: int, data: int, name: int, text: int, depth: int, branch: int, end_run: int, release: int) -> int:
+def _include(solver: int, data: int, name: int, text: int, branch: int, end_run: int, release: int) -> int:
     """There is no copy or pseudo-solution callback, so sub-SCIPs and nodes with no LP keep SCIP's own rules."""
     if scip.findBranchrule(solver, name):
         return scip.KEY_EXISTS
     out = stack_words()
-    code = scip.includeBranchruleBasic(solver, out, name, text, PRIORITY, depth, 1.0, data)
+    code = scip.includeBranchruleBasic(solver, out, name, text, PRIORITY, -1, 1.0, data)
     if code == scip.OKAY:
         code = scip.setBranchruleExecLp(solver, addresses(out)[0], branch)
     if code == scip.OKAY:
@@ -106,9 +122,11 @@ def _include(solver: int, data: int, name: int, text: int, depth: int, branch: i
 
 
 def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int) -> int:
-    started = scip.getSolvingTime(solver)
-    data = _data_at(scip.branchruleGetData(branchrule))
+    data, depth = _data_at(scip.branchruleGetData(branchrule)), scip.getDepth(solver)
     ints(result)[0] = scip.DIDNOTRUN
+    if 0 <= data.max_depth < depth or 0 <= data.max_nodes < scip.getNTotalNodes(solver):
+        return scip.OKAY
+    started = scip.getSolvingTime(solver)
     code, variables, values = extract(state_at(data.extractor), solver, np.int64(TILE))
     if code != scip.OKAY or len(variables) == 0:
         return code
@@ -122,9 +140,16 @@ def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int)
         run_tile(data.code, values.ctypes.data + at, 4 * width, out + 4 * width, out + at, False)
     keep_alive(values)
 
-    code = scip.branchVar(solver, variables[best_candidate(scores, len(variables))], 0, 0, 0)
+    data.formula_seconds += scip.getSolvingTime(solver) - started
+
+    if data.lookahead > 1 and depth <= data.lookahead_depth and len(variables) > 1:
+        code, outcome, choice, proven = look_ahead(solver, variables, scores, data.lookahead)
+    else:
+        outcome, choice, proven = scip.BRANCHED, best_candidate(scores, len(variables)), np.full(2, -np.inf)
+    if code == scip.OKAY and outcome == scip.BRANCHED:
+        code = branch_on(solver, variables[choice], proven, data.first_child)
     if code == scip.OKAY:
-        ints(result)[0] = scip.BRANCHED
+        ints(result)[0] = outcome
         data.calls += 1
         data.seconds += scip.getSolvingTime(solver) - started
     return code

@@ -17,7 +17,7 @@ from dso_branch.errors import UserError
 SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6.2.1 and later"
 
 OKAY, ERROR, NOMEMORY, KEY_EXISTS = 1, 0, -1, -15  # SCIP_RETCODE
-DIDNOTRUN, BRANCHED = 1, 13  # SCIP_RESULT
+DIDNOTRUN, CUTOFF, REDUCEDDOM, BRANCHED = 1, 7, 10, 13  # SCIP_RESULT
 LP_OPTIMAL = 1  # SCIP_LPSOLSTAT
 DOWN, UP = 0, 1  # SCIP_BRANCHDIR
 LOWER, BASIC, UPPER, ZERO = 0, 1, 2, 3  # SCIP_BASESTAT
@@ -66,13 +66,34 @@ def address(model: pyscipopt.Model) -> int:
     return int(_capsule_pointer(model.to_ptr(False), b"scip"))
 
 
+@cache
+def function(name: str) -> Any:
+    """A declared function, such as "getDepth", for Python to call."""
+    kinds = {"p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_longlong, "d": ctypes.c_double, "v": None}
+    result, arguments = PROTOTYPES["SCIP" + name].split(":")
+    load()
+    prototype = ctypes.CFUNCTYPE(kinds[result], *(kinds[code] for code in arguments))  # type: ignore[arg-type]
+    return prototype(binding.address_of_symbol("SCIP" + name))
+
+
+def reductions(model: pyscipopt.Model) -> int:
+    """The bound changes and cutoffs that branching rules have found in place of a branching."""
+    solver = address(model)
+    rules = (ctypes.c_void_p * function("getNBranchrules")(solver)).from_address(function("getBranchrules")(solver))
+    return sum(function("branchruleGetNDomredsFound")(rule) + function("branchruleGetNCutoffs")(rule) for rule in rules)
+
+
 def check(code: int, doing: str) -> None:
     if code != OKAY:
         raise RuntimeError(f"SCIP returned error code {code} while {doing}.")
 
 
+allColsInLP = _declare("allColsInLP", "i:p")
 branchVar = _declare("branchVar", "i:ppppp")
 branchruleGetData = _declare("branchruleGetData", "p:p")
+branchruleGetNCutoffs = _declare("branchruleGetNCutoffs", "l:p")
+branchruleGetNDomredsFound = _declare("branchruleGetNDomredsFound", "l:p")
+chgChildPrio = _declare("chgChildPrio", "i:ppd")
 colGetAge = _declare("colGetAge", "i:p")
 colGetBasisStatus = _declare("colGetBasisStatus", "i:p")
 colGetIndex = _declare("colGetIndex", "i:p")
@@ -86,19 +107,26 @@ colGetUb = _declare("colGetUb", "d:p")
 colGetVals = _declare("colGetVals", "p:p")
 colGetVar = _declare("colGetVar", "p:p")
 colIsIntegral = _declare("colIsIntegral", "i:p")
+endStrongbranch = _declare("endStrongbranch", "i:p")
 feasFrac = _declare("feasFrac", "d:pd")
 findBranchrule = _declare("findBranchrule", "p:pp")
 getBestSol = _declare("getBestSol", "p:p")
+getBranchScore = _declare("getBranchScore", "d:ppdd")
+getBranchrules = _declare("getBranchrules", "p:p")
 getColRedcost = _declare("getColRedcost", "d:pp")
+getDepth = _declare("getDepth", "i:p")
 getLPBInvRow = _declare("getLPBInvRow", "i:pippp")
 getLPBasisInd = _declare("getLPBasisInd", "i:pp")
 getLPBranchCands = _declare("getLPBranchCands", "i:ppppppp")
 getLPCols = _declare("getLPCols", "p:p")
+getLPObjval = _declare("getLPObjval", "d:p")
 getLPRows = _declare("getLPRows", "p:p")
 getLPSolstat = _declare("getLPSolstat", "i:p")
+getNBranchrules = _declare("getNBranchrules", "i:p")
 getNLPCols = _declare("getNLPCols", "i:p")
 getNLPRows = _declare("getNLPRows", "i:p")
 getNLPs = _declare("getNLPs", "l:p")
+getNTotalNodes = _declare("getNTotalNodes", "l:p")
 getObjNorm = _declare("getObjNorm", "d:p")
 getPseudoBranchCands = _declare("getPseudoBranchCands", "i:pppp")
 getRowActivity = _declare("getRowActivity", "d:pp")
@@ -110,8 +138,11 @@ getVarConflictScore = _declare("getVarConflictScore", "d:pp")
 getVarPseudocost = _declare("getVarPseudocost", "d:ppi")
 getVarPseudocostCountCurrentRun = _declare("getVarPseudocostCountCurrentRun", "d:ppi")
 getVarPseudocostScore = _declare("getVarPseudocostScore", "d:ppd")
+getVarStrongbranchFrac = _declare("getVarStrongbranchFrac", "i:ppiippppppppp")
 includeBranchruleBasic = _declare("includeBranchruleBasic", "i:ppppiidp")
+infinity = _declare("infinity", "d:p")
 isEQ = _declare("isEQ", "i:pdd")
+isFeasIntegral = _declare("isFeasIntegral", "i:pd")
 isInfinity = _declare("isInfinity", "i:pd")
 isLPSolBasic = _declare("isLPSolBasic", "i:p")
 rowGetBasisStatus = _declare("rowGetBasisStatus", "i:p")
@@ -126,10 +157,16 @@ rowGetVals = _declare("rowGetVals", "p:p")
 setBranchruleExecLp = _declare("setBranchruleExecLp", "i:ppp")
 setBranchruleExitsol = _declare("setBranchruleExitsol", "i:ppp")
 setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
+startStrongbranch = _declare("startStrongbranch", "i:pi")
+tightenVarLb = _declare("tightenVarLb", "i:ppdipp")
+tightenVarUb = _declare("tightenVarUb", "i:ppdipp")
+updateNodeLowerbound = _declare("updateNodeLowerbound", "i:ppd")
+updateVarPseudocost = _declare("updateVarPseudocost", "i:ppddd")
 varGetAvgSol = _declare("varGetAvgSol", "d:p")
 varGetCol = _declare("varGetCol", "p:p")
 varGetCutoffSum = _declare("varGetCutoffSum", "d:pi")
 varGetNBranchings = _declare("varGetNBranchings", "l:pi")
+varGetProbindex = _declare("varGetProbindex", "i:p")
 varGetType = _declare("varGetType", "i:p")
 varIsImpliedIntegral = _declare("varIsImpliedIntegral", "i:p")
 varIsInLP = _declare("varIsInLP", "i:p")

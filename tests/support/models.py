@@ -60,7 +60,7 @@ def restarting(model):
 
 
 def small(family, index=0, cuts=False, **shape):
-    return bare(GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load()[0], cuts)
+    return bare(GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load(), cuts)
 
 
 def mixed(seed, cuts=False, priorities=False):

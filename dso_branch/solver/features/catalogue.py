@@ -1,5 +1,7 @@
 """All features by name and in their published order."""
 
+from collections.abc import Iterable
+
 from dso_branch.solver.features import basis, history, matrix, neighbourhood, tight_rows, variables  # noqa: F401
 from dso_branch.solver.features.definition import GROUPS, Group
 
@@ -23,3 +25,12 @@ GROUP_OF: dict[str, Group] = {name: group for group in GROUPS for name in group.
 
 FEATURES = (*SYMB4CO, *sorted(set(GROUP_OF) - set(SYMB4CO)))
 """Stored data names its features, so the positions of those after the 91 may change."""
+
+
+def groups_for(features: Iterable[str]) -> list[Group]:
+    """The groups that give these features, with those that they need, in the order to compute them: root ones first."""
+    wanted = {GROUP_OF[name].compute for name in features}
+    for group in reversed(GROUPS):
+        if group.compute in wanted and group.needs:
+            wanted.add(group.needs)
+    return sorted((group for group in GROUPS if group.compute in wanted), key=lambda group: not group.root)

@@ -1,0 +1,96 @@
+"""The commands that use a rule."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from dso_branch.cli import options as o
+from dso_branch.cli import output
+
+
+def test(
+    rule: o.Rule,
+    instance: o.Instance,
+    top: Annotated[int | None, Option(min=1, help="Also score the vote of a run's best N formulas.")] = None,
+    samples: o.Samples = o.SAMPLES,
+    scip: o.Scip = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    ray: o.Ray = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Measure how often a rule agrees with strong branching on the test split."""
+    from dso_branch.jobs.testing import score_rule
+
+    layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip)
+    output.show(score_rule(rule, instance, layers, samples, top), as_json, output.tested)
+
+
+def evaluate(
+    rules: Annotated[list[str], Argument(help=o.RULE_HELP + " Also a baseline: fullstrong, or root for the ceiling.")],
+    instance: o.Instance,
+    size: o.Size = None,
+    count: Annotated[int | None, Option(help="Instances; 20 if not given.")] = None,
+    seeds: Annotated[int | None, Option(help="Solves of each instance, with other permutations.")] = None,
+    time_limit: Annotated[float | None, Option(help="Seconds for one solve; 3600 if not given.")] = None,
+    out: Annotated[Path | None, Option(help="The folder to write to; one in the run, or under logs/.")] = None,
+    scip: o.Scip = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    ray: o.Ray = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Compare rules with SCIP's own on unseen instances, in paired solves."""
+    from dso_branch.jobs import evaluating
+
+    flags = {"collect.size": size, "evaluate.count": count, "evaluate.seeds": seeds, "evaluate.time_limit": time_limit}
+    layers = o.layers(config, assignments, flags | {"seed": seed, "collect.seed": seed, "jobs": jobs, "ray": ray}, scip)
+    output.show(evaluating.evaluate(rules, instance, layers, out), as_json, output.evaluated)
+
+
+def solve(
+    file: Annotated[Path, Argument(help="An LP or MPS file.")],
+    rule: Annotated[str | None, Option(help=o.RULE_HELP + " Without it, SCIP branches by default.")] = None,
+    solution: Annotated[Path | None, Option(help="Write the solution to this file, in SCIP's .sol format.")] = None,
+    scip: o.Scip = None,
+    seed: Annotated[int | None, Option(min=0, max=2**30, help="Shifts SCIP's random seeds.")] = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Solve one model, with SCIP's default parameters unless --scip changes them."""
+    from dso_branch.jobs.solving import solve_file
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
+    layers = o.layers(config, assignments, {"scip.randomization/randomseedshift": seed}, scip)
+    result = solve_file(file, rule, layers, solution)
+    output.show(result, as_json, output.solved)
+    if result["status"] == "userinterrupt":
+        raise typer.Exit(130)
+
+
+def export(
+    rule: o.Rule,
+    format_: Annotated[str, Option("--format", help="c, python, latex or sympy.", show_default=False)],
+    out: Annotated[Path | None, Option(help="The file to write; standard output if not given.")] = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write a rule as a SCIP plugin in C, or its formula for NumPy, LaTeX or SymPy."""
+    from dso_branch import storage
+    from dso_branch.export import exported
+    from dso_branch.jobs.runs import deployed
+
+    text = exported(deployed(rule, o.layers(config, assignments, {})), format_)
+    if out:
+        storage.write_generated(out, text, "dso-branch export")
+    result = {"format": format_.lower(), "text": text, "out": str(out) if out else None}
+    output.show(result, as_json, lambda result: f"Wrote {out}." if out else text.rstrip("\n"))

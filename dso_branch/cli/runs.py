@@ -1,0 +1,120 @@
+"""The commands that make run folders and look at them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from dso_branch.cli import options as o
+from dso_branch.cli import output
+from dso_branch.errors import UserError, require_extra
+
+
+def train(
+    context: Context,
+    instance: o.Instances = None,
+    quick: o.Quick = False,
+    iterations: Annotated[int | None, Option(help="The most iterations of the search; lifts its time limit.")] = None,
+    tune: Annotated[bool | None, Option("--tune/--no-tune", help="End by tuning on real solves (the default).")] = None,
+    out: o.Out = None,
+    resume: Annotated[Path | None, Option(metavar="RUN", help="Go on with this run.")] = None,
+    checkpoint: Annotated[int | None, Option(help="With --resume: the iteration to go back to.")] = None,
+    pause_after: Annotated[int | None, Option(min=1, help="Pause after this many further iterations.")] = None,
+    pause_seconds: Annotated[float | None, Option(min=0.001, max=1e8, help="Pause after this long.")] = None,
+    warm_start: Annotated[str | None, Option("--from", metavar="RUN", help="Start from this run's agent.")] = None,
+    device: Annotated[str | None, Option(help="cpu or cuda; cpu if not given.")] = None,
+    samples: o.Samples = o.SAMPLES,
+    scip: o.Scip = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    ray: o.Ray = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Collect what is missing, search for a formula, tune it on real solves and write the rule."""
+    if resume and (instance or out or samples != o.SAMPLES):
+        raise UserError(
+            "--resume takes its instances and folders from the run. Leave out --instance, --out and --samples."
+        )
+    if not resume and (checkpoint is not None or not instance):
+        raise UserError("Give --instance for a new run, or --resume RUN (with --checkpoint, if you like). See --help.")
+    from dso_branch.jobs import training
+
+    flags = {"search.iterations": iterations, "tune.enabled": tune, "search.warm_start": warm_start, "device": device}
+    layers = o.layers(config, assignments, flags | {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
+    if iterations is not None:
+        layers.insert(2, {"search.seconds": None})  # below --set
+    pause = training.Pause(pause_after, pause_seconds)
+    if resume:
+        summary = training.resume(resume, layers, pause, checkpoint, context.obj)
+    else:
+        summary = training.train(instance or [], layers, samples, out, pause, context.obj)
+    output.show(summary, as_json, output.trained)
+
+
+def tune(
+    context: Context,
+    rule: o.Rule,
+    instance: o.Instances = None,
+    seconds: Annotated[float | None, Option(help="The time budget; 600 if not given.")] = None,
+    size: o.Size = None,
+    out: Annotated[Path | None, Option(help="The folder to write to; the run's own, or a new one under logs/.")] = None,
+    scip: o.Scip = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    ray: o.Ray = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Choose among a run's formulas, and tune constants and deployment, on real solves."""
+    from dso_branch.jobs import tuning
+
+    flags = {"tune.seconds": seconds, "tune.size": size, "seed": seed, "jobs": jobs, "ray": ray}
+    summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj)
+    output.show(summary, as_json, output.tuned)
+
+
+def sweep(
+    instance: o.Instances = None,
+    space: Annotated[Path | None, Option(help="A YAML search space. Without one, only the seed varies.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="How many; 3 seeds, a whole grid or 20 if not given.")] = None,
+    quick: o.Quick = False,
+    out: o.Out = None,
+    samples: o.Samples = o.SAMPLES,
+    scip: o.Scip = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    ray: o.Ray = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Search with several seeds or settings, and gather the best formulas for `tune`."""
+    require_extra("optuna", "`sweep`")
+    from dso_branch.jobs import sweeping
+
+    layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
+    output.show(sweeping.sweep(instance or [], layers, samples, out, space, trials), as_json, output.swept)
+
+
+def status(
+    folder: Annotated[Path, Argument(help="The folder to look under.")] = Path("logs"), as_json: o.Json = False
+) -> None:
+    """Show the runs and trials under a folder, with their best result so far."""
+    from dso_branch.jobs.status import statuses
+
+    output.show({"folder": str(folder), "runs": statuses(folder)}, as_json, output.statuses)
+
+
+def report(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    out: Annotated[Path | None, Option(help="The file to write; RUN/report.html if not given.")] = None,
+    samples: o.Samples = o.SAMPLES,
+    as_json: o.Json = False,
+) -> None:
+    """Write one self-contained HTML page on a run."""
+    from dso_branch.jobs.reporting import write_report
+
+    output.show({"report": str(write_report(run, out, samples))}, as_json, lambda result: f"Wrote {result['report']}.")

@@ -1,0 +1,65 @@
+"""The samples that a search sees: chosen once from each source's stores, and the same after a resume."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dso_branch.data.collection import collect, require_samples
+from dso_branch.data.planning import Plan
+from dso_branch.data.samples import Samples
+from dso_branch.data.store import Store
+from dso_branch.errors import UserError
+from dso_branch.progress import log
+from dso_branch.settings.schema import Settings
+
+Plans = Mapping[str, Mapping[str, Plan]]
+"""By family or folder, then by split."""
+Chosen = dict[str, list[dict[str, Any]]]
+"""For "train" and "valid", each source's `store` folder and `selection`."""
+
+
+def choose_samples(plans: Plans, sources: Mapping[str, Settings]) -> Chosen:
+    """Collect what is missing. Each source then gives the same number of samples, so that each weighs the same."""
+    for name, own in plans.items():
+        collect(own.values(), sources[name].jobs, sources[name].collect.budget_seconds, sources[name].ray)
+        require_samples([own["train"]])
+    if (
+        len(
+            {plan.store.description["candidates"] for own in plans.values() for plan in own.values() if len(plan.store)}
+        )
+        > 1
+    ):
+        raise UserError("Some samples have fractional candidates and some pseudo ones. Set collect.source=native.")
+    chosen: Chosen = {}
+    for split in ("train", "valid"):
+        filled = [own[split] for own in plans.values() if len(own[split].store)]
+        count = min((min(len(plan.store), plan.wanted) for plan in filled), default=0)
+        chosen[split] = [{"store": str(p.store.folder.resolve()), "selection": p.store.select(count)} for p in filled]
+    if not chosen["valid"]:
+        log.warning("There are no validation samples, so formulas are chosen on the training samples, and may overfit.")
+        chosen["valid"] = chosen["train"]
+    return chosen
+
+
+def mend_samples(chosen: Chosen, plans: Plans, sources: Mapping[str, Settings]) -> None:
+    """Collect again whatever has been damaged or lost since the samples were chosen, and nothing else."""
+    for name, own in plans.items():
+        for split in ("train", "valid"):
+            plan = own[split]
+            for part in (part for part in chosen[split] if Path(part["store"]) == plan.store.folder.resolve()):
+                collect([plan], None, 0, quiet=True)
+                if not plan.store.holds(part["selection"]):
+                    collect([plan], sources[name].jobs, sources[name].collect.budget_seconds, sources[name].ray)
+
+
+def load_chosen(chosen: Chosen) -> tuple[Samples, Samples]:
+    """Train and valid, scaled and with scored candidates only."""
+
+    def load(part: dict[str, Any]) -> Samples:
+        store = Store.open(Path(part["store"]))
+        if not store.holds(part["selection"]):
+            raise UserError(f"{store.folder} has lost samples that this run was using. Restore it, or start a new run.")
+        return store.load(part["selection"], scored_only=True)
+
+    train, valid = ([load(part) for part in chosen[split]] for split in ("train", "valid"))
+    return train[0] if len(train) == 1 else Samples.join(train), valid[0] if len(valid) == 1 else Samples.join(valid)

@@ -1,0 +1,80 @@
+"""For ecole's `Branching` environment: our features as an observation function, and a rule as a policy."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dso_branch.data.samples import Samples
+from dso_branch.errors import UserError, unknown
+from dso_branch.evaluation.accuracy import places, scores_of
+from dso_branch.formula.expression import Formula
+from dso_branch.progress import notice_once
+from dso_branch.solver import scip
+from dso_branch.solver.extractor import Candidates, Extractor
+from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.rule import load_rule
+
+try:
+    import ecole
+except ImportError:
+    raise UserError(
+        "This needs ecole, which comes from conda-forge and not from pip. In a checkout of dso-branch, run "
+        "`make conda-setup`, which builds environment.yml with micromamba, and then use .conda/bin/python."
+    ) from None
+
+__all__ = ["Features", "Observation", "Policy"]
+
+
+class Observation(NamedTuple):
+    actions: np.ndarray
+    """Each candidate's number in ecole's action set."""
+    values: np.ndarray
+    """A float32 row of unscaled features for each."""
+    depth: int
+    nodes: int
+
+
+class Features:
+    """An observation function. `candidates` must agree with the environment's `pseudo_candidates`."""
+
+    def __init__(self, names: Sequence[str] = FEATURES, candidates: Candidates = "fractional") -> None:
+        for name in set(names) - set(FEATURES):
+            raise unknown("feature", name, FEATURES, "`dso-branch features` lists them all.")
+        self.names, self._extractor, self._run = tuple(names), Extractor(names, candidates), 0
+
+    def before_reset(self, model: Any) -> None:
+        self._run = 0
+
+    def extract(self, model: Any, done: bool) -> Observation | None:
+        if done:
+            return None
+        solver = model.as_pyscipopt()
+        if solver.getNRuns() != self._run:
+            self._extractor.forget_root()
+            self._run = solver.getNRuns()
+        variables, values = self._extractor.extract(scip.address(solver))
+        actions = np.array([scip.function("varGetProbindex")(variable) for variable in variables.tolist()], np.int64)
+        return Observation(actions, values, solver.getDepth(), solver.getNTotalNodes())
+
+
+class Policy:
+    """Give the environment its `observation_function`, and call it on each observation for the action.
+
+    Beyond the rule's limits the action is `ecole.Default`, which leaves the decision to SCIP.
+    """
+
+    def __init__(self, rule: str | os.PathLike[str] | Formula) -> None:
+        self._rule = load_rule(rule)
+        self.pseudo_candidates = self._rule.candidates == "pseudo"
+        self.observation_function = Features(self._rule.formula.features, self._rule.candidates)
+        if self._rule.lookahead > 1 or self._rule.first_child != "auto":
+            notice_once("An ecole action is only a variable, so the rule's lookahead and first child are left out.")
+
+    def __call__(self, observation: Observation, action_set: Any = None) -> Any:
+        rule, count = self._rule, len(observation.actions)
+        if not count or 0 <= rule.max_depth < observation.depth or 0 <= rule.max_nodes < observation.nodes:
+            return ecole.Default
+        node = Samples.from_nodes(rule.formula.features, [(observation.values, np.zeros(count))]).scaled()
+        return int(observation.actions[places(scores_of(rule.formula, node), node).argmin()])

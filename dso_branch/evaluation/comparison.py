@@ -1,0 +1,112 @@
+"""Solves every case with every policy, interleaved, and stores each solve as it ends."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from dso_branch import storage
+from dso_branch.errors import UserError
+from dso_branch.evaluation.policies import Policy
+from dso_branch.evaluation.solving import CRASHED, Case, Outcome, solve_case
+from dso_branch.progress import log, progress_bar
+from dso_branch.solver import scip
+from dso_branch.workers.pool import Job, Pool
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Row:
+    """One case, with each policy's outcome on one and the same machine."""
+
+    instance: str
+    sha256: str
+    seed: int
+    outcomes: dict[str, Outcome]
+
+
+def versions() -> dict[str, str]:
+    return {"dso_branch": version("dso-branch"), "scip": scip.version()}
+
+
+class Comparison:
+    """A stored solve is reused only if its instance, seed, parameters, policy, versions and machine are the same."""
+
+    def __init__(self, folder: Path, policies: Sequence[Policy]) -> None:
+        self.folder, self.policies = folder / "solves", policies
+        self._cases: list[tuple[Case, str, list[str]]] = []
+        self._known: dict[str, dict[str, Outcome]] = {}
+        """By the key of a case and policy, then by machine."""
+        self._versions, others = versions(), set()
+        for path in sorted(self.folder.glob("*.json")):
+            try:
+                content = storage.read_document(path, "solve", FORMAT_VERSION)
+                if content["versions"] != self._versions:
+                    others.add(str(content["versions"]))
+                elif content["outcome"]["status"] != CRASHED:
+                    self._known.setdefault(content["key"], {})[content["machine"]] = Outcome(**content["outcome"])
+            except (UserError, KeyError, TypeError):
+                log.warning("%s cannot be read, so that solve is done again.", path)
+        for other in sorted(others):
+            log.warning("The solves in %s that were made with %s are kept but not reused.", self.folder, other)
+
+    def add(self, case: Case) -> None:
+        sha256 = case.instance.sha256
+        common = [sha256, case.seed, dict(case.scip), float(case.time_limit), self._versions]
+        self._cases.append((case, sha256, [storage.key_of([*common, policy.definition]) for policy in self.policies]))
+
+    def rows(self) -> list[Row]:
+        """The cases that are complete."""
+        names, rows = [policy.name for policy in self.policies], []
+        for at, (case, sha256, keys) in enumerate(self._cases):
+            if (machine := self._completed_on(at)) is not None:
+                outcomes = (self._known[key][machine] for key in keys)
+                rows.append(Row(case.instance.name, sha256, case.seed, dict(zip(names, outcomes, strict=True))))
+        return rows
+
+    def run(self, pool: Pool) -> None:
+        owners: dict[int, str] = {}
+        running: set[tuple[str, str]] = set()
+
+        def offer(machine: str) -> Job | None:
+            for at, (case, _, keys) in enumerate(self._cases):
+                if self._completed_on(at) is not None:
+                    continue
+                if owners.get(at) not in pool.machines:
+                    begun = (there for key in keys for there in self._known.get(key, ()) if there in pool.machines)
+                    owners[at] = next(begun, machine)
+                # The order turns from case to case, so that no policy always has the same neighbour.
+                for which in ((at + turn) % len(keys) for turn in range(len(keys)) if owners[at] == machine):
+                    if machine not in self._known.get(keys[which], ()) and (keys[which], machine) not in running:
+                        running.add((keys[which], machine))
+                        name = f"{case.instance.name} with {self.policies[which].name}"
+                        return Job(name, (at, which, machine), solve_case, (case, self.policies[which]))
+            return None
+
+        with progress_bar("Solving", len(self._cases)) as update:
+            for done in pool.run(offer):
+                at, which, offered_to = done.job.key
+                self._store(at, which, done.machine, done.result or Outcome(CRASHED))
+                running.discard((self._cases[at][2][which], offered_to))
+                update(sum(self._completed_on(at) is not None for at in range(len(self._cases))), done.job.name)
+
+    def _completed_on(self, at: int) -> str | None:
+        machines = [set(self._known.get(key, ())) for key in self._cases[at][2]]
+        return min(set.intersection(*machines), default=None)
+
+    def _store(self, at: int, which: int, machine: str, outcome: Outcome) -> None:
+        (case, sha256, keys), policy = self._cases[at], self.policies[which]
+        content: dict[str, Any] = {
+            "key": keys[which],
+            "machine": machine,
+            "versions": self._versions,
+            "instance": case.instance.name,
+        }
+        content |= {"sha256": sha256, "seed": case.seed, "scip": dict(case.scip), "time_limit": case.time_limit}
+        path = self.folder / f"{keys[which]}-{storage.key_of(machine)[:6]}.json"
+        storage.write_document(
+            path, "solve", FORMAT_VERSION, {**content, "policy": policy.definition, "outcome": asdict(outcome)}
+        )
+        self._known.setdefault(keys[which], {})[machine] = outcome

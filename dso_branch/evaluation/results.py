@@ -1,0 +1,63 @@
+"""The files that a finished comparison is kept in: one JSON document and one CSV table."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from dso_branch import storage
+from dso_branch.errors import Failure
+from dso_branch.evaluation import statistics
+from dso_branch.evaluation.comparison import Row, versions
+from dso_branch.evaluation.policies import Policy
+from dso_branch.evaluation.solving import Outcome
+
+FORMAT_VERSION = 1
+RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
+
+
+def write_results(
+    folder: Path, rows: Sequence[Row], policies: Sequence[Policy], about: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns what it wrote. Differing optima are written too, and are then an error."""
+    summary = statistics.summarise(rows, [policy.name for policy in policies])
+    for figures, policy in zip(summary["policies"], policies, strict=True):
+        if policy.rule:
+            figures |= {"rule": policy.rule.definition, "verdict": statistics.verdict(summary, policy.name)}
+            figures["recommended"] = statistics.recommended(figures)
+    solves = [
+        {"instance": row.instance, "sha256": row.sha256, "seed": row.seed, "policy": name, **asdict(outcome)}
+        for row in rows
+        for name, outcome in row.outcomes.items()
+    ]
+    wrong = statistics.contradictions(rows)
+    result = {"folder": str(folder), **about, "versions": versions(), **summary, "contradictions": wrong}
+    storage.write_document(folder / RESULTS_FILE, "evaluation", FORMAT_VERSION, result | {"solves": solves})
+    storage.write_text(folder / TABLE_FILE, _table(solves))
+    if wrong:
+        raise Failure(
+            f"The optima differ. {wrong[0]}. The times do not compare: look at the model's numerics, or lower "
+            f"numerics/feastol. Every solve is in {folder / TABLE_FILE}."
+        )
+    return result | {"solves": solves}
+
+
+def read_results(folder: Path) -> dict[str, Any]:
+    return storage.read_document(folder / RESULTS_FILE, "evaluation", FORMAT_VERSION)
+
+
+def _table(solves: Sequence[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    columns = ["instance", "sha256", "seed", "policy", *(field.name for field in fields(Outcome))]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([columns, *([_cell(solve[column]) for column in columns] for solve in solves)])
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return "'" + value
+    return f"{value:.10g}" if isinstance(value, float) else value

@@ -1,0 +1,100 @@
+"""A rule as one C file: a SCIP branching plugin with just the features that the rule uses.
+
+The files in `c/` hold a C twin of each feature group and of their helpers, each after a line `//// name`. A piece
+goes in if its name appears in what is already in. tests/conda holds the twins to the Python definitions.
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from dso_branch.errors import UserError
+from dso_branch.export.code import Language
+from dso_branch.solver import lookahead
+from dso_branch.solver.features.catalogue import groups_for
+from dso_branch.solver.plugin import PRIORITY
+from dso_branch.solver.rule import Rule
+
+_SOURCES = Path(__file__).parent / "c"
+_C = Language(
+    lambda value: f"({value!r}f)" if value < 0 else f"{value!r}f",
+    {"abs": "fabsf({})", "where": "({} ? {} : {})", "sqrt": "sqrtf({})", "pow": "(float)pow((double){}, (double){})"}
+    | {name: f"(float){name}((double){{}})" for name in ("exp", "log")},
+)
+_FIRST_CHILD = {"auto": "SCIP_BRANCHDIR_AUTO", "down": "SCIP_BRANCHDIR_DOWNWARDS", "up": "SCIP_BRANCHDIR_UPWARDS"}
+
+
+@cache
+def pieces() -> dict[str, str]:
+    """By name, each after those that it uses."""
+    text = "".join(
+        (_SOURCES / f"{name}.c").read_text() for name in ("helpers", "variables", "rows", "basis", "branching")
+    )
+    parts = re.split(r"^//// (\w+)\n", text, flags=re.M)
+    return {name: code.strip() + "\n" for name, code in zip(parts[1::2], parts[2::2], strict=True)}
+
+
+def plugin(rule: Rule) -> str:
+    used = rule.formula.features
+    groups = groups_for(used)
+    for group in groups:
+        if group.name not in pieces():
+            raise UserError(f"The feature group {group.name} has no C version. Add one to {_SOURCES}.")
+    first = {group.compute: _constant(next(iter(group.meanings))) for group in groups}
+    slots = [
+        f"   {_constant(name)}," + (f" /* {meaning} */" if name in used else "")
+        for group in groups
+        for name, meaning in group.meanings.items()
+    ]
+    calls = {
+        root: "".join(
+            f"   SCIP_CALL( {g.name}(view(node, values, {first[g.compute]}, {first[g.needs] if g.needs else 0})) );\n"
+            for g in groups
+            if g.root == root
+        )
+        for root in (True, False)
+    }
+    operators = "".join(
+        f"static float {name}({', '.join(f'float {each}' for each in names)})\n{{\n   return {body};\n}}\n\n"
+        for name, names, body in _C.definitions(rule.formula)
+    )
+    ahead = f"""\
+      if( SCIPgetDepth(scip) <= {rule.lookahead_depth} && node.count > 1 )
+      {{
+         SCIP_CALL( look_ahead(&node, scores, {rule.lookahead}, &choice, proven, result) );
+      }}
+"""
+    fields: dict[str, Any] = rule.deployment | {
+        "formula": str(rule.formula),
+        "description": rule.describe(),
+        "priority": PRIORITY,
+        "pseudo": int(rule.candidates == "pseudo"),
+        "first_child": _FIRST_CHILD[rule.first_child],
+        "slots": "".join(line + "\n" for line in slots),
+        "root_slots": sum(len(group.meanings) for group in groups if group.root),
+        "root_calls": calls[True],
+        "node_calls": calls[False],
+        "scaling": "".join(f"   scale(values + {_constant(name)} * node->count, node->count);\n" for name in used),
+        "operators": operators,
+        "reading": "".join(f"      float {name} = values[{_constant(name)} * node->count + k];\n" for name in used),
+        "expression": _C.expression(rule.formula),
+        "looking_ahead": ahead if rule.lookahead > 1 else "",
+    }
+    template = Template((_SOURCES / "plugin.c").read_text())
+    needed = _needed(" ".join([*calls.values(), fields["looking_ahead"], fields["scaling"], "best_candidate()"]))
+    return template.substitute(fields, pieces=needed.replace("$iterations", str(lookahead.ITERATIONS)))
+
+
+def _constant(feature: str) -> str:
+    return f"F_{feature.upper()}"
+
+
+def _needed(code: str) -> str:
+    found: list[str] = []
+    for name, piece in reversed(pieces().items()):
+        if re.search(rf"\b{name}[(,]", code):
+            found.append(piece)
+            code += piece
+    return "\n".join(reversed(found))

@@ -1,0 +1,63 @@
+"""Formulas as source code. The operators' own definitions are run on pieces of text, so there is no second one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from dso_branch.formula.expression import Formula, fold
+from dso_branch.formula.operators import OPERATORS, Operator
+
+_INFIX = ("add", "sub", "mul")
+_ATOM = 9
+
+
+@dataclass(frozen=True)
+class Language:
+    number: Callable[[float], str]
+    functions: Mapping[str, str]
+    """Format strings for abs, where, sqrt, exp, log and pow."""
+
+    def expression(self, formula: Formula, feature: str = "{}") -> str:
+        """Other operators than + - * are calls to `op_NAME`. Brackets keep the order of every operation."""
+
+        def combine(operator: Operator, *operands: tuple[str, int]) -> tuple[str, int]:
+            if operator.name not in _INFIX:
+                return f"op_{operator.name}({', '.join(text for text, _ in operands)})", _ATOM
+            sides = (
+                f"({text})" if level < operator.precedence + side else text
+                for side, (text, level) in enumerate(operands)
+            )
+            return f" {operator.symbol} ".join(sides), operator.precedence
+
+        return fold(formula, lambda t: (feature.format(t) if isinstance(t, str) else self.number(t), _ATOM), combine)[0]
+
+    def definitions(self, formula: Formula) -> list[tuple[str, list[str], str]]:
+        """The name, parameters and body of each function that `expression` calls."""
+        namespace = SimpleNamespace(**{name: partial(_call, self, form) for name, form in self.functions.items()})
+        used = [op for name, op in OPERATORS.items() if name in formula.tokens and name not in _INFIX]
+        parameters = [["a", "b"][: op.arity] for op in used]
+        return [
+            (f"op_{op.name}", names, op.apply(namespace, *(_Text(self, name) for name in names)).text)
+            for op, names in zip(used, parameters, strict=True)
+        ]
+
+
+def _call(language: Language, form: str, *operands: Any) -> "_Text":
+    return _Text(language, form.format(*(x.text if isinstance(x, _Text) else language.number(x) for x in operands)))
+
+
+def _infix(symbol: str) -> Callable[["_Text", Any], "_Text"]:
+    return lambda left, right: _call(left.language, f"({{}} {symbol} {{}})", left, right)
+
+
+@dataclass(frozen=True)
+class _Text:
+    language: Language
+    text: str
+
+    __add__, __sub__, __mul__, __truediv__, __lt__ = map(_infix, "+-*/<")
+
+    def __abs__(self) -> "_Text":
+        return _call(self.language, self.language.functions["abs"], self)

@@ -1,0 +1,47 @@
+"""Instances and samples as jobs of their own: generating, collecting and importing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dso_branch import storage
+from dso_branch.data import collection
+from dso_branch.data.importing import import_samples
+from dso_branch.data.planning import plan_splits
+from dso_branch.errors import UserError, unknown
+from dso_branch.instances import families
+from dso_branch.instances.sources import GeneratedInstance, source_name
+from dso_branch.progress import log, progress_bar
+from dso_branch.settings.loading import Layer, load_settings
+
+
+def collect(instance: str, layers: Sequence[Layer], root: Path) -> dict[str, Any]:
+    settings = load_settings(instance, *layers, {"collect.source": "native"})
+    plans = plan_splits(instance, settings, root)
+    collection.collect(plans.values(), settings.jobs, settings.collect.budget_seconds, settings.ray)
+    for plan in plans.values():
+        if not len(plan.store):
+            log.warning("%s", collection.shortfall(plan))
+    return {"splits": {split: plan.store.overview() | {"wanted": plan.wanted} for split, plan in plans.items()}}
+
+
+def import_symb4co(folder: Path, instance: str, split: str | None, root: Path) -> dict[str, Any]:
+    if split is not None and split not in families.SPLITS:
+        raise unknown("split", split, families.SPLITS)
+    stores = import_samples(folder, root / source_name(instance), split)
+    return {"splits": {name: store.overview() | {"wanted": len(store)} for name, store in stores.items()}}
+
+
+def generate(family: str, layers: Sequence[Layer], count: int, out: Path) -> dict[str, Any]:
+    settings = load_settings(family, *layers)
+    shape, files = families.dimensions(family, settings.collect.size, settings.collect.dimensions), []
+    with progress_bar("Generating", count) as update:
+        for index in range(count):
+            model = GeneratedInstance(family, shape, settings.seed, "unseen", index)
+            path, text = out / model.name, model.text()
+            if path.exists() and path.read_bytes() != text.encode():
+                raise UserError(f"{path} already exists and holds something else. Choose another --out.")
+            storage.write_text(path, text)
+            files.append(str(path))
+            update(index + 1, model.name)
+    return {"out": str(out), "files": files}

@@ -1,0 +1,75 @@
+"""The search of a run: from its start or a checkpoint, to its end or a pause."""
+
+from pathlib import Path
+from typing import Any
+
+from dso_branch import interruptions
+from dso_branch.data.pooling import load_chosen
+from dso_branch.errors import Paused
+from dso_branch.jobs import runs
+from dso_branch.progress import log, progress_bar
+from dso_branch.search import checkpoints
+from dso_branch.search.agents import check_fit
+from dso_branch.search.finalists import Finalists
+from dso_branch.search.loop import Search, check_device
+from dso_branch.search.records import Records
+from dso_branch.settings.schema import Settings
+
+
+def check_start(settings: Settings, resuming: bool) -> None:
+    check_device(settings.device)
+    if not resuming:
+        warm_start(settings)
+
+
+def warm_start(settings: Settings) -> checkpoints.State | None:
+    """The checkpoint whose agent a new search starts from."""
+    if not settings.search.warm_start:
+        return None
+    state = checkpoints.checkpoint_at(Path(settings.search.warm_start))
+    check_fit(state["network"], settings.agent)
+    return {key: state[key] for key in ("agent", "tokens")}
+
+
+def run_search(
+    run: Path, summary: runs.Summary, settings: Settings, pause_after: int | None, at: int | None
+) -> Finalists:
+    """Raises `Paused` after `pause_after` further iterations. `at` chooses a checkpoint other than the latest."""
+    state = checkpoints.latest_checkpoint(run) if at is None else checkpoints.chosen_checkpoint(run, at)
+    search = Search(*load_chosen(summary["chosen_samples"]), settings)
+    search.begin(state, None if state else warm_start(settings))
+    if state:
+        log.info("Going on from iteration %d.", search.iteration)
+    last = search.iteration + (pause_after or settings.search.iterations)
+    with Records(run, state) as records, progress_bar("Searching, in percent of its limit", 100) as update:
+        while not search.stop_reason:
+            if search.iteration >= last:
+                raise Paused
+            with interruptions.put_off() as interrupted:
+                records.record(search.step())
+                due = search.iteration % settings.search.checkpoint_every == 0 or search.iteration == last
+                stored = bool(due or search.stop_reason)
+                if stored:
+                    _store(run, summary, search, records)
+                note = f"iteration {search.iteration}, validation top-1 {search.finalists.ranked[0].valid_top1:.1%}"
+                update(round(100 * search.progress), note)
+                if interrupted() and not stored:
+                    _store(run, summary, search, records)
+    summary |= findings(search.state())
+    search.finalists.save(run)
+    return search.finalists
+
+
+def findings(state: checkpoints.State) -> dict[str, Any]:
+    """A search's entries in the summary."""
+    best = state["finalists"]["ranked"][0]
+    found = {key: best[key] for key in ("formula", "length", "train_top1", "valid_top1", "valid_reward")}
+    found |= {"iterations": state["iteration"], "seconds": state["seconds"], "stopped_by": state["stop_reason"]}
+    return {"formula": best["formula"], "search": found | state["samples"]}
+
+
+def _store(run: Path, summary: runs.Summary, search: Search, records: Records) -> None:
+    state = search.state()
+    records.checkpoint(state)
+    summary |= findings(state)
+    runs.write_summary(run, summary)

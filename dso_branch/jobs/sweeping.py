@@ -1,0 +1,187 @@
+"""A sweep: one collection, many searches, and their best formulas gathered for `tune`."""
+
+import shutil
+import traceback
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+from torch.utils.tensorboard import SummaryWriter
+
+from dso_branch import storage
+from dso_branch.data import pooling
+from dso_branch.data.planning import plan_sources
+from dso_branch.errors import Failure, UserError
+from dso_branch.instances.sources import source_name
+from dso_branch.jobs import runs, training, tuning
+from dso_branch.jobs.cases import Sources
+from dso_branch.jobs.searching import check_start, findings, warm_start
+from dso_branch.progress import log, progress_bar
+from dso_branch.search.checkpoints import latest_checkpoint
+from dso_branch.search.finalists import Finalists
+from dso_branch.search.records import Records
+from dso_branch.settings.loading import CONFIG_FILE, Layer, load_sources, save_settings
+from dso_branch.settings.schema import Settings
+from dso_branch.solver.rule import RULE_FILE
+from dso_branch.sweep.legs import Leg, run_leg
+from dso_branch.sweep.space import choices, grid_size, layer_of, read_space
+from dso_branch.sweep.study import Study
+from dso_branch.workers import open_pool
+from dso_branch.workers.pool import Job, Pool
+
+_DEFAULT_SEEDS, _DEFAULT_TRIALS = 3, 20
+
+
+def sweep(
+    instances: Sequence[str],
+    layers: Sequence[Layer],
+    root: Path,
+    out: Path | None,
+    space_file: Path | None,
+    trials: int | None,
+) -> runs.Summary:
+    """Without a space, the trials differ in their seeds alone, and none is pruned. The same `out` goes on."""
+    settings, sources, plans = plan_sources(instances, layers, root)
+    check_start(settings, resuming=False)
+    seeds = {"seed": choices(list(range(settings.seed, settings.seed + (trials or _DEFAULT_SEEDS))))}
+    space = read_space(space_file) if space_file else seeds
+    fixed = [settings.model_dump(exclude={"jobs": True, "ray": True, "collect": {"budget_seconds"}}), sorted(space)]
+    key = storage.key_of([fixed, [*map(runs.located, instances)]])
+
+    again = out is not None and (out / runs.SUMMARY_FILE).is_file() and runs.read_summary(out).get("kind") == "sweep"
+    run = out if out and again else runs.new_folder(out, "+".join(map(source_name, plans)) + "-sweep")
+    with storage.exclusive(run):
+        summary: runs.Summary = (
+            runs.read_summary(run) if again else training.new_summary(run, instances, root) | {"kind": "sweep"}
+        )
+        if summary.setdefault("settings_key", key) != key:
+            raise UserError(f"The sweep in {run} has other settings. Give those again, or choose another --out.")
+        save_settings(settings, run / CONFIG_FILE, sources)
+        runs.write_summary(run, {"status": "paused"} | summary)
+        study = Study(run, space, trials or grid_size(space) or _DEFAULT_TRIALS, settings.seed, prune=bool(space_file))
+        log.info("The sweep is in %s. If it stops, the same command with --out %s goes on.", run, run)
+        with runs.working_on(run, summary):
+            if "chosen_samples" in summary:
+                pooling.mend_samples(summary["chosen_samples"], plans, sources)
+            else:
+                summary["chosen_samples"] = pooling.choose_samples(plans, sources)
+                summary["candidates"] = next(iter(plans.values()))["train"].store.description["candidates"]
+                runs.write_summary(run, summary)
+            shared = [*layers, {"collect.seed": settings.collect.seed}]
+            with open_pool(settings.jobs, settings.ray) as pool:
+                _Trials(run, summary, shared, study).run(pool)
+            _gather(run, summary, settings, sources, study)
+    return summary
+
+
+def _folder(run: Path, number: int) -> Path:
+    return run / "trials" / f"{number:03d}"
+
+
+class _Trials:
+    """Each trial is a run folder of its own, written here from what the workers send back."""
+
+    def __init__(self, run: Path, summary: runs.Summary, layers: Sequence[Layer], study: Study) -> None:
+        self.folder, self.summary, self.layers, self.study = run, summary, layers, study
+        self.samples = pooling.load_chosen(summary["chosen_samples"])
+        self.waiting: list[optuna.Trial] = []
+
+    def run(self, pool: Pool) -> None:
+        with progress_bar("Trials", self.study.trials) as update:
+            for done in pool.run(self._offer):
+                trial = done.job.key
+                self._take(trial, done.result or Leg([], None, 0, "Its worker died at every attempt."))
+                update(sum(each.state.is_finished() for each in self.study.study.trials), f"trial {trial.number}")
+
+    def _offer(self, machine: str) -> Job | None:
+        while trial := self.waiting.pop() if self.waiting else self.study.next_trial():
+            folder = _folder(self.folder, trial.number)
+            try:
+                settings, sources = self._settings(trial)
+                state = latest_checkpoint(folder)
+                arguments = (self.samples, settings, state, None if state else warm_start(settings))
+            except UserError:
+                self._take(trial, Leg([], None, 0, traceback.format_exc()))
+                continue
+            if state is None:
+                save_settings(settings, folder / CONFIG_FILE, sources)
+                self._write(trial, {"status": "running"})
+            return Job(f"trial {trial.number}", trial, run_leg, arguments)
+        return None
+
+    def _take(self, trial: optuna.Trial, leg: Leg) -> None:
+        folder, study = _folder(self.folder, trial.number), self.study.study
+        if leg.state is None:
+            cause = (leg.error or "").strip().splitlines()[-1].removeprefix("dso_branch.errors.UserError: ")
+            storage.write_text(folder / "traceback.txt", leg.error or "")
+            self._write(trial, {"status": "failed", "error": cause})
+            log.warning("Trial %d failed: %s Its traceback is in %s.", trial.number, cause, folder)
+            study.tell(trial, state=TrialState.FAIL)
+            return
+        with storage.exclusive(folder), Records(folder, latest_checkpoint(folder)) as records:
+            for step in leg.steps:
+                records.record(step)
+            records.checkpoint(leg.state)
+        found, finalists = findings(leg.state), Finalists.from_plain(leg.state["finalists"])
+        finalists.save(folder)
+        settings, sources = self._settings(trial)
+        training.searched_rule(finalists, self.summary, settings, sources).save(folder / RULE_FILE)
+
+        accuracy = found["search"]["valid_top1"]
+        if leg.number not in study.trials[trial.number].intermediate_values:
+            trial.report(accuracy, leg.number)
+        status = "done" if leg.state["stop_reason"] else "pruned" if trial.should_prune() else "running"
+        self._write(trial, found | {"status": status})
+        if status == "running":
+            self.waiting.append(trial)
+            return
+        shown = {name: value if isinstance(value, int | float) else str(value) for name, value in _layer(trial).items()}
+        shutil.rmtree(folder / "hparams", ignore_errors=True)
+        with SummaryWriter(str(folder / "hparams")) as board:
+            board.add_hparams(shown | {"status": status}, {"best_valid_precision": accuracy}, run_name=".")
+        study.tell(trial, accuracy) if status == "done" else study.tell(trial, state=TrialState.PRUNED)
+
+    def _settings(self, trial: optuna.Trial) -> tuple[Settings, dict[str, Settings]]:
+        return load_sources(self.summary["paths"], *self.layers, _layer(trial))
+
+    def _write(self, trial: optuna.Trial, entries: dict[str, Any]) -> None:
+        folder = _folder(self.folder, trial.number)
+        kept = ("instances", "paths", "samples", "versions", "chosen_samples", "candidates")
+        own = {
+            "run": str(folder),
+            "kind": "training",
+            "stage": "search",
+            "trial": trial.number,
+            "varied": _layer(trial),
+        }
+        runs.write_summary(folder, own | {key: self.summary[key] for key in kept} | entries)
+
+
+def _layer(trial: optuna.Trial) -> Layer:
+    return layer_of(trial.user_attrs["parameters"])
+
+
+def _gather(run: Path, summary: runs.Summary, settings: Settings, sources: Sources, study: Study) -> None:
+    trials = [runs.read_summary(_folder(run, trial.number)) for trial in study.study.trials]
+    summary["trials"] = [
+        {key: each.get(key) for key in ("trial", "status", "varied", "search", "error")} for each in trials
+    ]
+    found = [Finalists.load(Path(each["run"])) for each in trials if "search" in each and each["status"] != "failed"]
+    if not found:
+        raise Failure(f"Every trial failed, the first with: {trials[0].get('error')} See {run / 'trials'}.")
+    # Trials may differ in their rewards, so all formulas are ranked anew by the sweep's own.
+    reward = settings.reward
+    finalists = Finalists(
+        replace(entry, valid_reward=reward.of(entry.valid_top1, entry.valid_graded, len(entry.formula), entry.cost))
+        for each in found
+        for entry in each.ranked + each.front
+    )
+    finalists.save(run)
+    best = finalists.ranked[0]
+    training.searched_rule(finalists, summary, settings, sources).save(run / RULE_FILE)
+    summary |= {"formula": str(best.formula), "search": {"formula": str(best.formula), "valid_top1": best.valid_top1}}
+    for stale in tuning.ENTRIES:
+        summary.pop(stale, None)

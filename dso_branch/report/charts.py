@@ -1,0 +1,98 @@
+"""The report's charts, each as SVG text."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from dso_branch.evaluation.policies import DEFAULT, ROOT
+from dso_branch.evaluation.solving import CRASHED, FINISHED
+
+BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#6b7280"
+_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False, "font.size": 9.5}
+_STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+
+Solves = Sequence[Mapping[str, Any]]
+
+
+@contextmanager
+def chart(into: list[str], x: str, y: str, size: tuple[float, float] = (4.6, 3.4)) -> Iterator[Axes]:
+    """Yields axes to draw on, and appends the finished SVG to `into`."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(size, layout="constrained")
+        axes = figure.add_subplot(xlabel=x, ylabel=y)
+        yield axes
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    into.append(text.getvalue()[text.getvalue().index("<svg") :])
+
+
+def plain_logarithmic(*sides: Any) -> None:
+    for side in sides:
+        side.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        side.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        side.set_minor_formatter(NullFormatter())
+
+
+def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, Any] | None) -> list[str]:
+    """The learning curves and the Pareto front."""
+    charts: list[str] = []
+    if metrics:
+        with chart(charts, "iteration", "top-1 accuracy") as axes:
+            curves = {"train_precision": "best, on training", "valid_precision": "best, on validation"}
+            for (name, label), colour in zip(
+                (curves | {"agent_precision": "the agent's own"}).items(), (BLUE, ORANGE, GREY), strict=True
+            ):
+                points = [(int(row["iteration"]), float(row[name])) for row in metrics if row.get(name)]
+                axes.plot(*np.reshape(points, (-1, 2)).T, color=colour, label=label, linewidth=1.2)
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            axes.legend(loc="lower right")
+    if finalists:
+        with chart(charts, "tokens", "top-1 accuracy on validation") as axes:
+            length, top1, cost = (
+                [e[key] for e in finalists["pareto_front"]] for key in ("length", "valid_top1", "cost")
+            )
+            dots = axes.scatter(length, top1, c=np.maximum(cost, 1), norm="log", cmap="viridis")
+            plain_logarithmic(axes.figure.colorbar(dots, label="µs a decision").ax.yaxis)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return charts
+
+
+def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str) -> list[str]:
+    """The policy `rule` against the default on each case, and a performance profile of all in `labels`."""
+    own = {name: [solve for solve in solves if solve["policy"] == name] for name in labels if name != ROOT.name}
+    whole = np.all([[solve["status"] != CRASHED for solve in each] for each in own.values()], axis=0)
+    seconds = {name: np.array([max(solve["seconds"], 1e-3) for solve in each])[whole] for name, each in own.items()}
+    solved = {name: np.array([solve["status"] in FINISHED for solve in each])[whole] for name, each in own.items()}
+    charts: list[str] = []
+    if not whole.any():
+        return charts
+    with chart(charts, "seconds with SCIP's default", "seconds with the rule") as axes:
+        x, y, both = seconds[DEFAULT.name], seconds[rule], solved[DEFAULT.name] & solved[rule]
+        ends = (0.7 * min(x.min(), y.min()), 1.4 * max(x.max(), y.max()))
+        axes.plot(ends, ends, color=GREY, linewidth=1, label="equal; below it the rule is faster")
+        axes.scatter(x[both], y[both], color=BLUE, s=22, alpha=0.8)
+        if not both.all():
+            axes.scatter(x[~both], y[~both], color=ORANGE, marker="x", label="a limit was hit")
+        axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
+        plain_logarithmic(axes.xaxis, axes.yaxis)
+        axes.legend(loc="upper left")
+    with chart(charts, "within this factor of the fastest policy", "share of the solves") as axes:
+        fastest = np.min([np.where(solved[name], seconds[name], np.inf) for name in own], axis=0)
+        ratios = {name: np.sort((seconds[name] / fastest)[solved[name]]) for name in own}
+        end = 1.05 * max(1.5, *(each.max(initial=1) for each in ratios.values()))
+        for turn, (name, each) in enumerate(ratios.items()):
+            colour = BLUE if name == rule else GREY if name == DEFAULT.name else f"C{turn % 9 + 1}"
+            shares = np.r_[0 : len(each) + 1, len(each)] / len(fastest)
+            axes.step(np.r_[1, each, end], shares, where="post", color=colour, label=labels[name])
+        axes.set(xlim=(1, end), ylim=(0, 1.03))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(loc="lower right")
+    return charts

@@ -1,0 +1,1 @@
+"""Many searches, chosen and pruned by Optuna."""

@@ -1,0 +1,1 @@
+"""Chooses among formulas, constants and deployments on real solves."""

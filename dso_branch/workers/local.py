@@ -1,0 +1,64 @@
+"""A worker that is a process on this machine."""
+
+import logging
+import os
+import platform
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
+
+import loky
+
+from dso_branch.workers.pool import ONE_THREAD
+
+
+class LocalWorker:
+    """Its process starts with its first job."""
+
+    def __init__(self) -> None:
+        self.machine = platform.node()
+        self._executor: Any = None
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if self._executor is None:
+            self._executor = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=ONE_THREAD)
+        try:
+            return self._executor.submit(function, *arguments)
+        except BrokenExecutor as error:  # it died while it was idle
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def died_of(self, error: BaseException) -> bool:
+        return isinstance(error, loky.process_executor.TerminatedWorkerError)
+
+    def restart(self) -> bool:
+        self.close()
+        return True
+
+    def close(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(wait=True, kill_workers=True)
+            self._executor = None
+
+
+def _start(parent: int) -> None:
+    # A terminal or a scheduler signals the whole process group. The parent alone acts on it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    logging.disable()  # notices about a file were given when the parent checked it
+    exit_with(parent)
+
+
+def exit_with(parent: int) -> None:
+    """End this process soon after its parent, however that one ends."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,21 @@
+# The environment of the ecole scripts, and a SCIP with headers for exported C plugins. It needs no torch.
+#   make conda-setup
+name: dso-branch-ecole
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - ecole>=0.8.1
+  - scip=10
+  - pyscipopt
+  - filelock
+  - loky
+  - numba>=0.61
+  - numpy
+  - pydantic>=2.7
+  - pyyaml
+  - rich
+  - typer
+  - pip
+  - setuptools
+  - pytest

@@ -1,0 +1,95 @@
+"""Label nodes with ecole's Branching environment and StrongBranchingScores, into the store that `train` reads."""
+
+import argparse
+import logging
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+try:
+    from dso_branch.ecole import Features, ecole
+except (ImportError, ValueError) as error:
+    print(
+        f"Error: {error}" if isinstance(error, ValueError) else f"Error: {error}. Run `make conda-setup`.",
+        file=sys.stderr,
+    )
+    sys.exit(2)
+
+import numpy as np
+
+from dso_branch.cli import options, output
+from dso_branch.data import collection
+from dso_branch.data.episode import FULL, OUT_OF_BUDGET, Episode, Recipe
+from dso_branch.data.planning import plan_splits
+from dso_branch.data.samples import Samples
+from dso_branch.data.store import Store
+from dso_branch.errors import UserError
+from dso_branch.instances.families import SPLITS
+from dso_branch.instances.sources import Instance
+from dso_branch.settings.loading import load_settings
+from dso_branch.solver.features.catalogue import FEATURES
+
+
+def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -> tuple[Episode, Samples]:
+    """The root and a share of the other nodes are labelled, while pseudocost branching moves the search on."""
+    started, rng = time.process_time(), np.random.default_rng([recipe.seed, SPLITS.index(recipe.split), index])
+    pseudo, limit = recipe.candidates == "pseudo", min(recipe.instance_seconds, recipe.scip.get("limits/time", np.inf))
+    parameters = {"branching/pscost/priority": 50_000, **recipe.scip, "limits/time": min(limit, budget)}
+    environment = ecole.environment.Branching(
+        observation_function=None, scip_params=parameters | {"misc/catchctrlc": False}, pseudo_candidates=pseudo
+    )
+    environment.seed(int(rng.integers(1, 2**30)))
+    features, expert = Features(FEATURES, recipe.candidates), ecole.observation.StrongBranchingScores(pseudo)
+    nodes, dropped, at_root = [], 0, True
+    done = environment.reset(ecole.scip.Model.from_pyscipopt(instance.load()))[3]
+    while not done and len(nodes) < recipe.per_instance:
+        if at_root or rng.random() < recipe.node_probability:
+            seen = features.extract(environment.model, done)
+            if len(seen.actions) > 1:
+                scores = expert.extract(environment.model, done)[seen.actions]
+                # ecole leaves integral candidates unscored (NaN), and the rest negative after an LP error or a limit.
+                solver = environment.model.as_pyscipopt()
+                if (scores < 0).any() or np.isnan(scores).all() or solver.getSolvingTime() >= parameters["limits/time"]:
+                    dropped += 1
+                else:
+                    nodes.append((seen.values, scores))
+        at_root, done = False, environment.step(ecole.Default)[3]
+    ended = FULL if len(nodes) >= recipe.per_instance else environment.model.as_pyscipopt().getStatus()
+    ended = OUT_OF_BUDGET if ended == "timelimit" and budget < limit else ended
+    episode = Episode(instance.name, instance.sha256, len(nodes), dropped, ended, time.process_time() - started)
+    return episode, Samples.from_nodes(FEATURES, nodes)
+
+
+def collect(arguments: argparse.Namespace) -> None:
+    whole_labels = dict.fromkeys(f"collect.{name}" for name in ("cap", "test_cap", "screen_iterations", "policy"))
+    flags = {"collect.seed": arguments.seed, "jobs": arguments.jobs, "collect.source": "native"}
+    layers = options.layers(arguments.config, arguments.set, flags, arguments.scip)
+    settings, plans = load_settings(arguments.instance, *layers, whole_labels), {}
+    for split, plan in plan_splits(arguments.instance, settings, arguments.samples).items():
+        store = Store.new(plan.store.folder.parent, plan.store.description | {"source": "ecole"}, FEATURES)
+        plans[split] = replace(plan, store=store, labeller=run_episode)
+    collection.collect(plans.values(), settings.jobs, settings.collect.budget_seconds)
+    print(output.collected({"splits": {name: p.store.overview() | {"wanted": p.wanted} for name, p in plans.items()}}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="The flags are those of `dso-branch collect`.")
+    parser.add_argument("--instance", required=True)
+    parser.add_argument("--samples", type=Path, default=options.SAMPLES)
+    parser.add_argument("--scip", action="append")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--config", type=Path)
+    parser.add_argument("--set", action="append", metavar="KEY=VALUE")
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        collect(parser.parse_args())
+    except UserError as error:
+        parser.exit(2, f"Error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "Stopped. Finished work is kept.\n")
+
+
+if __name__ == "__main__":
+    main()
