@@ -1,11 +1,37 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
-from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
-settings.load_profile("seeded")
+from dso_branch.cli import main
+from dso_branch.progress import forget_notices, log
+
+if find_spec("hypothesis"):  # the conda environment has none
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
+    settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_notices():
+    forget_notices()
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch, tmp_path):
+    """Runs a command in this process, and gives its exit code, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return (stop.value.code, *capfd.readouterr())
+
+    return run
 
 
 @pytest.fixture

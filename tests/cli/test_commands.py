@@ -1,35 +1,31 @@
 import csv
+import html
 import json
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dso_branch
-from dso_branch.cli import main
 from dso_branch.instances.files import read_model
-from dso_branch.progress import log
 from dso_branch.solver.features.catalogue import FEATURES
 from tests.support.small_runs import TINY_FLAGS
 
-SHORT = ["--iterations", "6", "--set", "trial_solves=2", "--set", "search.checkpoint_every=1"]
-
-
-@pytest.fixture
-def cli(capfd, monkeypatch, tmp_path):
-    """Runs a command in this process, and gives its exit code, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(log, "handlers", [])
-    monkeypatch.setattr(log, "propagate", True)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return (stop.value.code, *capfd.readouterr())
-
-    return run
+SHORT = [
+    "--iterations",
+    "6",
+    "--set",
+    "trial_solves=2",
+    "--set",
+    "tune.seconds=4",
+    "--set",
+    "search.checkpoint_every=1",
+]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +43,9 @@ def test_the_run_folder(trained):
     run = folder / summary["run"]
     assert json.loads((run / "rule.json").read_text())["formula"] == summary["formula"]
     assert json.loads((run / "summary.json").read_text()).items() >= summary.items()
-    assert (run / "best.txt").read_text().splitlines()[-1].split("\t")[1] == summary["formula"]
+    assert (run / "best.txt").read_text().splitlines()[-1].split("\t")[1] == summary["search"]["formula"]
+    assert all("-test-" in solve["instance"] for solve in summary["check"]["solves"])
+    assert all("-valid-" in json.loads(path.read_text())["instance"] for path in run.glob("tuning/*/heats/*.json"))
     listed = [dso_branch.parse(line.split("\t")[1]) for line in (run / "all_expressions.txt").read_text().splitlines()]
     assert len(set(listed)) == len(listed) > 16
     assert json.loads((run / "finalists.json").read_text())["pareto_front"]
@@ -55,7 +53,8 @@ def test_the_run_folder(trained):
         assert [row["iteration"] for row in csv.DictReader(file)] == list("123456")
 
     checkpoints = [torch.load(path, weights_only=True) for path in sorted((run / "checkpoints").iterdir())]
-    assert [(state["version"], state["iteration"]) for state in checkpoints] == [(1, 4), (1, 5), (1, 6)]
+    assert [(state["version"], state["iteration"]) for state in checkpoints[-3:]] == [(1, 4), (1, 5), (1, 6)]
+    assert len(checkpoints) <= 5
     board = EventAccumulator(str(run)).Reload()
     curves = {"train_precision", "valid_precision", "policy_loss", "entropy_loss", "kl", "clip_fraction", "length"}
     assert curves | {"seconds"} <= set(board.Tags()["scalars"]) and len(board.Scalars("kl")) == 6
@@ -83,7 +82,7 @@ def test_test_repeats_the_runs_figures(trained, cli):
     folder, summary = trained
     arguments = ["--instance", "cauctions", "--samples", folder / "samples"]
     result = json.loads(cli("test", folder / summary["run"], *arguments, "--top", 5, "--json")[1])
-    assert result.items() >= summary["results"]["cauctions"]["test"].items()
+    assert result.items() >= summary["test"]["cauctions"].items()
     assert result["samples"] == 12 and result["ensemble"]["formulas"] == 5
     code, out, err = cli("test", "ps_score", *arguments)
     assert code == 0 and "Using the samples in" in err
@@ -93,9 +92,11 @@ def test_test_repeats_the_runs_figures(trained, cli):
 def test_the_saved_config_repeats_the_run_and_the_text_shows_the_comparison(trained, cli):
     folder, summary = trained
     config = folder / summary["run"] / "config.yaml"
-    code, out, _ = cli("train", "--instance", "cauctions", "--config", config, "--samples", folder / "samples")
-    assert code == 0 and out.startswith(f"Formula: {summary['formula']}\n")
-    assert all(word in out for word in ("random", "pseudocost", "SCIP's default", "with the rule", "unseen-0-0001"))
+    code, out, _ = cli(
+        "train", "--instance", "cauctions", "--config", config, "--samples", folder / "samples", "--no-tune"
+    )
+    assert code == 0 and out.startswith(f"Formula: {summary['search']['formula']}\n")
+    assert all(word in out for word in ("random", "pseudocost", "relpscost", "On 2 instances", "a hint"))
 
 
 def test_one_rule_for_a_family_and_a_folder(trained, cli):
@@ -111,9 +112,35 @@ def test_one_rule_for_a_family_and_a_folder(trained, cli):
         "collect.dimensions={items: 40, bids: 150}",
     )
     sources = ["--instance", "cauctions", "--instance", "mine", "--samples", trained[0] / "samples"]
-    summary = json.loads(cli("train", *sources, "--json", *SHORT, *TINY_FLAGS)[1])
-    assert summary["train_samples"] == 60 and list(summary["results"]) == ["cauctions", "mine"]
-    assert len(summary["results"]["mine"]["trials"]) == 1  # its only test file
+    summary = json.loads(cli("train", *sources, "--json", "--no-tune", *SHORT, *TINY_FLAGS)[1])
+    assert summary["search"]["train_samples"] == 60 and list(summary["test"]) == ["cauctions", "mine"]
+    assert (summary["check"]["cases"], summary["check"]["instances"]) == (4, 3)  # the folder has one test file
+
+
+def test_evaluate_and_the_report(trained, cli):
+    run = shutil.copytree(trained[0] / trained[1]["run"], Path("<b>run"))
+    arguments = ["evaluate", run, "root", "--instance", "cauctions", "--count", 5, "--json"]
+    result = json.loads(cli(*arguments)[1])
+    assert [policy["name"] for policy in result["policies"]] == [
+        "relpscost",
+        "pscost",
+        "relpscost-light",
+        "root",
+        "<b>run",
+    ]
+    assert all({"seconds", "nodes", "solved", "speedup", "ci95"} <= policy.keys() for policy in result["policies"])
+    assert {solve["instance"] for solve in result["solves"]} == {
+        f"cauctions-30x100-unseen-0-000{i}.lp" for i in range(5)
+    }
+    assert json.loads(cli(*arguments)[1])["solves"] == result["solves"]  # times included: nothing was solved again
+    assert "fair nodes" in cli(*arguments[:-1])[1]
+
+    assert cli("report", run)[0] == 0
+    page = (run / "report.html").read_text()
+    assert page.count("<svg") == 6 and "<math" in page and "Accuracy lost without it" in page
+    assert "<b>" not in page and "&lt;b&gt;run" in page and "<script" not in page
+    assert not re.search(r"(src|href)=\"(?!#|data:)", page)
+    assert html.escape(result["policies"][-1]["verdict"]).replace("&#x27;", "&#39;") in page
 
 
 def test_features(cli):
@@ -132,8 +159,24 @@ def test_features(cli):
         ("train --instance setcover --config none.yaml", "Cannot read none.yaml"),
         ("train --instance setcover --out .", "Choose another --out"),
         ("train --instance setcover --samples prose.lp", "prose.lp"),
-        ("train --instance .", "holds 1 different"),
-        ("train --instance prose.lp", "is a file"),
+        ("train --instance .", "prose.lp holds no model"),
+        ("train --instance prose.lp", "prose.lp holds no model"),
+        ("train --instance setcover --scip prose.lp", "prose.lp, line 1"),
+        ("train --instance setcover --from nowhere", "no whole checkpoint"),
+        ("train --resume .", "not a run folder"),
+        ("train --resume . --instance setcover", "Leave out --instance"),
+        ("tune slack", "--instance"),
+        ("tune slack --instance .", "prose.lp holds no model"),
+        ("evaluate slack --instance .", "prose.lp holds no model"),
+        ("evaluate slack --instance indset --scip limits/tme=1", "Did you mean 'limits/time'?"),
+        ("evaluate slack --instance indset --set evaluate.baselines=[best]", "evaluate.baselines"),
+        ("export slack --format pyton", "Did you mean 'python'?"),
+        ("export slack --format c --out prose.lp", "did not write it"),
+        ("solve prose.lp --solution prose.lp", "not a solution file"),
+        ("sweep --instance setcover --space prose.lp", "holds no settings"),
+        ("report .", "not a run folder"),
+        ("status nowhere", "no folder"),
+        ("import . --instance setcover", "Found no samples"),
         ("train", "--instance"),
         ("collect --instance indset --set scip.limits/tme=1", "Did you mean 'limits/time'?"),
         ("test slack* --instance setcover", "Malformed formula"),

@@ -18,7 +18,8 @@ from dso_branch.data.collection import PATIENCE, collect, require_samples
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.samples import Samples
 from dso_branch.data.store import Store
-from dso_branch.instances.sources import GeneratedInstance, split_folder
+from dso_branch.instances.folders import split_folder
+from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver import scip
 from dso_branch.solver.features.catalogue import FEATURES
@@ -209,6 +210,30 @@ def test_a_folder_is_split_by_content_and_collected(tmp_path):
     (folder / "broken.mps").write_text("NAME broken\nROWS\n N")
     with pytest.raises(UserError, match=r"broken\.mps"):
         collected(tmp_path / "samples", instance=folder)
+
+
+def test_models_that_give_no_samples_are_named_once_and_the_rest_go_on(tmp_path, caplog):
+    train = tmp_path / "models" / "train"
+    train.mkdir(parents=True)
+    body = "Maximize\n x + y\nSubject To\n {}\n{}End\n"
+    (train / "infeasible.lp").write_text(body.format("2 x + 2 y = 3", "General\n x y\n"))
+    (train / "unbounded.lp").write_text(body.format("x - y <= 1", "General\n x y\n"))
+    (train / "continuous.lp").write_text(body.format("x + y <= 1", ""))
+    (train / "easy.lp").write_text(body.format("x + y <= 1", "General\n x y\n"))
+    (train / "hard.lp").write_text(
+        GeneratedInstance("facilities", {"customers": 150, "sites": 100}, 0, "test", 0).text()
+    )
+    for index, split in enumerate(["train", "valid", "test"]):
+        (train.parent / split).mkdir(exist_ok=True)
+        text = GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index + 1).text()
+        (train.parent / split / "good.lp").write_text(text)
+    changes = {"collect.instance_seconds": 1, "collect.train_samples": 14}
+    store = collected(tmp_path, changes, instance=train.parent, splits=["train"])["train"].store
+    assert len(store) >= 14
+    for name, reason in [("continuous", "purely continuous"), ("hard", "out of time"), ("easy", "solved without")]:
+        assert f"{name}.lp: {reason}" in caplog.text
+    assert "infeasible.lp: infeasible" in caplog.text and "unbounded.lp: unbounded" in caplog.text
+    assert [episode.instance for episode in store.episodes.values()].count("hard.lp") == 1
 
 
 def test_pseudo_candidates_include_integral_ones(tmp_path):

@@ -1,5 +1,7 @@
 import gzip
+import json
 import lzma
+from pathlib import Path
 
 import pytest
 
@@ -51,9 +53,26 @@ def test_a_misspelt_sense_does_not_lose_the_objective(tmp_path):
         read_model(tmp_path / "m.lp")
 
 
+def test_names_with_brackets_come_back_in_the_solution(cli, tmp_path):
+    text = TEXT.replace(" x", " x[0,-1]").replace(" y", " y[a][b+c]").replace("room:", "room[1]:").replace("3 x", "1 x")
+    (tmp_path / "m.lp").write_text(text.replace("General", " cap: [ y[a][b+c]^2 ] <= 4\nGeneral"))
+    result = json.loads(cli("solve", "m.lp", "--json", "--solution", "m.sol")[1])
+    assert result["solution"] == pytest.approx({"x[0,-1]": 1, "y[a][b+c]": 2})
+    assert sorted((tmp_path / "m.sol").read_text().splitlines()) == ["objective value: 5", "x[0,-1] 1", "y[a][b+c] 2"]
+
+
+@pytest.mark.parametrize("kind", ["lp", "mps"])
+@pytest.mark.parametrize("tool", ["pulp", "pyomo", "ortools", "highs"])
+def test_what_modelling_tools_write(tool, kind):
+    """written/README.md has the model and its optimum."""
+    assert optimum(Path(__file__).parent / "written" / f"{tool}.{kind}") == pytest.approx(
+        26.5 if tool == "pulp" else 36.5
+    )
+
+
 def test_the_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
-    (tmp_path / "m.lp.gz").write_bytes(gzip.compress(b" " * 2000))
+    (tmp_path / "m.lp.gz").write_bytes(gzip.compress(TEXT.encode() * 100))
     with pytest.raises(UserError, match="more than 1,000 bytes"):
         read_model(tmp_path / "m.lp.gz")
 
@@ -71,6 +90,7 @@ def test_the_size_limit(tmp_path, monkeypatch):
         "maximise.lp",
         "pulp.mps",
         "bom.mps",
+        "brackets.lp",
         "knap.gz",
         "knap.mps.bz2",
     ],

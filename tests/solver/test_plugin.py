@@ -45,9 +45,9 @@ def optimum(model):
 @pytest.mark.parametrize("name", MIPLIB)
 def test_optima_are_unchanged_under_default_settings(name):
     path, expected = models.miplib(name)
-    for text in (CONSTANT, OVERFLOWING, EVERY_KIND):
+    for text, lookahead in ((CONSTANT, 0), (OVERFLOWING, 0), (EVERY_KIND, 3)):
         model = read_model(path)
-        handle = dso_branch.attach(model, text)
+        handle = plugin.attach(model, Rule(parse(text), lookahead=lookahead, lookahead_depth=8))
         assert optimum(model) == pytest.approx(expected, rel=1e-6, abs=1e-6)
         assert model.getStatus() == "optimal"
         assert handle.calls > 0 or model.getNTotalNodes() == model.getNRuns()
@@ -136,6 +136,38 @@ def test_scip_decides_below_the_depth_limit(max_depth):
     models.Watcher(model, lambda model: depths.append(model.getDepth())).solve()
     assert handle.calls == sum(depth <= max_depth for depth in depths) < len(depths)
     assert model.getObjVal() == pytest.approx(optimum(models.mixed(0)))
+
+
+def test_scip_takes_over_after_the_node_limit():
+    model, nodes = models.mixed(0), []
+    handle = plugin.attach(model, Rule(parse("slack"), max_depth=-1, max_nodes=5))
+    models.Watcher(model, lambda model: nodes.append(model.getNTotalNodes())).solve()
+    assert handle.calls == sum(count <= 5 for count in nodes) < len(nodes)
+
+
+@pytest.mark.parametrize("side", ["down", "up"])
+def test_the_chosen_child_is_solved_first(side):
+    model, second = models.small("setcover"), []
+
+    def visit(model):
+        if model.getNNodes() == 2:
+            second.append(model.getCurrentNode().getParentBranchings()[2][0])
+
+    plugin.attach(model, Rule(parse("slack"), first_child=side))
+    models.Watcher(model, visit).solve(2)
+    assert second[0] == {"up": 0, "down": 1}[side]  # SCIP_BOUNDTYPE: the lower or the upper bound was changed
+
+
+@pytest.mark.parametrize("candidates", ["fractional", "pseudo"])
+def test_looking_ahead_keeps_the_optimum_and_shrinks_the_tree(candidates):
+    nodes = np.zeros(2)
+    for make in [*(lambda seed=seed: models.mixed(seed) for seed in range(6)), lambda: models.small("cauctions")]:
+        plain, ahead = make(), make()
+        plugin.attach(plain, Rule(parse("slack"), candidates, -1))
+        plugin.attach(ahead, Rule(parse("slack"), candidates, -1, lookahead=5, lookahead_depth=99))
+        assert optimum(ahead) == pytest.approx(optimum(plain))
+        nodes += plain.getNNodes(), ahead.getNNodes()
+    assert nodes[1] < nodes[0] and scip.reductions(ahead) > 0 == scip.reductions(plain)
 
 
 def test_a_restart_keeps_the_optimum():

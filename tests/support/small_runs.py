@@ -1,9 +1,12 @@
 """Settings under which a whole job takes seconds."""
 
+import json
+
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import plan_splits
 from dso_branch.settings.loading import load_settings
 
+FEW_CUTS = {"separating/maxroundsroot": 1, "presolving/maxrounds": 0}
 TINY = {
     "collect.dimensions.items": 30,
     "collect.dimensions.bids": 100,
@@ -13,10 +16,30 @@ TINY = {
     "collect.per_instance": 6,
     "collect.node_probability": 0.6,
     "collect.cap": 12,
-    "scip.separating/maxroundsroot": 1,
-    "scip.presolving/maxrounds": 0,
+} | {f"scip.{name}": value for name, value in FEW_CUTS.items()}
+SEARCH = TINY | {
+    "collect.train_samples": 200,  # enough for rejection to begin
+    "collect.per_instance": 25,
+    "collect.node_probability": 1.0,
+    "agent.units": 16,
+    "agent.batch_size": 128,
+    "agent.top_k": 16,
+    "genetic.population": 32,
+    "genetic.children": 128,
+    "genetic.restart_after": 20,
+    "search.seconds": None,
+    "search.validate_every": 2,
+    "tune.enabled": False,
+    "trial_solves": 0,
+    "jobs": 1,
 }
-TINY_FLAGS = [part for name, value in TINY.items() for part in ("--set", f"{name}={value}")]
+
+
+def flags_of(settings):
+    return [part for name, value in settings.items() for part in ("--set", f"{name}={json.dumps(value)}")]
+
+
+TINY_FLAGS = flags_of(TINY)
 
 
 def collected(root, changes=(), jobs=2, instance="cauctions", splits=("train", "valid", "test")):

@@ -1,0 +1,113 @@
+"""The exported plugin, compiled against this environment's SCIP and held to the Python definitions."""
+
+import ctypes
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.export import exported
+from dso_branch.instances.files import read_model
+from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.solver import plugin, scip
+from dso_branch.solver.extractor import Extractor
+from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.rule import Rule, load_rule, shipped_names
+from tests.support import models
+
+pytestmark = pytest.mark.skipif(
+    not (Path(sys.prefix, "include/scip/scip.h").exists() and shutil.which("cc")), reason="needs SCIP's headers and cc"
+)
+
+PROBE = """
+int probe(SCIP* scip, SCIP_BRANCHRULEDATA* data, float* values)
+{
+   Node node;
+   if( candidates(scip, &node) != SCIP_OKAY || features(data, &node, values) != SCIP_OKAY )
+      return -1;
+   SCIPfreeBufferArray(scip, &node.cols);
+   return node.count;
+}
+"""
+MODELS = {
+    "setcover": lambda: models.small("setcover", cuts=True),
+    "cauctions": lambda: models.small("cauctions"),
+    "facilities": lambda: models.small("facilities"),
+    "priorities": lambda: models.mixed(2, cuts=True, priorities=True),
+    "restarts": lambda: models.restarting(models.mixed(0)),
+}
+
+
+def compiled(folder, rule, more=""):
+    (folder / "rule.c").write_text(exported(rule, "c") + more)
+    flags = ["-std=c99", "-O2", "-DNDEBUG", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    paths = ["-isystem", f"{sys.prefix}/include", f"-L{sys.prefix}/lib", f"-Wl,-rpath,{sys.prefix}/lib"]
+    subprocess.run(["cc", *flags, *paths, "rule.c", "-o", "rule.so", "-lscip", "-lm"], cwd=folder, check=True)
+    return ctypes.CDLL(str(folder / "rule.so"))
+
+
+@pytest.mark.parametrize("candidates", ["fractional", "pseudo"])
+def test_every_feature_is_equal_to_the_last_bit(tmp_path, candidates):
+    library, varied = compiled(tmp_path, Rule(parse(" + ".join(FEATURES)), candidates), PROBE), set()
+    for make in MODELS.values():
+        model, extractor, data = make(), Extractor(FEATURES, candidates), np.zeros(2, np.intp)
+
+        def visit(model, extractor=extractor, data=data):
+            solver = scip.address(model)
+            expected = extractor.extract(solver)[1]
+            found = np.full(expected.T.shape, np.nan, np.float32)
+            assert library.probe(*map(ctypes.c_void_p, (solver, data.ctypes.data, found.ctypes.data))) == len(expected)
+            for name, values in zip(FEATURES, expected.T, strict=True):
+                np.testing.assert_array_equal(found[extractor.slots[name]], values, err_msg=name)
+                varied.update([name] * bool(values.any()))
+
+        def end_run(extractor=extractor, data=data):
+            extractor.forget_root()
+            data[1] = 0
+
+        models.Watcher(model, visit, end_run).solve(30)
+    assert len(varied) >= len(FEATURES) - 10
+
+
+OPERATORS = (
+    "max(slack / age, log(coefs - 0.5)) - exp(-2 * slack) * pow(sqrt(root_cdeg_var - slack), min(ps_score, 0.3))"
+)
+RULES = {
+    "constant": Rule(parse("1"), max_depth=4, first_child="down"),
+    "overflowing": Rule(parse("exp(200 * ps_score) * slack - exp(200 * sol_frac)"), "pseudo", max_nodes=30),
+    "operators": Rule(parse(OPERATORS), max_depth=-1, lookahead=3, lookahead_depth=6, first_child="up"),
+} | {name: load_rule(name) for name in shipped_names()}
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_it_searches_the_same_tree_as_attach(tmp_path, name):
+    library = compiled(tmp_path, RULES[name])
+    for make in MODELS.values():
+        ours, theirs, paths = make(), make(), ([], [])
+        handle = plugin.attach(ours, RULES[name])
+        assert library.SCIPincludeBranchruleDso(ctypes.c_void_p(scip.address(theirs))) == scip.OKAY
+        for model, path in zip((ours, theirs), paths, strict=True):
+            models.Watcher(
+                model, lambda m, path=path: path.append((m.getCurrentNode().getNumber(), m.getLPObjVal()))
+            ).solve(150)
+        assert paths[0] == paths[1] and ours.getNLPIterations() == theirs.getNLPIterations() and handle.calls
+
+
+def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):
+    rule = Rule(parse("slack * acons_nb1"))
+    (tmp_path / "rule.c").write_text(text := exported(rule, "c"))
+    (tmp_path / "model.lp").write_text(GeneratedInstance("cauctions", {"items": 40, "bids": 150}, 0, "test", 0).text())
+    (tmp_path / "scip.set").write_text("separating/maxroundsroot = 0\n")
+    recipe = re.search(r"cc [^\n]*-DDSO_MAIN.*?-lm", text, re.S)[0].replace("\n *", "\n")
+    script = f"SCIP={sys.prefix}\n{recipe} && ./solver -f model.lp"
+    printed = subprocess.run(["sh", "-c", script], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    model = read_model(tmp_path / "model.lp")
+    model.setParam("separating/maxroundsroot", 0)
+    handle = plugin.attach(model, rule)
+    model.optimize()
+    assert int(re.search(r"Solving Nodes\s*: (\d+)", printed)[1]) == model.getNNodes() and handle.calls

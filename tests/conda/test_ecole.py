@@ -1,0 +1,109 @@
+import importlib.util
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.data.planning import plan_splits
+from dso_branch.instances.files import read_model
+from dso_branch.instances.folders import split_folder
+from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.settings.loading import load_settings
+from dso_branch.solver import labels, plugin
+from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
+from dso_branch.solver.rule import Rule
+from tests.support import models
+from tests.support.small_runs import FEW_CUTS, TINY_FLAGS
+
+ecole = pytest.importorskip("ecole")
+ours = pytest.importorskip("dso_branch.ecole")
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+BIPARTITE = [1, 2, 3, 4, 0, 5, 6, 10, 11, 9, 15, 16, 17, 18, 7, 12, 8, 13, 14]
+"""Where NodeBipartite has each of our first 19 features."""
+
+
+def started(observation, family="cauctions", pseudo=False, **parameters):
+    parameters = FEW_CUTS | {"branching/pscost/priority": 50_000} | parameters
+    environment = ecole.environment.Branching(
+        observation_function=observation, scip_params=parameters, pseudo_candidates=pseudo
+    )
+    environment.seed(1)
+    model = GeneratedInstance(family, models.SMALL[family], 0, "unseen", 0).load()
+    seen, actions, _, done, _ = environment.reset(ecole.scip.Model.from_pyscipopt(model))
+    assert not done
+    return environment, seen, actions
+
+
+def nodes(observation, family, pseudo=False):
+    environment, seen, actions = started(observation, family, pseudo)
+    for _ in range(12):
+        yield environment.model.as_pyscipopt(), seen, actions
+        seen, actions, _, done, _ = environment.step(ecole.Default)
+        if done:
+            return
+
+
+def test_the_environment_has_no_torch():
+    assert importlib.util.find_spec("torch") is None
+
+
+@pytest.mark.parametrize("family", ["cauctions", "setcover", "facilities"])
+def test_our_labels_are_ecoles(family):
+    for model, (seen, scores), _ in nodes((ours.Features(), ecole.observation.StrongBranchingScores()), family):
+        found = labels.strong_branching_scores(model, model.getLPBranchCands()[0], None, 0)
+        np.testing.assert_allclose(found, scores[seen.actions], rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("candidates", ["fractional", "pseudo"])
+def test_our_first_19_features_are_node_bipartites(candidates):
+    observation = (ours.Features(SYMB4CO[:19], candidates), ecole.observation.NodeBipartite())
+    for family in ("cauctions", "facilities"):
+        for _, (seen, graph), actions in nodes(observation, family, candidates == "pseudo"):
+            assert seen.actions.tolist() == actions.tolist()
+            np.testing.assert_allclose(
+                seen.values, graph.variable_features[actions][:, BIPARTITE], rtol=1e-6, atol=1e-9
+            )
+
+
+def test_a_rule_as_a_policy_searches_the_tree_that_attach_does(tmp_path):
+    rule = Rule(parse("slack * acons_nb1 + 0.1 * root_cdeg_mean"), max_depth=3)
+    rule.save(tmp_path / "rule.json")
+    policy, taken = ours.Policy(tmp_path), []
+    environment, seen, actions = started(policy.observation_function)
+    model = GeneratedInstance("cauctions", models.SMALL["cauctions"], 0, "unseen", 0).load()
+    known = model.getParams()
+    model.setParams({k: v for k, v in environment.model.as_pyscipopt().getParams().items() if known.get(k, v) != v})
+    done = False
+    while not done:
+        taken.append(policy(seen, actions))
+        seen, actions, _, done, _ = environment.step(taken[-1])
+    handle = plugin.attach(model, rule)
+    model.optimize()
+    solved = environment.model.as_pyscipopt()
+    assert (solved.getNNodes(), solved.getNLPIterations()) == (model.getNNodes(), model.getNLPIterations())
+    assert 0 < handle.calls == sum(isinstance(action, int) for action in taken) < len(taken)
+
+
+@pytest.mark.parametrize("family", ["setcover", "cauctions", "facilities", "indset"])
+def test_the_generating_script(python, tmp_path, family):
+    done = python(SCRIPTS / "ecole_generate.py", "--instance", family, "--out", "m", "--counts", 2, 1, 1)
+    assert done.returncode == 0, done.stderr
+    splits = split_folder(tmp_path / "m")
+    assert [split.distinct for split in splits.values()] == [2, 1, 1]
+    expected = {"setcover": 1000, "cauctions": 500, "facilities": 10_100, "indset": 750}[family]
+    assert read_model(splits["test"][0].path).getNVars() == expected
+
+
+def test_the_collecting_script_fills_the_store_that_train_reads(python, cli, tmp_path, caplog):
+    done = python(SCRIPTS / "ecole_collect.py", "--instance", "cauctions", "--jobs", 2, *TINY_FLAGS)
+    assert done.returncode == 0, done.stderr
+    plans = plan_splits("cauctions", load_settings("cauctions"), tmp_path / "samples")
+    samples = plans["train"].store.load()
+    assert len(samples) >= 30 and samples.features == FEATURES and (samples.scores > 0).all()
+    assert "Using the samples from ecole" in caplog.text
+    result = json.loads(cli("test", "slack * acons_nb1", "--instance", "cauctions", "--json")[1])
+    assert result["store"].endswith(plans["test"].store.folder.name)
+    assert result["top5"] > result["baselines"]["random"]["top5"]

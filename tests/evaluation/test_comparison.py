@@ -1,0 +1,84 @@
+import pytest
+
+from dso_branch import parse
+from dso_branch.evaluation import comparison
+from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.policies import BASELINES, DEFAULT, Policy
+from dso_branch.evaluation.solving import Case, solve_case
+from dso_branch.instances.sources import FileInstance, GeneratedInstance
+from dso_branch.solver.rule import Rule
+from dso_branch.workers import open_pool
+from tests.support import models
+from tests.support.crashes import Crashing
+from tests.support.small_runs import FEW_CUTS
+
+SHAPE = {"items": 40, "bids": 150}
+POLICIES = [DEFAULT, Policy("ours", Rule(parse("slack * acons_nb1")))]
+
+
+def case(index, seed=0, scip=FEW_CUTS):
+    return Case(GeneratedInstance("cauctions", SHAPE, 0, "unseen", index), seed, scip, 60)
+
+
+def compared(folder, cases, pool=None):
+    found = Comparison(folder, POLICIES)
+    for each in cases:
+        found.add(each)
+    if pool:
+        found.run(pool)
+    return found.rows()
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with open_pool(2) as pool:
+        yield pool
+
+
+def test_every_baseline_finds_the_published_optimum_in_its_own_way():
+    path, optimum = models.miplib("stein27")
+    found = {name: solve_case(Case(FileInstance(path), 0, {}, 60), policy) for name, policy in BASELINES.items()}
+    root = found.pop("root")
+    assert [outcome.objective for outcome in found.values()] == pytest.approx([optimum] * 4)
+    assert (root.nodes, root.finished, root.strong_iterations) == (1, False, 0)
+    assert (
+        found["pscost"].fair_nodes == found["pscost"].nodes
+        and found["fullstrong"].fair_nodes > found["fullstrong"].nodes
+    )
+    assert (
+        0
+        == found["pscost"].strong_iterations
+        < found["relpscost-light"].strong_iterations
+        < found["relpscost"].strong_iterations
+    )
+
+
+def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monkeypatch, caplog):
+    rows = compared(tmp_path, [case(0), case(1)], pool)
+    assert rows[0].outcomes["ours"].nodes == solve_case(case(0), POLICIES[1]).nodes
+    assert compared(tmp_path, [case(0), case(1), case(2), case(0, seed=3), case(0, scip={})]) == rows
+
+    victim = sorted((tmp_path / "solves").iterdir())[0]
+    victim.write_text("{")
+    kept = compared(tmp_path, [case(0), case(1)])
+    assert len(kept) == 1 and victim.name in caplog.text and kept[0] in compared(tmp_path, [case(0), case(1)], pool)
+
+    monkeypatch.setattr(comparison.scip, "version", lambda: "11.0.0")
+    assert compared(tmp_path, [case(0)]) == [] and "kept but not reused" in caplog.text
+
+
+def test_solves_from_two_machines_are_never_paired(tmp_path, pool):
+    compared(tmp_path, [case(0)], pool)
+    moved = sorted((tmp_path / "solves").iterdir())[0]
+    moved.write_text(moved.read_text().replace('"machine": "', '"machine": "another '))
+    assert compared(tmp_path, [case(0)]) == []
+
+
+def test_a_crash_inside_scip_is_retried_then_recorded_and_the_rest_go_on(tmp_path, pool):
+    crashing = Case(Crashing("cauctions", SHAPE, 0, "unseen", 7, tmp_path / "count"), 0, FEW_CUTS, 60)
+    found = Comparison(tmp_path, [DEFAULT])
+    for each in (crashing, case(0)):
+        found.add(each)
+    found.run(pool)
+    assert [row.outcomes["relpscost"].status for row in found.rows()] == ["crashed", "optimal"]
+    assert (tmp_path / "count").read_text() == "xxx"

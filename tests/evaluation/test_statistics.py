@@ -1,0 +1,101 @@
+import csv
+
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.errors import Failure
+from dso_branch.evaluation import statistics
+from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.policies import DEFAULT, Policy
+from dso_branch.evaluation.results import write_results
+from dso_branch.evaluation.solving import Outcome
+from dso_branch.solver.rule import Rule
+
+NAMES = ["relpscost", "ours"]
+
+
+def solved(seconds, **more):
+    return Outcome(
+        **{"status": "optimal", "seconds": seconds, "objective": 5.0, "bound": 5.0, "gap": 0, "rule_calls": 1} | more
+    )
+
+
+def rows_of(*pairs):
+    return [Row(f"m{i}", f"h{i}", 0, dict(zip(NAMES, pair, strict=True))) for i, pair in enumerate(pairs)]
+
+
+def test_figures_worked_out_on_paper():
+    rows = rows_of(
+        (solved(3, nodes=0), solved(1, nodes=10)),
+        (solved(7, nodes=30), solved(0, nodes=35)),
+        (solved(15, status="timelimit", bound=4.0, gap=0.25, primal_dual_integral=9), solved(31)),
+        (solved(100), Outcome("crashed")),
+    )
+    summary = statistics.summarise(rows, NAMES)
+    default, ours = summary["policies"]
+    assert (default["seconds"], ours["seconds"]) == pytest.approx((7, 3))  # cube roots of 4 8 16 and 2 1 32, less 1
+    assert (default["nodes"], ours["nodes"], ours["speedup"]) == pytest.approx((10, 20, 7 / 3))
+    assert (default["solved"], ours["solved"], default["wins"], ours["wins"]) == (2, 3, 0, 3)
+    assert (default["gap"], default["primal_dual_integral"], ours["gap"]) == pytest.approx((0.25, 9, 0))
+    text = statistics.verdict(summary, "ours")
+    assert ours["ci95"] is None and "a hint" in text and "1 hit a limit" in text and "1 more crashed" in text
+
+
+def test_the_interval_covers_the_truth_about_95_times_in_100():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(200):
+        hardness = rng.normal(9, 1, 30)
+        default, other = np.exp(hardness + rng.normal([[0], [-np.log(1.5)]], 0.3, (2, 30)))
+        low, high = statistics.speedup_interval(default, other, range(30))
+        covered += low < 1.5 < high
+        assert high / low < 1.6  # unpaired, it would be about 3
+    assert 178 <= covered <= 198
+
+
+def test_more_seeds_of_the_same_instances_do_not_narrow_the_interval():
+    default, other = np.arange(10.0, 16), np.array([4.0, 9, 5, 14, 6, 8])
+    once = statistics.speedup_interval(default, other, range(6))
+    assert statistics.speedup_interval(np.tile(default, 9), np.tile(other, 9), [*range(6)] * 9) == pytest.approx(once)
+
+
+@pytest.mark.parametrize(
+    ("times", "calls", "words"),
+    [
+        ([1, 2] * 4, 1, "use it"),
+        ([6, 7] * 4, 1, "it is slower, so keep"),
+        ([2, 7] * 4, 1, "no gain is proved"),
+        ([1] * 8, 0, "never called"),
+    ],
+)
+def test_the_verdict(times, calls, words):
+    summary = statistics.summarise(rows_of(*((solved(4), solved(t, rule_calls=calls)) for t in times)), NAMES)
+    assert words in statistics.verdict(summary, "ours")
+    assert statistics.recommended(summary["policies"][1]) == (words == "use it")
+
+
+@pytest.mark.parametrize(
+    ("other", "wrong"),
+    [
+        (solved(1, objective=5.000001, bound=5.000001), False),
+        (solved(1, objective=6.0, bound=6.0), True),
+        (solved(1, status="timelimit", objective=6.0, bound=4.0), False),
+        (solved(1, status="timelimit", objective=4.5, bound=4.0), True),
+        (Outcome("infeasible"), True),
+        (Outcome("unbounded"), True),
+        (Outcome("crashed"), False),
+    ],
+)
+def test_differing_optima(other, wrong):
+    assert bool(statistics.contradictions(rows_of((solved(1), other)))) == wrong
+
+
+def test_differing_optima_are_an_error_and_names_stay_text_in_the_table(tmp_path):
+    outcomes = {"relpscost": solved(1, maximising=True), "ours": solved(1, objective=-4.0, bound=-4.0, maximising=True)}
+    with pytest.raises(Failure, match="relpscost found 5 but ours proved the bound -4"):
+        write_results(
+            tmp_path, [Row('=SUM(A1),"x".lp', "h", 0, outcomes)], [DEFAULT, Policy("ours", Rule(parse("slack")))], {}
+        )
+    with (tmp_path / "results.csv").open() as file:
+        row = list(csv.DictReader(file))[1]
+    assert (row["instance"], row["objective"]) == ('\'=SUM(A1),"x".lp', "-4")

@@ -1,0 +1,39 @@
+import pyscipopt
+import pytest
+
+from dso_branch import UserError
+from dso_branch.settings.loading import file_layer, load_settings, save_settings, scip_layer
+
+
+def test_a_file_that_scip_wrote_reads_back_with_every_value(tmp_path):
+    model = pyscipopt.Model()
+    model.setParams(
+        {"limits/gap": 5e-5, "lp/pricing": "s", "misc/allowstrongdualreds": False, "limits/nodes": 2**62 + 1}
+    )
+    model.writeParams(str(tmp_path / "all.set"), onlychanged=False, verbose=False)
+    assert load_settings(None, scip_layer([str(tmp_path / "all.set")])).scip == pytest.approx(model.getParams())
+
+
+def test_as_people_write_them(tmp_path):
+    text = '# mine\r\nLimits/Gap=5E-5 # tight\r\n\r\nlp/presolving = false fix\r\nvisual/bakfilename = "a #1.txt"\r\n'
+    (tmp_path / "my.set").write_bytes(text.encode("utf-16"))
+    found = load_settings(None, scip_layer([str(tmp_path / "my.set"), "limits/nodes=1e3"])).scip
+    assert found == {"limits/gap": 5e-5, "lp/presolving": False, "visual/bakfilename": "a #1.txt", "limits/nodes": 1000}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("limits/gapp = 1", "line 2.*'limits/gap'"), ("limits/gap 1", "line 2"), ("limits/gap = 0,5", "cannot be '0,5'")],
+)
+def test_mistakes(tmp_path, line, message):
+    (tmp_path / "my.set").write_text(f"# mine\n{line}\n")
+    with pytest.raises(UserError, match=message):
+        load_settings(None, scip_layer([str(tmp_path / "my.set")]))
+
+
+def test_folders_start_from_scips_defaults_and_families_from_the_papers(tmp_path):
+    assert load_settings(str(tmp_path)).scip == {}
+    assert load_settings(str(tmp_path), scip_layer(["papers"])).scip == load_settings("indset").scip != {}
+    bare = load_settings("indset", {"scip.limits/gap": 1}, scip_layer(["default"]))
+    save_settings(bare, tmp_path / "config.yaml", {"indset": bare})
+    assert bare.scip == load_settings("indset", file_layer(tmp_path / "config.yaml")).scip == {}

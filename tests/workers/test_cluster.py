@@ -1,0 +1,85 @@
+"""A real Ray cluster of two nodes on the loopback interface."""
+
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+from dso_branch import UserError
+from dso_branch.data.collection import collect
+from dso_branch.data.planning import plan_splits
+from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.policies import BASELINES
+from dso_branch.evaluation.solving import Case
+from dso_branch.instances.sources import FileInstance, GeneratedInstance
+from dso_branch.settings.loading import load_settings
+from dso_branch.workers import open_pool
+from dso_branch.workers.pool import Job
+from tests.support.small_runs import FEW_CUTS, TINY, collected
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on every system, this keeps Ray on 127.0.0.1
+        ray = pytest.importorskip("ray")
+        from ray.cluster_utils import Cluster
+
+        node = {"node_ip_address": "127.0.0.1", "object_store_memory": 80 * 2**20}
+        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
+        cluster = Cluster(
+            True, head_node_args=node | {"num_cpus": 1, "include_dashboard": False, "_system_config": quick}
+        )
+        try:
+            cluster.second = cluster.add_node(num_cpus=1, **node)
+            ray.init(cluster.address, _node_ip_address="127.0.0.1", logging_level="ERROR")
+            yield cluster
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+
+
+def test_a_file_travels_with_its_job(tmp_path):
+    (tmp_path / "m.lp").write_text("Maximize\n x\nSubject To\n x <= 3\nEnd\n")
+    sent, sha256 = pickle.dumps(FileInstance(tmp_path / "m.lp")), FileInstance(tmp_path / "m.lp").sha256
+    (tmp_path / "m.lp").unlink()
+    assert (pickle.loads(sent).sha256, pickle.loads(sent).load().getNVars()) == (sha256, 1)
+
+
+def test_local_and_ray_collection_give_identical_samples(cluster, tmp_path):
+    local = collected(tmp_path / "local", splits=["train"])["train"].store.load()
+    plan = plan_splits("cauctions", load_settings("cauctions", TINY), tmp_path / "ray", ["train"])["train"]
+    collect([plan], None, 1000, cluster.address)
+    for field in ("values", "scores", "offsets"):
+        np.testing.assert_array_equal(getattr(plan.store.load(), field), getattr(local, field))
+
+
+def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_path, monkeypatch):
+    comparison = Comparison(tmp_path, [BASELINES["relpscost"], BASELINES["pscost"]])
+    for index in range(8):
+        comparison.add(
+            Case(GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index), 0, FEW_CUTS, 60)
+        )
+    store, machines = comparison._store, []
+
+    def store_then_kill(at, which, machine, outcome):
+        store(at, which, machine, outcome)
+        machines.append((at, which, machine))
+        if len(machines) == 5:
+            cluster.remove_node(cluster.second, allow_graceful=False)
+
+    monkeypatch.setattr(comparison, "_store", store_then_kill)
+    with open_pool(None, cluster.address) as pool:
+        jobs = iter([Job("", 0, os.getenv, ("OMP_NUM_THREADS",))] * 2)
+        assert [done.result for done in pool.run(lambda machine: next(jobs, None))] == ["1", "1"]
+        jobs = iter([Job("", 0, load_settings, ("setcovr",))])
+        with pytest.raises(UserError, match=r"^Unknown family"):
+            list(pool.run(lambda machine: next(jobs, None)))
+        assert len(pool.machines) == 2
+        comparison.run(pool)
+        assert len(pool.machines) == 1
+    assert [outcome.status for row in comparison.rows() for outcome in row.outcomes.values()] == ["optimal"] * 16
+    for at in range(8):
+        assert any((at, 1, machine) in machines for case, which, machine in machines if (case, which) == (at, 0))
