@@ -5,9 +5,9 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - ecole>=0.8.1
-  - scip=10
-  - pyscipopt
+  - ecole>=0.8.2
+  - scip=10.0  # PySCIPOpt is linked to this very series, though its package allows any 10
+  - pyscipopt>=6.1
   - filelock
   - loky
   - numba>=0.61

@@ -4,15 +4,17 @@ import argparse
 
 import numpy as np
 
-from benchmarks.common import SEEDS, collected, percent, print_table, scored, search_result
+from benchmarks.common import SEEDS, as_collected, percent, print_table, scored, search_result
 from dso_branch.evaluation import accuracy
 from dso_branch.settings.loading import Layer
+from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF
 from dso_branch.solver.rule import parse
 
 NO_GENETICS: Layer = {"genetic.generations": 0, "genetic.replay_size": 0}
 VARIANTS: dict[str, Layer] = {
     "default": {},
     "the 91 features only": {"language.features": "symb4co"},
+    "without the basis features": {"language.features": [name for name in FEATURES if GROUP_OF[name].cost < 500]},
     "hit-or-miss reward": {"reward.graded": 0},
     "no length penalty": {"reward.length_penalty": 0},
     "no cost penalty": {"reward.cost_penalty": 0},
@@ -40,7 +42,8 @@ def main() -> None:
     arguments = parser.parse_args()
     rows: dict[str, list[str]] = {name: [] for name in VARIANTS}
     for family in arguments.families:
-        train, valid, test = collected(family, "train"), collected(family, "valid"), scored(collected(family, "test"))
+        train, valid, test_plan = as_collected(family)
+        test = scored(test_plan)
         for name, layer in VARIANTS.items():
             budget = {"search.seconds": arguments.seconds, "jobs": arguments.jobs}
             runs = [search_result(train, valid, layer, budget, {"seed": seed}) for seed in SEEDS]

@@ -5,7 +5,16 @@ import argparse
 import lightgbm
 import numpy as np
 
-from benchmarks.common import ALL_FAMILIES, PAPER_SEARCH, SEEDS, collected, percent, print_table, scored, search_result
+from benchmarks.common import (
+    ALL_FAMILIES,
+    PAPER_SEARCH,
+    SEEDS,
+    as_collected,
+    percent,
+    print_table,
+    scored,
+    search_result,
+)
 from dso_branch.data.samples import Samples
 from dso_branch.evaluation import accuracy
 from dso_branch.evaluation.accuracy import Accuracy
@@ -32,8 +41,8 @@ def boosted_trees(train: Samples, valid: Samples, seed: int) -> lightgbm.Booster
 
 
 def measure(family: str, seconds: float) -> tuple[dict[str, list[Accuracy]], list[object]]:
-    train, valid = collected(family, "train"), collected(family, "valid")
-    test = scored(collected(family, "test"))
+    train, valid, test_plan = as_collected(family)
+    test = scored(test_plan)
     column = {name: [result] for name, result in accuracy.of_baselines(test).items()}
     models = (boosted_trees(scored(train), scored(valid), seed) for seed in SEEDS)
     column["boosted trees"] = [accuracy.of_scores(model.predict(test.values), test) for model in models]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,18 @@ SEEDS = (0, 1, 2)
 PAPER: Layer = file_layer(Path(__file__).parents[1] / "settings" / "symb4co.yaml")
 PAPER_SEARCH: Layer = {name: value for name, value in PAPER.items() if not name.startswith("collect.")}
 
+SMALL: Layer = {
+    "collect.dimensions": {"items": 25, "bids": 80},
+    "collect.train_samples": 500,
+    "collect.valid_samples": 150,
+    "collect.test_samples": 100,
+    "collect.node_probability": 1.0,
+    "collect.cap": 12,
+    "collect.test_cap": 12,
+    "scip": {"separating/maxroundsroot": 0, "presolving/maxrounds": 0},
+}
+"""Auctions whose samples cost milliseconds, for what does not depend on the instances."""
+
 logging.basicConfig(level=logging.INFO, format="%(message)s")
 
 
@@ -35,6 +48,18 @@ def collected(family: str, split: str, changes: Layer | None = None) -> Plan:
     if len(plan.store) < plan.wanted:
         collect([plan], core_count(), budget_seconds=1e6)
     return plan
+
+
+def as_collected(family: str) -> list[Plan]:
+    """Train, valid and test as `dso-branch collect` has left them, which its time budget may have cut short."""
+    plans = plan_splits(family, settings := load_settings(family, {"collect.seed": 0}), SAMPLES).values()
+    if not all(len(plan.store) for plan in plans):
+        collect(plans, None, settings.collect.budget_seconds)
+    return [replace(plan, wanted=min(plan.wanted, len(plan.store))) for plan in plans]
+
+
+def flags_of(layer: Layer) -> list[str]:
+    return [part for name, value in layer.items() for part in ("--set", f"{name}={json.dumps(value)}")]
 
 
 def scored(plan: Plan) -> Samples:

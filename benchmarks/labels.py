@@ -37,6 +37,11 @@ COUNTS: dict[str, Layer] = {
     "facilities": {"collect.train_samples": 500, "collect.valid_samples": 150},
     "indset": {"collect.train_samples": 300, "collect.valid_samples": 100},
 }
+SEARCH: Layer = {
+    "search.iterations": 30,
+    "reward.graded": 0.7,
+    "language.operators": ["add", "sub", "mul", "div", "min", "max", "sqrt"],
+}
 REFERENCE: dict[str, Layer] = {
     "cauctions": {"collect.seed": 1, "collect.cap": None, "collect.valid_samples": 600},
     "facilities": {"collect.seed": 1, "collect.valid_samples": 250},
@@ -52,7 +57,7 @@ def main() -> None:
         reference = scored(collected(family, "valid", REFERENCE[family]))
         for name, layer in VARIANTS[family].items():
             train, valid = (collected(family, split, COUNTS[family] | layer) for split in ("train", "valid"))
-            runs = [search_result(train, valid, {"seed": seed, "search.iterations": 30}) for seed in SEEDS]
+            runs = [search_result(train, valid, SEARCH, {"seed": seed}) for seed in SEEDS]
             scores = [accuracy.scores_of(parse(run["formula"]), reference) for run in runs]
             graded = [np.sqrt(reference.relative_scores[accuracy.places(s, reference) == 0]).mean() for s in scores]
             # The same first solves for every variant, however many more are stored.

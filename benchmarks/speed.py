@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--family", default="setcover")
     family = parser.parse_args().family
-    samples = collected(family, "train").store.load(NODES).with_features(SYMB4CO)
+    samples = collected(family, "train", {"collect.train_samples": NODES}).store.load(NODES).with_features(SYMB4CO)
     samples = replace(samples, scores=np.nan_to_num(samples.scores))  # every candidate counts, scored or not
 
     def search(threads: int, make: Any = None) -> Search:

@@ -51,9 +51,9 @@ class Features:
         if done:
             return None
         solver = model.as_pyscipopt()
-        if solver.getNRuns() != self._run:
+        if (run := scip.function("getNRuns")(scip.address(solver))) != self._run:
             self._extractor.forget_root()
-            self._run = solver.getNRuns()
+            self._run = run
         variables, values = self._extractor.extract(scip.address(solver))
         actions = np.array([scip.function("varGetProbindex")(variable) for variable in variables.tolist()], np.int64)
         return Observation(actions, values, solver.getDepth(), solver.getNTotalNodes())

@@ -1,7 +1,7 @@
 """Formulas as source code. The operators' own definitions are run on pieces of text, so there is no second one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +18,8 @@ class Language:
     number: Callable[[float], str]
     functions: Mapping[str, str]
     """Format strings for abs, where, sqrt, exp, log and pow."""
+    bodies: Mapping[str, str] = field(default_factory=dict)
+    """Operators that are written in the language's own way, and not from their definitions."""
 
     def expression(self, formula: Formula, feature: str = "{}") -> str:
         """Other operators than + - * are calls to `op_NAME`. Brackets keep the order of every operation."""
@@ -39,7 +41,11 @@ class Language:
         used = [op for name, op in OPERATORS.items() if name in formula.tokens and name not in _INFIX]
         parameters = [["a", "b"][: op.arity] for op in used]
         return [
-            (f"op_{op.name}", names, op.apply(namespace, *(_Text(self, name) for name in names)).text)
+            (
+                f"op_{op.name}",
+                names,
+                self.bodies.get(op.name) or op.apply(namespace, *(_Text(self, name) for name in names)).text,
+            )
             for op, names in zip(used, parameters, strict=True)
         ]
 

@@ -19,6 +19,7 @@ _SYMPY = Language(
     lambda value: f"sympy.Float({value!r})",
     {"abs": "sympy.Abs({})", "where": "sympy.Piecewise(({1}, {0}), ({2}, True))", "pow": "sympy.Pow({}, {})"}
     | {name: f"sympy.{name}({{}})" for name in ("sqrt", "exp", "log")},
+    {"div": "a / b", "log": "sympy.log(sympy.Abs(a))", "min": "sympy.Min(a, b)", "max": "sympy.Max(a, b)"},
 )
 
 
@@ -57,7 +58,10 @@ def choose(features):
 
 def sympy_module(rule: Rule) -> str:
     symbols = "".join(f"{name} = sympy.Symbol({name!r}, nonnegative=True)\n" for name in rule.formula.features)
-    return f'''"""A branching formula over features that are scaled to [0, 1]. Written by dso-branch export."""
+    return f'''"""A branching formula over features that are scaled to [0, 1]. Written by dso-branch export.
+
+Division and the logarithm lack their protection near 0, which would stand in the way of algebra.
+"""
 
 import sympy
 

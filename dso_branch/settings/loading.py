@@ -189,7 +189,7 @@ def _validate(layer: Layer) -> Settings:
         place = nested
         for parent in parents:
             place = place.setdefault(parent, {})
-        place[leaf] = value
+        place[parameters.spelled(leaf) if table == "scip" else leaf] = value
     try:
         return Settings.model_validate(nested)
     except pydantic.ValidationError as failure:

@@ -2,11 +2,19 @@
 
 import logging
 import os
+import re
+import signal
+import site
+import socket
+import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from dso_branch.errors import UserError, require_extra
 from dso_branch.workers.pool import ONE_THREAD
@@ -86,21 +94,34 @@ class RayWorker:
 
 
 @contextmanager
+def private_cluster() -> Iterator[None]:
+    """The environment in which a cluster that is started here stays on this machine. Import Ray inside it.
+
+    Even with usage reporting off, Ray's head asks the cloud providers' metadata addresses where it runs, unless the
+    home folder has a cluster configuration. So its processes get a home folder of their own, with an empty one.
+    """
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        changes = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "RAY_USAGE_STATS_ENABLED": "0"}
+        changes["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+        changes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this makes Ray use 127.0.0.1
+        with mock.patch.dict(os.environ, changes):
+            yield
+
+
+@contextmanager
 def cluster_workers(address: str, jobs: int | None) -> Iterator[list[RayWorker]]:
     """A worker for each CPU of the cluster, or `jobs` of them spread over its nodes."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     require_extra("ray", "--ray")
-    import ray
-    import ray.util.scheduling_strategies
+    with ExitStack() as stack:
+        if address == "local":
+            stack.enter_context(private_cluster())
+        import ray
+        import ray.util.scheduling_strategies
 
-    ours = not ray.is_initialized()
-    try:
-        if ours:
-            local: dict[str, Any] = {"include_dashboard": False, "num_cpus": jobs, "_node_ip_address": "127.0.0.1"}
-            ray.init(address, logging_level="ERROR", log_to_driver=False, **(local if address == "local" else {}))
-    except (ConnectionError, ValueError) as error:
-        raise UserError(f"Cannot reach Ray at {address}: {str(error).splitlines()[0]} Check --ray.") from None
-    try:
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            _connect(ray, address, jobs)
         nodes = [node for node in ray.nodes() if node["Alive"]]
         cpus = sorted((cpu, i) for i, node in enumerate(nodes) for cpu in range(int(node["Resources"].get("CPU", 0))))
         if not cpus:
@@ -109,6 +130,17 @@ def cluster_workers(address: str, jobs: int | None) -> Iterator[list[RayWorker]]
         for worker in workers:
             worker.check()
         yield workers
-    finally:
-        if ours:
-            ray.shutdown()
+
+
+def _connect(ray: Any, address: str, jobs: int | None) -> None:
+    local: dict[str, Any] = {"include_dashboard": False, "num_cpus": jobs, "_node_ip_address": "127.0.0.1"}
+    terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        if remote := re.fullmatch(r"(?:ray://)?([\w.-]+):(\d+)", address):
+            socket.create_connection((remote[1], int(remote[2])), timeout=10).close()  # Ray would try for minutes
+        ray.init(address, logging_level="ERROR", log_to_driver=False, **(local if address == "local" else {}))
+    except (OSError, ValueError, OverflowError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise UserError(f"Cannot reach Ray at {address}: {cause}. Give --ray the head's HOST:PORT.") from None
+    if callable(terminate) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, terminate)  # Ray's own handler would end the process before a run has paused

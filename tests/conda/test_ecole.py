@@ -21,6 +21,7 @@ ecole = pytest.importorskip("ecole")
 ours = pytest.importorskip("dso_branch.ecole")
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
+SHAPES = models.SMALL | {"setcover": {"rows": 300, "columns": 300}}
 BIPARTITE = [1, 2, 3, 4, 0, 5, 6, 10, 11, 9, 15, 16, 17, 18, 7, 12, 8, 13, 14]
 """Where NodeBipartite has each of our first 19 features."""
 
@@ -31,7 +32,7 @@ def started(observation, family="cauctions", pseudo=False, **parameters):
         observation_function=observation, scip_params=parameters, pseudo_candidates=pseudo
     )
     environment.seed(1)
-    model = GeneratedInstance(family, models.SMALL[family], 0, "unseen", 0).load()
+    model = GeneratedInstance(family, SHAPES[family], 0, "unseen", 0).load()
     seen, actions, _, done, _ = environment.reset(ecole.scip.Model.from_pyscipopt(model))
     assert not done
     return environment, seen, actions
@@ -69,7 +70,7 @@ def test_our_first_19_features_are_node_bipartites(candidates):
 
 
 def test_a_rule_as_a_policy_searches_the_tree_that_attach_does(tmp_path):
-    rule = Rule(parse("slack * acons_nb1 + 0.1 * root_cdeg_mean"), max_depth=3)
+    rule = Rule(parse("slack * acons_nb1 + 0.1 * root_cdeg_mean"), max_depth=0)
     rule.save(tmp_path / "rule.json")
     policy, taken = ours.Policy(tmp_path), []
     environment, seen, actions = started(policy.observation_function)

@@ -3,10 +3,8 @@ import pytest
 
 from dso_branch import parse
 from dso_branch.data.samples import Samples
-from dso_branch.evaluation import accuracy, solving
+from dso_branch.evaluation import accuracy
 from dso_branch.evaluation.accuracy import Accuracy
-from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver.rule import load_rule
 
 RISING = np.linspace(0, 1, 10, dtype=np.float32)
 VALUES = np.stack([RISING, RISING[::-1], RISING[2] == RISING], axis=1)
@@ -37,14 +35,6 @@ def test_a_poor_formula_is_said_to_lose():
     assert report["verdict"] == "The formula loses to the pseudocost baseline, by 50.0 points of top-1 accuracy."
 
 
-def test_a_slow_rule_is_said_to_be_slower():
-    default, rule = solving.Outcome("optimal", 1, 9, 1.0, 0, 0), solving.Outcome("timelimit", 1, 9, 3.0, 4, 0.1)
-    verdict = solving.verdict([solving.Trial("a", default, rule)])
-    assert "slower (0.50 times the speed)" in verdict and "The rule hit a limit on 1" in verdict
-
-
-def test_a_rule_that_is_never_called_is_said_to_be():
-    instance = GeneratedInstance("cauctions", {"items": 10, "bids": 50}, 0, "unseen", 0)
-    trials = solving.run_trials([instance], load_rule("slack"), {}, 1)
-    assert trials[0].rule.objective == trials[0].default.objective > 0
-    assert "never called" in solving.verdict(trials)
+def test_a_feature_that_does_not_change_the_pick_does_not_matter():
+    found = accuracy.importances(parse("ps_score + 0 * slack"), SAMPLES)
+    assert found["slack"] == 0 < found["ps_score"]

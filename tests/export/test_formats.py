@@ -39,7 +39,7 @@ def test_the_numpy_function_gives_the_plain_evaluators_values_and_pick():
 def test_the_sympy_expression_gives_the_plain_evaluators_values():
     formula = parse(EVERY_OPERATOR)
     found = module(formula, "sympy")
-    for row in ([0.25, 0.75, 0.5], [1, 0, 0.125], [0, 0.5, 1]):
+    for row in ([0.25, 0.75, 0.5], [1, 0.25, 0.125], [0, 0.625, 1]):
         point = dict(zip(NAMES, np.float32(row), strict=True))
         value = found["formula"].subs({found[name]: float(x) for name, x in point.items()})
         assert float(value) == pytest.approx(plain_formulas.value(formula, point), rel=1e-5)

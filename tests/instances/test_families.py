@@ -37,7 +37,7 @@ def test_seeded_and_never_repeated(family):
 @pytest.mark.parametrize("family", SMALL)
 def test_scip_reads_what_was_generated(family):
     problem = make(family, SMALL[family])
-    model, _ = GeneratedInstance(family, SMALL[family], 0, "train", 0).load()
+    model = GeneratedInstance(family, SMALL[family], 0, "train", 0).load()
     variables = {variable.name: variable for variable in model.getVars()}
     assert [variables[f"x{j}"].getObj() for j in range(len(variables))] == pytest.approx(problem.costs)
     assert model.getNBinVars() == len(problem.costs) - problem.continuous

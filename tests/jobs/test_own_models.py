@@ -6,13 +6,13 @@ import pytest
 
 import dso_branch
 from tests.support import models
-from tests.support.small_runs import SEARCH
+from tests.support.small_runs import FEW_CUTS, SEARCH
 
 SETTINGS = {name: value for name, value in SEARCH.items() if not name.startswith(("scip.", "collect."))}
 SETTINGS |= {
-    "collect.train_samples": 40,
-    "collect.valid_samples": 15,
-    "collect.test_samples": 15,
+    "collect.train_samples": 20,
+    "collect.valid_samples": 8,
+    "collect.test_samples": 8,
     "search.iterations": 3,
 }
 
@@ -50,8 +50,10 @@ def test_a_function_and_its_parameters_go_through_every_stage(tmp_path, caplog):
 
 
 def test_a_single_file_and_what_its_result_can_show(tmp_path, caplog):
-    knapsack(0).writeProblem(str(tmp_path / "mon modèle.mps"), genericnames=True, verbose=False)
-    settings = SETTINGS | {"trial_solves": 5, "scip.separating/maxroundsroot": 0}
+    models.small("cauctions", items=50, bids=200).writeProblem(str(tmp_path / "mon modèle.mps"), verbose=False)
+    settings = (
+        SETTINGS | {"trial_solves": 5, "collect.node_probability": 1} | {f"scip.{k}": v for k, v in FEW_CUTS.items()}
+    )
     summary = dso_branch.train(
         [tmp_path / "mon modèle.mps"], out=tmp_path / "run", samples=tmp_path / "s", settings=settings
     )

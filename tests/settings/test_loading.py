@@ -34,7 +34,7 @@ def test_later_layers_win_and_folders_keep_scips_defaults(tmp_path):
 def test_saved_settings_load_again(tmp_path):
     changes = ["language.operators=['+', '/']", "collect.dimensions.nodes=99", "scip.separating/maxrounds=null"]
     settings = load_settings("indset", assignment_layer(changes))
-    save_settings(settings, tmp_path / "config.yaml")
+    save_settings(settings, tmp_path / "config.yaml", {"indset": settings})
     assert load_settings("indset", file_layer(tmp_path / "config.yaml")).model_dump() == settings.model_dump()
 
 

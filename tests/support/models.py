@@ -48,7 +48,7 @@ class _Restarter(pyscipopt.Eventhdlr):
         self.model.catchEvent(pyscipopt.SCIP_EVENTTYPE.NODESOLVED, self)
 
     def eventexec(self, event):
-        if self.model.getNNodes() == 6 and self.model.getNRuns() < 3:
+        if self.model.getNNodes() == 6 and self.model.getNTotalNodes() < 18:
             self.model.restartSolve()
 
 

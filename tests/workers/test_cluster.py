@@ -15,15 +15,14 @@ from dso_branch.evaluation.solving import Case
 from dso_branch.instances.sources import FileInstance, GeneratedInstance
 from dso_branch.settings.loading import load_settings
 from dso_branch.workers import open_pool
+from dso_branch.workers.cluster import private_cluster
 from dso_branch.workers.pool import Job
 from tests.support.small_runs import FEW_CUTS, TINY, collected
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on every system, this keeps Ray on 127.0.0.1
+    with private_cluster():
         ray = pytest.importorskip("ray")
         from ray.cluster_utils import Cluster
 
