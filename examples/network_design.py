@@ -10,7 +10,7 @@ from pyscipopt import quicksum
 import dso_branch
 
 
-def build(number: int, nodes: int = 10, arcs: int = 36, commodities: int = 10) -> pyscipopt.Model:
+def build(number: int, nodes: int = 11, arcs: int = 50, commodities: int = 12) -> pyscipopt.Model:
     rng, model = np.random.default_rng(number), pyscipopt.Model(f"network-{number}")
     pairs = [(i, j) for i in range(nodes) for j in range(nodes) if i != j]
     ring = [(i, (i + 1) % nodes) for i in range(nodes)]  # dear but roomy, so that every model is feasible

@@ -59,5 +59,8 @@ search:
   fit_constants: false
   simplify: false
 
+tune:
+  formulas: 10
+
 rule:
   max_depth: 15

@@ -83,7 +83,7 @@ def tight_rows_by_dual(node: Node) -> int:
         "dual_spread": "(sum of v)^2 / sum of v^2, for v = |a dual value|: how many of its rows carry its price",
         "dual_rest": "the sum of those v without the largest",
     },
-    cost=40,
+    cost=39,
 )
 def dual_concentration(node: Node) -> int:
     matrix = all_rows(node)
