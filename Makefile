@@ -3,7 +3,7 @@ BIN := .venv/bin
 MICROMAMBA ?= micromamba
 CONDA := $(CURDIR)/.conda
 
-.PHONY: setup demo test lint bench-setup conda-setup test-conda
+.PHONY: setup demo test test-all lint bench-setup conda-setup test-conda
 
 setup: .venv/installed
 
@@ -16,7 +16,10 @@ demo: setup
 	$(BIN)/python -m dso_branch.train --instance setcover --quick
 
 test: setup
-	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda -m "not slow"
+
+test-all: setup
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --ignore tests/conda
 
 lint: setup
 	$(BIN)/ruff check .

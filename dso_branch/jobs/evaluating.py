@@ -25,7 +25,10 @@ def evaluate(given: Sequence[runs.Given], instance: str, layers: Sequence[Layer]
     if not given:
         raise UserError("There is no rule to evaluate. Give at least one.")
     run = runs.folder_of(given[0])
-    settings = load_settings(instance, runs.inherited(run, [instance]), *layers)
+    inherited = runs.inherited(run, [instance])
+    if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
+        inherited = {name: value for name, value in inherited.items() if not name.startswith("collect.dimensions")}
+    settings = load_settings(instance, inherited, *layers)
     policies = _policies(given, layers, settings)
     cases = evaluation_cases(instance, settings)
     _warn_of_seen_files(policies, cases)

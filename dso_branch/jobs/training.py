@@ -68,6 +68,8 @@ def resume(
         raise UserError(f"{run} was not made by `train`. To go on with it, give its own command again.")
     with storage.exclusive(run):
         summary, own = runs.read_summary(run), file_layer(run / CONFIG_FILE)
+        if summary["status"] == "done" and "check" in summary and not any(layers) and checkpoint is None:
+            return summary  # its rule may come from a later `tune`
         for name, value in (item for layer in layers for item in flatten(layer).items()):
             if not name.startswith(CHANGEABLE) and (name not in own or own[name] != value):
                 load_sources(summary["paths"], {name: value})  # an unknown name gets its own message

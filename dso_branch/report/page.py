@@ -1,5 +1,6 @@
 """Fills the page's template. Everything but our own charts and MathML is escaped."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,10 +36,13 @@ def render(
         loader=jinja2.PackageLoader("dso_branch.report", ""), autoescape=True, trim_blocks=True
     )
     templates.filters["figure"] = lambda value, form: "\N{EN DASH}" if value is None else format(value, form)
+    typeset = mathml(rule.formula)
+    widest = max(len(re.sub(r"<[^>]*>|&\w+;", "", term)) + term.count("<mo") for term in typeset.split("<wbr>"))
     return templates.get_template("page.html").render(
         summary=summary,
         rule=rule,
-        typeset=mathml(rule.formula),
+        typeset=typeset,
+        font_size=min(1.25, max(0.7, 105 / widest)),
         features=features,
         largest=max([1e-9, *(importances or {}).values()]),
         measured=bool(importances),

@@ -42,15 +42,28 @@ def optimum(model):
     return model.getObjVal()
 
 
-@pytest.mark.parametrize("name", MIPLIB)
-def test_optima_are_unchanged_under_default_settings(name):
+RULES = {
+    "constant": Rule(parse(CONSTANT)),
+    "overflowing": Rule(parse(OVERFLOWING)),
+    "looking ahead": Rule(parse(EVERY_KIND), lookahead=3, lookahead_depth=8),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [  # `make test` gives each instance one of the rules, and `make test-all` the others too
+        pytest.param(name, rule, marks=[pytest.mark.slow] * ((i + 2) % 3 != j))
+        for i, name in enumerate(MIPLIB)
+        for j, rule in enumerate(RULES)
+    ],
+)
+def test_optima_are_unchanged_under_default_settings(name, rule):
     path, expected = models.miplib(name)
-    for text, lookahead in ((CONSTANT, 0), (OVERFLOWING, 0), (EVERY_KIND, 3)):
-        model = read_model(path)
-        handle = plugin.attach(model, Rule(parse(text), lookahead=lookahead, lookahead_depth=8))
-        assert optimum(model) == pytest.approx(expected, rel=1e-6, abs=1e-6)
-        assert model.getStatus() == "optimal"
-        assert handle.calls > 0 or model.getNTotalNodes() == model.getNRuns()
+    model = read_model(path)
+    handle = plugin.attach(model, RULES[rule])
+    assert optimum(model) == pytest.approx(expected, rel=1e-6, abs=1e-6)
+    assert model.getStatus() == "optimal"
+    assert handle.calls > 0 or model.getNTotalNodes() == model.getNRuns()
 
 
 def here(model):
@@ -160,14 +173,15 @@ def test_the_chosen_child_is_solved_first(side):
 
 @pytest.mark.parametrize("candidates", ["fractional", "pseudo"])
 def test_looking_ahead_keeps_the_optimum_and_shrinks_the_tree(candidates):
-    nodes = np.zeros(2)
+    nodes, reductions = np.zeros((2, 2))
     for make in [*(lambda seed=seed: models.mixed(seed) for seed in range(6)), lambda: models.small("cauctions")]:
         plain, ahead = make(), make()
         plugin.attach(plain, Rule(parse("slack"), candidates, -1))
         plugin.attach(ahead, Rule(parse("slack"), candidates, -1, lookahead=5, lookahead_depth=99))
         assert optimum(ahead) == pytest.approx(optimum(plain))
         nodes += plain.getNNodes(), ahead.getNNodes()
-    assert nodes[1] < nodes[0] and scip.reductions(ahead) > 0 == scip.reductions(plain)
+        reductions += scip.reductions(plain), scip.reductions(ahead)
+    assert nodes[1] < nodes[0] and reductions[0] == 0 < reductions[1]
 
 
 def test_a_restart_keeps_the_optimum():
