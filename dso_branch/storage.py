@@ -111,7 +111,9 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
     except (json.JSONDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Restore it, or make it again.") from None
     if not isinstance(document, dict) or document.pop("format", None) != f"dso-branch {kind}":
-        raise UserError(f"{path} is not a dso-branch {kind} file. Check the path.")
+        raise UserError(
+            f'{path} is not a dso-branch {kind} file: it lacks "format": "dso-branch {kind}". Check the path.'
+        )
     check_version(path, document.pop("version", None), version)
     return document
 

@@ -95,7 +95,9 @@ def new_summary(run: Path, instances: Sequence[str], root: Path) -> runs.Summary
 def searched_rule(finalists: Finalists, summary: runs.Summary, settings: Settings, sources: Sources) -> Rule:
     origin = {key: summary.get(key) for key in ("instances", "commands", "versions")} | {"seed": settings.seed}
     origin["seen_files"] = tuning.seen_files(sources)
-    return Rule(finalists.ranked[0].formula, summary["candidates"], **settings.rule.model_dump(), origin=origin)
+    rule = Rule(finalists.ranked[0].formula, summary["candidates"], **settings.rule.model_dump(), origin=origin)
+    origin["contenders"] = [str(each.formula) for each in tuning.contenders(finalists, rule, settings.tune.formulas)]
+    return rule
 
 
 def _check_search(settings: Settings, resuming: bool = False) -> None:

@@ -19,7 +19,7 @@ from dso_branch.progress import log
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import CONFIG_FILE, Layer, load_sources, save_settings
 from dso_branch.settings.schema import Settings
-from dso_branch.solver.rule import RULE_FILE, Rule
+from dso_branch.solver.rule import RULE_FILE, Rule, parse
 from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Pool
 
@@ -33,14 +33,19 @@ _CHOICE_FILE = "choice.json"
 def tune(
     given: runs.Given, instances: Sequence[str], layers: Sequence[Layer], out: Path | None, command: str | None = None
 ) -> runs.Summary:
-    """A run is tuned in its own folder unless `out` is given. Any other rule gets a new folder."""
+    """A run is tuned in its own folder unless `out` is given. Any other rule gets a new folder.
+
+    A rule file races against the contenders of its search, which it lists.
+    """
     source = runs.folder_of(given)
     if source and not instances:
         instances = runs.read_summary(source)["paths"]
     inherited = runs.inherited(source, instances, ("collect.", "scip.", "tune.", "seed"))
     settings, sources = load_sources(instances, inherited, *layers)
     rule = runs.deployed(given, layers)
-    rules = [rule]
+    listed = rule.origin.get("contenders")
+    others = [replace(rule, formula=parse(str(text))) for text in (listed if isinstance(listed, list) else ())]
+    rules = list(dict.fromkeys([rule, *others]))[: settings.tune.formulas]
     if source and (source / FINALISTS_FILE).is_file():
         # Tuning a run again starts from its search, and not from the last tuning's choice.
         searched, _ = load_sources(

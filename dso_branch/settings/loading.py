@@ -12,6 +12,7 @@ import yaml
 from dso_branch import storage
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances.sources import is_family
+from dso_branch.progress import notice_once
 from dso_branch.settings.schema import Section, Settings
 from dso_branch.solver import parameters
 from dso_branch.solver.features.catalogue import FEATURES
@@ -102,7 +103,7 @@ def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, di
 
 
 def file_layer(path: Path) -> Layer:
-    content = _parse_yaml(storage.read_text(path), str(path)) or {}
+    content = _parse_yaml(_text_of(path), str(path)) or {}
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no settings. Write lines such as `seed: 1`.")
     storage.check_version(path, content.pop("version", FORMAT_VERSION), FORMAT_VERSION)
@@ -129,7 +130,7 @@ def scip_layer(given: Iterable[str]) -> Layer:
         elif "=" in text and not Path(text).is_file():
             found |= parameters.read_settings(text, "--scip")
         else:
-            found |= parameters.read_settings(storage.read_text(Path(text)), text)
+            found |= parameters.read_settings(_text_of(Path(text)), text)
     return {f"scip.{name}": value for name, value in found.items()}
 
 
@@ -159,6 +160,12 @@ def setting_fields(section: type[Section] = Settings, prefix: str = "") -> dict[
         nested = isinstance(field.default, Section)
         fields |= setting_fields(type(field.default), f"{prefix}{name}.") if nested else {prefix + name: field}
     return fields
+
+
+def _text_of(path: Path) -> str:
+    if not (text := storage.read_text(path)).strip():
+        notice_once(f"{path} is empty, so it changes nothing.")
+    return text
 
 
 def _parse_yaml(text: str, where: str) -> Any:

@@ -143,6 +143,14 @@ def test_evaluate_and_the_report(trained, cli):
     assert html.escape(result["policies"][-1]["verdict"]).replace("&#x27;", "&#39;") in page
 
 
+def test_a_rule_file_alone_brings_its_contenders_to_a_tuning(trained, cli):
+    shutil.copy(trained[0] / trained[1]["run"] / "rule.json", "mine.json")
+    flags = ["--instance", "cauctions", "--seconds", 0.1, "--set", "trial_solves=1", "--jobs", 1, "--json", *TINY_FLAGS]
+    summary = json.loads(cli("tune", "mine.json", *flags)[1])
+    commands = json.loads(Path(summary["run"], "rule.json").read_text())["origin"]["commands"]
+    assert len(summary["tuning"]["formulas"]) > 5 and [line.split()[1] for line in commands] == ["train", "tune"]
+
+
 def test_features(cli):
     assert [row["name"] for row in json.loads(cli("features", "--json")[1])["features"]] == list(FEATURES)
     assert len(cli("features")[1].splitlines()) == len(FEATURES) + 1
