@@ -25,15 +25,15 @@ def easy_model(family: str, index: int, nodes: int) -> pyscipopt.Model:
     return model
 
 
-def microseconds(features: list[str]) -> float:
-    """A decision's mean time on two easy auctions, from the callback's start until SCIP has made the children."""
+def microseconds(features: list[str]) -> np.ndarray:
+    """A decision's mean time on two easy auctions: until the scores are known, and until SCIP has made the children."""
     rule = Rule(parse(f"slack + 0 * ({' + '.join(features)})"), max_depth=-1)  # so that all search the same tree
-    calls, seconds = 0, 0.0
+    calls, seconds = 0, np.zeros(2)
     for index in range(2):
         model = easy_model("cauctions", index, 400)
         handle = plugin.attach(model, rule)
         model.optimize()
-        calls, seconds = calls + handle.calls, seconds + handle.seconds
+        calls, seconds = calls + handle.calls, seconds + np.array([plugin.formula_seconds(handle), handle.seconds])
     return 1e6 * seconds / calls
 
 
@@ -42,9 +42,15 @@ def ten_features() -> None:
     draws = [microseconds(rng.choice(SYMB4CO, 10, replace=False).tolist()) for _ in range(7)]
     one_a_group = {GROUP_OF[name].name: name for name in SYMB4CO}
     dearest = sorted(one_a_group.values(), key=lambda name: -GROUP_OF[name].cost)[:10]
-    rows = [("Ten of the 91 at random, seven draws: median", np.median(draws)), ("The slowest draw", max(draws))]
+    rows = [
+        ("Ten of the 91 at random, seven draws: median", np.median(draws, axis=0)),
+        ("The slowest draw", np.max(draws, axis=0)),
+    ]
     rows.append(("One from each of the ten dearest groups of the 91", microseconds(dearest)))
-    print_table(["Formula, on easy auctions", "µs a decision"], [(name, f"{value:.0f}") for name, value in rows])
+    print_table(
+        ["µs, on easy auctions", "features and formula", "with the branching itself"],
+        [(name, *(f"{x:.0f}" for x in pair)) for name, pair in rows],
+    )
 
 
 class GroupTimer(pyscipopt.Branchrule):

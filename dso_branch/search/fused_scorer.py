@@ -5,6 +5,7 @@ group, so finding every node's top candidate takes only lane-wise comparisons, w
 """
 
 import hashlib
+import time
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from dso_branch.search.threads import in_threads
 
 _BLOCK_BYTES = 640 * 1024
 """All formulas pass over one block of tiles before the next is touched, so the block should fit in the L2 cache."""
+_TRIALS, _TRIAL_FORMULAS = 3, 64
 _HIT_SHIFT = 24
 """A candidate's hit and grade share a word. The sum of a group's grades stays below this bit."""
 
@@ -60,6 +62,7 @@ class FusedScorer:
         shares = np.linspace(0, starts[-1], threads + 1)
         self._cuts = np.unique(starts[np.abs(starts[:, None] - shares).argmin(axis=0)])
         self._block = max(2, _BLOCK_BYTES // max(self._tiles[0].nbytes, 1))
+        self._paces: tuple[list[float], list[float]] = ([], [])
 
     def picks(self, vocabulary: Vocabulary, rows: np.ndarray) -> np.ndarray:
         by_size = np.empty((len(rows), self._groups[-1] * LANES), np.int32)
@@ -71,9 +74,10 @@ class FusedScorer:
 
     def _run(self, vocabulary: Vocabulary, rows: np.ndarray, payloads: np.ndarray, picks: np.ndarray) -> np.ndarray:
         code, starts, depth = compiler_for(vocabulary, self._features, self._columns)(rows)
+        maskable = all(vocabulary.tokens[number] in MASKED_OPERATORS for number in np.flatnonzero(vocabulary.arities))
+        masked, started = maskable and self._masked_is_next(), time.perf_counter()
         # Jumps are only predicted once a formula has passed over several tiles. Where the masked path leaves
         # hardly any jumps, a block of one tile is faster, because it mostly stays in the L1 cache.
-        masked = all(vocabulary.tokens[number] in MASKED_OPERATORS for number in np.flatnonzero(vocabulary.arities))
         block = 1 if masked else self._block
 
         def share(part: int) -> np.ndarray:
@@ -97,7 +101,15 @@ class FusedScorer:
             )
             return sums
 
-        return np.sum(in_threads(share, len(self._cuts) - 1), axis=0)
+        sums = np.sum(in_threads(share, len(self._cuts) - 1), axis=0)
+        if maskable and len(rows) >= _TRIAL_FORMULAS and len(self._paces[masked]) < _TRIALS:
+            self._paces[masked].append((time.perf_counter() - started) / len(code))
+        return sums
+
+    def _masked_is_next(self) -> bool:
+        """The masked path is a quarter faster on AMD's Zen and as much slower on Intel's Xeon, so both are timed."""
+        plain, masked = self._paces
+        return len(masked) < len(plain) if len(masked) < _TRIALS else min(masked) < min(plain)
 
 
 def _distinct_columns(values: np.ndarray) -> tuple[list[int], tuple[int, ...]]:

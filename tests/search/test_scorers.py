@@ -61,7 +61,9 @@ def test_many_deep_formulas_pick_as_the_fused_kernel_does(make, operators):
     rng = np.random.default_rng(1)
     samples = plain.random_samples(rng, 50, coarse=False)
     batch = encoded([plain.random_formula(rng, 6, operators=operators) for _ in range(150)])
-    np.testing.assert_array_equal(make(samples).picks(*batch), FusedScorer(samples).picks(*batch))
+    scorer, expected = make(samples), FusedScorer(samples).picks(*batch)
+    for _ in range(2):  # the fused kernel tries each of its two paths in turn
+        np.testing.assert_array_equal(scorer.picks(*batch), expected)
 
 
 def test_the_first_maximum_wins_and_nan_never_does(make):
