@@ -15,6 +15,7 @@ dependencies:
   - pydantic>=2.7
   - pyyaml
   - rich
+  - scipy
   - typer
   - pip
   - setuptools

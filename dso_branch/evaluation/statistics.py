@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.policies import DEFAULT, ROOT
@@ -33,7 +34,9 @@ def speedup_interval(default: np.ndarray, other: np.ndarray, groups: Sequence[An
     counts = np.bincount(group)[draws].sum(axis=1)
     means = [np.bincount(group, np.log(times + TIME_SHIFT))[draws].sum(axis=1) / counts for times in (default, other)]
     numerator, denominator = np.maximum(np.exp(means) - TIME_SHIFT, 1e-9)
-    return np.quantile(numerator / denominator, [0.025, 0.975]).tolist()
+    # Plain percentiles are too narrow for few instances, so they are moved out as far as a t interval would be.
+    tail = ndtr(np.sqrt(len(labels) / (len(labels) - 1)) * stdtrit(len(labels) - 1, 0.025))
+    return np.quantile(numerator / denominator, [tail, 1 - tail]).tolist()
 
 
 def summarise(rows: Sequence[Row], names: Sequence[str]) -> Figures:

@@ -42,15 +42,16 @@ def test_figures_worked_out_on_paper():
     assert ours["ci95"] is None and "a hint" in text and "1 hit a limit" in text and "1 more crashed" in text
 
 
-def test_the_interval_covers_the_truth_about_95_times_in_100():
-    rng, covered = np.random.default_rng(0), 0
-    for _ in range(200):
-        hardness = rng.normal(9, 1, 30)
-        default, other = np.exp(hardness + rng.normal([[0], [-np.log(1.5)]], 0.3, (2, 30)))
-        low, high = statistics.speedup_interval(default, other, range(30))
+def test_the_interval_covers_the_truth_about_95_times_in_100_even_with_few_instances():
+    rng, covered, widths = np.random.default_rng(0), 0, []
+    for _ in range(400):
+        hardness = rng.normal(9, 1, 8)
+        default, other = np.exp(hardness + rng.normal([[0], [-np.log(1.5)]], 0.3, (2, 8)))
+        low, high = statistics.speedup_interval(default, other, range(8))
         covered += low < 1.5 < high
-        assert high / low < 1.6  # unpaired, it would be about 3
-    assert 178 <= covered <= 198
+        widths.append(high / low)
+    assert 368 <= covered <= 392
+    assert np.median(widths) < 2.5  # the pairing takes out the instances' own spread
 
 
 def test_more_seeds_of_the_same_instances_do_not_narrow_the_interval():

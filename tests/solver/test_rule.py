@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from dso_branch import UserError, parse
+from dso_branch import UserError, attach, parse
 from dso_branch.solver.rule import Rule, load_rule
+from tests.support import models
 
 GOOD = {"format": "dso-branch rule", "version": 1, "formula": "slack * 2", "candidates": "pseudo", "max_depth": 7}
 
@@ -39,3 +40,19 @@ def test_a_missing_path_is_not_taken_for_a_formula(tmp_path):
     for path in (str(tmp_path / "run"), "rule.json", tmp_path):
         with pytest.raises(UserError, match="There is no rule at"):
             load_rule(path)
+
+
+@pytest.mark.parametrize("name", ["setcover", "cauctions", "facilities", "indset", "general"])
+def test_a_shipped_rule_names_its_making_and_keeps_the_optimum(name):
+    origin = load_rule(name.upper()).origin
+    assert origin["commands"][0].startswith("dso-branch train --seed 0") and origin["seed"] == 0
+    ruled, plain = models.mixed(0), models.mixed(0)
+    handle = attach(ruled, name)
+    for model in (ruled, plain):
+        model.optimize()
+    assert ruled.getObjVal() == pytest.approx(plain.getObjVal()) and handle.calls
+
+
+def test_a_misspelt_shipped_rule():
+    with pytest.raises(UserError, match="Did you mean 'general'"):
+        load_rule("generl")
