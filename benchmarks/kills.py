@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.common import SMALL, flags_of
 
 SETTINGS = SMALL | {"collect.train_samples": 900, "search.checkpoint_every": 5, "trial_solves": 0}
-TRAIN = ["train", "--instance", "cauctions", "--out", "run", "--iterations", "120", "--no-tune", *flags_of(SETTINGS)]
+TRAIN = ["train", "--instance", "cauctions", "--out", "run", "--iterations", "80", "--no-tune", *flags_of(SETTINGS)]
 EVALUATE = ["evaluate", "run", "--instance", "cauctions", "--count", "30", "--out", "evaluation"]
 STAGES = {
     "collection": ("samples/*/*/*.npz", 7),

@@ -5,6 +5,7 @@ Each command imports what it needs when it runs, so that `--help` is quick and o
 
 import errno
 import logging
+import os
 import shlex
 import signal
 import sys
@@ -47,6 +48,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)
     forget_notices()
+    # Torch's threads spin while they wait, which makes an iteration ten times as slow when another job has a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     Terminated.seen = False
     try:
         with raising(signal.SIGTERM, Terminated):
