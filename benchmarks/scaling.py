@@ -13,6 +13,8 @@ from benchmarks.end_to_end import measured
 from dso_branch.settings.schema import CollectSettings
 
 SOURCE = ["--instance", "cauctions", *flags_of(SMALL)]
+CHEAP = {"collect.dimensions": {"items": 50, "bids": 220}, "collect.per_instance": 100, "collect.cap": 4}
+CHEAP |= {"collect.test_cap": 4}
 SEARCH_ONLY = ["--no-tune", "--set", "trial_solves=0"]
 
 
@@ -54,7 +56,7 @@ def samples(folder: Path) -> None:
             f"collect.{name}": times * getattr(CollectSettings(), name)
             for name in ("train_samples", "valid_samples", "test_samples")
         }
-        common, run = [*SOURCE, *flags_of(counts), "--samples", str(folder / f"s{times}")], folder / f"r{times}"
+        common, run = [*SOURCE, *flags_of(counts | CHEAP), "--samples", str(folder / f"s{times}")], folder / f"r{times}"
         collecting = measured(["collect", *common], quiet=True)
         training = measured(["train", *common, *SEARCH_ONLY, "--iterations", "15", "--out", str(run)], quiet=True)
         search = json.loads((run / "summary.json").read_text())["search"]
