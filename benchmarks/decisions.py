@@ -14,8 +14,8 @@ from dso_branch.solver import parameters, plugin, scip
 from dso_branch.solver.extractor import Extractor, extract_for_python
 from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS, SYMB4CO
 from dso_branch.solver.rule import Rule, parse
+from dso_branch.solver.watching import Watcher
 
-_DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
 _TURNS = 25
 
 
@@ -53,20 +53,20 @@ def ten_features() -> None:
     )
 
 
-class GroupTimer(pyscipopt.Branchrule):
+class GroupTimer(Watcher):
     """Times one group at each node, in turn, so that each finds the caches as the LP solver left them."""
 
     def __init__(self, times: list[list[float]]) -> None:
         self.times, self.primed = times, False
         self.extractors = [Extractor(names, "fractional") for names in [[], *([*g.meanings] for g in GROUPS)]]
 
-    def branchexeclp(self, allowaddcons: bool) -> dict[str, object]:
+    def visit(self) -> None:
         solver = scip.address(self.model)
         if not self.primed:  # root features are paid for once
             self.primed = True
             for extractor in self.extractors:
                 extractor.extract(solver)
-            return _DECLINED
+            return
         turn = sum(map(len, self.times)) % len(self.times)
         self.extractors[0].extract(solver)  # warms up Python's side of the call
         started = time.perf_counter()
@@ -74,10 +74,6 @@ class GroupTimer(pyscipopt.Branchrule):
         self.times[turn].append(1e6 * (time.perf_counter() - started))
         if len(self.times[-1]) == _TURNS:
             self.model.interruptSolve()
-        return _DECLINED
-
-    def branchexecps(self, allowaddcons: bool) -> dict[str, object]:
-        return _DECLINED
 
 
 def family_costs(family: str) -> np.ndarray:
@@ -86,8 +82,7 @@ def family_costs(family: str) -> np.ndarray:
     for index in itertools.count():
         model = easy_model(family, index, 400)
         model.setParam("branching/pscost/priority", 50_000)
-        model.includeBranchrule(GroupTimer(times), "timer", "", plugin.PRIORITY, -1, 1.0)
-        model.optimize()
+        GroupTimer(times).solve(model)
         if len(times[-1]) >= _TURNS:
             break
     return np.array([np.median(each) for each in times[1:]]) - np.median(times[0])

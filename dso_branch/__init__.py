@@ -1,6 +1,8 @@
 """Discover one-line branching formulas that make SCIP faster. The names in `__all__` are the whole public API."""
 
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dso_branch.errors import UserError
@@ -20,3 +22,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module behind `python -m dso_branch.train`, as pydoc does, must not hide the function `train`.
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

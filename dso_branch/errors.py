@@ -18,9 +18,8 @@ class Paused(BaseException):
 
 
 def require_extra(package: str, what: str) -> None:
-    """Each extra is named after its package."""
     if find_spec(package) is None:
-        raise UserError(f"{what} needs {package}. Run `pip install 'dso-branch[{package}]'`.")
+        raise UserError(f"{what} needs {package}. Run `pip install {package}`.")
 
 
 def unknown(kind: str, name: str, valid: Iterable[str], see: str = "") -> UserError:

@@ -14,7 +14,6 @@ collect:
   node_probability: 0.2
   cap: null                # score all candidates
   test_cap: null
-  screen_iterations: null
   instance_seconds: 3000
   budget_seconds: 604800   # in effect, none
 

@@ -33,10 +33,8 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Collect what is missing, search for a formula, tune it on real solves and write the rule."""
-    if resume and (instance or out or samples != o.SAMPLES):
-        raise UserError(
-            "--resume takes its instances and folders from the run. Leave out --instance, --out and --samples."
-        )
+    if resume and (instance or out):
+        raise UserError("--resume takes its instances and its folder from the run. Leave out --instance and --out.")
     if not resume and (checkpoint is not None or not instance):
         raise UserError("Give --instance for a new run, or --resume RUN (with --checkpoint, if you like). See --help.")
     from dso_branch.jobs import training
@@ -47,7 +45,9 @@ def train(
         layers.insert(2, {"search.seconds": None})  # below --set
     pause = training.Pause(pause_after, pause_seconds)
     if resume:
-        summary = training.resume(resume, layers, pause, checkpoint, context.obj)
+        summary = training.resume(
+            resume, layers, pause, checkpoint, context.obj, None if samples == o.SAMPLES else samples
+        )
     else:
         summary = training.train(instance or [], layers, samples, out, pause, context.obj)
     output.show(summary, as_json, output.trained)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import ExitStack
 
-from dso_branch.data.episode import CONTINUOUS, CRASHED, OUT_OF_BUDGET, Episode, run_episode
+from dso_branch.data.episode import CONTINUOUS, OUT_OF_BUDGET, Episode, run_episode
 from dso_branch.data.planning import Plan, report_mismatch
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
@@ -13,6 +13,7 @@ from dso_branch.instances.sources import check_files
 from dso_branch.progress import log, progress_bar
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.scip import CRASHED
 from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Job, Pool
 
@@ -32,9 +33,7 @@ _ENDINGS = {
 }
 
 
-def collect(
-    plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None, quiet: bool = False
-) -> None:
+def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None) -> None:
     """Top each store up to its plan. Every solve is stored as it ends, so an interruption loses only those running."""
     plans = [plan for plan in plans if plan.labeller]
     with ExitStack() as stack:
@@ -48,8 +47,6 @@ def collect(
             Extractor([], "fractional")
             with open_pool(jobs, ray) as pool:
                 _run(list(plans), pool, budget_seconds)
-    if quiet:
-        return
     _name_barren_files(plans)
     for plan in plans:
         if 0 < len(plan.store) < plan.wanted:

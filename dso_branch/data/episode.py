@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyscipopt
 
 from dso_branch.data.samples import Samples
 from dso_branch.instances.families import SPLITS
@@ -14,11 +13,11 @@ from dso_branch.solver import labels, parameters, plugin, scip
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.watching import Watcher
 
-_DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
 _PSEUDOCOST_PRIORITY = 50_000
 
-FULL, OUT_OF_BUDGET, CRASHED, CONTINUOUS = "full", "budget", "crashed", "continuous"
+FULL, OUT_OF_BUDGET, CONTINUOUS = "full", "budget", "continuous"
 """How an episode can end besides one of SCIP's statuses. One that ran out of budget is done again later."""
 
 
@@ -32,8 +31,6 @@ class Recipe:
     per_instance: int
     node_probability: float
     cap: int | None
-    screen_iterations: int | None
-    screen_finalists: int
     instance_seconds: float
     scip: dict[str, Any]
     policy: dict[str, Any] | None = None
@@ -52,7 +49,7 @@ class Episode:
     """Processor time."""
 
 
-class Recorder(pyscipopt.Branchrule):
+class Recorder(Watcher):
     """Records the root and a share of the other nodes, and leaves the branching to the next rule."""
 
     def __init__(self, recipe: Recipe, rng: np.random.Generator) -> None:
@@ -61,28 +58,14 @@ class Recorder(pyscipopt.Branchrule):
         self.extractor = Extractor(FEATURES, recipe.candidates)
         self.nodes: list[tuple[np.ndarray, np.ndarray]] = []
         self.dropped = 0
-        self.failure: BaseException | None = None
         self.run_is_new = True
 
-    def include(self, model: pyscipopt.Model) -> None:
-        model.includeBranchrule(self, "dso_branch_recorder", "records samples", 2 * plugin.PRIORITY, -1, 1.0)
-
-    def branchexeclp(self, allowaddcons: bool) -> dict[str, Any]:
-        try:
-            # The first decision of a run fixes the root features, here as in the deployed rule.
-            if not self.done and (self.run_is_new or self.node_rng.random() < self.recipe.node_probability):
-                self.record()
-        except BaseException as error:  # SCIP would turn it into "unspecified error"
-            self.failure = error
+    def visit(self) -> None:
+        # The first decision of a run fixes the root features, here as in the deployed rule.
+        if not self.done and (self.run_is_new or self.node_rng.random() < self.recipe.node_probability):
+            self.record()
         if self.done:
             self.model.interruptSolve()
-        return _DECLINED
-
-    def branchexecps(self, allowaddcons: bool) -> dict[str, Any]:
-        return _DECLINED
-
-    def branchexecext(self, allowaddcons: bool) -> dict[str, Any]:
-        return _DECLINED
 
     def branchexitsol(self) -> None:
         self.extractor.forget_root()
@@ -90,7 +73,7 @@ class Recorder(pyscipopt.Branchrule):
 
     @property
     def done(self) -> bool:
-        return self.failure is not None or len(self.nodes) >= self.recipe.per_instance
+        return len(self.nodes) >= self.recipe.per_instance
 
     def record(self) -> None:
         model, recipe = self.model, self.recipe
@@ -101,12 +84,7 @@ class Recorder(pyscipopt.Branchrule):
         offered = model.getPseudoBranchCands() if recipe.candidates == "pseudo" else model.getLPBranchCands()
         variables = {variable.ptr(): variable for variable in offered[0]}
         chosen = labels.choose_scored(promise(values), recipe.cap, self.candidate_rng)
-        found = labels.strong_branching_scores(
-            model,
-            [variables[address] for address in addresses[chosen]],
-            recipe.screen_iterations,
-            recipe.screen_finalists,
-        )
+        found = labels.strong_branching_scores(model, [variables[address] for address in addresses[chosen]])
         if found is None:
             self.dropped += 1
             return
@@ -140,15 +118,12 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         limit = min(recipe.instance_seconds, model.getParam("limits/time"))
         budget = max(budget - (time.monotonic() - started), 0.0)
         model.setParams({"limits/time": min(limit, budget), "misc/catchctrlc": False})
-        recorder.include(model)
         if recipe.policy:
             plugin.attach(model, Rule.from_definition(recipe.policy))
-        model.optimizeNogil()
+        recorder.solve(model)
         ended = model.getStatus()
     finally:
         model.free()
-    if recorder.failure is not None:
-        raise recorder.failure
     if recorder.done:
         ended = FULL
     elif ended == "timelimit" and budget < limit:

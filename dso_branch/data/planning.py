@@ -98,9 +98,8 @@ def instances_of(instance: str, settings: Settings, stream: str, seed: int) -> s
     """A split's instances. A folder has no more to draw, so its "unseen" ones are its test files."""
     if not sources.is_family(instance):
         return folders.split_folder(Path(instance))["test" if stream == "unseen" else stream]
-    collect = settings.collect
-    overrides = collect.dimensions | (collect.train_dimensions if stream in ("train", "valid") else {})
-    return sources.GeneratedSplit(instance, families.dimensions(instance, collect.size, overrides), seed, stream)
+    shape = families.dimensions(instance, settings.collect.size, settings.collect.dimensions)
+    return sources.GeneratedSplit(instance, shape, seed, stream)
 
 
 def report_mismatch(plan: Plan) -> None:
@@ -142,7 +141,6 @@ def stored_split(instance: str, split: str, settings: Settings, root: Path) -> S
 
 def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
     collect, testing = settings.collect, split == "test"
-    screen_iterations = None if testing else collect.screen_iterations
     return Recipe(
         split=split,
         seed=seed,
@@ -150,8 +148,6 @@ def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
         per_instance=collect.per_instance,
         node_probability=collect.node_probability,
         cap=collect.test_cap if testing else collect.cap,
-        screen_iterations=screen_iterations,
-        screen_finalists=collect.screen_finalists if screen_iterations else 0,
         instance_seconds=float(collect.instance_seconds),
         scip=dict(settings.scip),
         policy=load_rule(collect.policy).definition if collect.policy and not testing else None,

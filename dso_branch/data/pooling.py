@@ -1,5 +1,6 @@
 """The samples that a search sees: chosen once from each source's stores, and the same after a resume."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,17 +19,24 @@ Chosen = dict[str, list[dict[str, Any]]]
 """For "train" and "valid", each source's `store` folder and `selection`."""
 
 
-def choose_samples(plans: Plans, sources: Mapping[str, Settings]) -> Chosen:
+def secure_samples(summary: dict[str, Any], plans: Plans, sources: Mapping[str, Settings]) -> None:
+    """Choose a run's samples and note them in its summary, or mend those that it has noted."""
+    if "chosen_samples" in summary:
+        _mend(summary["chosen_samples"], plans, sources)
+        return
+    started = time.monotonic()
+    summary["chosen_samples"] = _choose(plans, sources)
+    summary["candidates"] = next(iter(plans.values()))["train"].store.description["candidates"]
+    summary["collect_seconds"] = time.monotonic() - started
+
+
+def _choose(plans: Plans, sources: Mapping[str, Settings]) -> Chosen:
     """Collect what is missing. Each source then gives the same number of samples, so that each weighs the same."""
     for name, own in plans.items():
         collect(own.values(), sources[name].jobs, sources[name].collect.budget_seconds, sources[name].ray)
         require_samples([own["train"]])
-    if (
-        len(
-            {plan.store.description["candidates"] for own in plans.values() for plan in own.values() if len(plan.store)}
-        )
-        > 1
-    ):
+    stores = [plan.store for own in plans.values() for plan in own.values() if len(plan.store)]
+    if len({store.description["candidates"] for store in stores}) > 1:
         raise UserError("Some samples have fractional candidates and some pseudo ones. Set collect.source=native.")
     chosen: Chosen = {}
     for split in ("train", "valid"):
@@ -41,15 +49,25 @@ def choose_samples(plans: Plans, sources: Mapping[str, Settings]) -> Chosen:
     return chosen
 
 
-def mend_samples(chosen: Chosen, plans: Plans, sources: Mapping[str, Settings]) -> None:
+def _mend(chosen: Chosen, plans: Plans, sources: Mapping[str, Settings]) -> None:
     """Collect again whatever has been damaged or lost since the samples were chosen, and nothing else."""
     for name, own in plans.items():
         for split in ("train", "valid"):
             plan = own[split]
+            _follow_move(chosen[split], plan.store.folder.parent.resolve())
             for part in (part for part in chosen[split] if Path(part["store"]) == plan.store.folder.resolve()):
-                collect([plan], None, 0, quiet=True)
+                if plan.labeller:
+                    plan.store.verify()
                 if not plan.store.holds(part["selection"]):
                     collect([plan], sources[name].jobs, sources[name].collect.budget_seconds, sources[name].ray)
+
+
+def _follow_move(parts: list[dict[str, Any]], home: Path) -> None:
+    """A store's name is a hash of what it holds, so it is known again under another samples folder."""
+    for part in parts:
+        old = Path(part["store"])
+        if old.parent.name == home.name and ((home / old.name).is_dir() or not old.is_dir()):
+            part["store"] = str(home / old.name)
 
 
 def load_chosen(chosen: Chosen) -> tuple[Samples, Samples]:

@@ -83,6 +83,11 @@ class Store:
         finally:
             lock.release()
 
+    def verify(self) -> None:
+        """Forget the episodes whose files are damaged."""
+        with self.writing():
+            pass
+
     def add(self, index: int, episode: Episode, samples: Samples) -> None:
         if index in self.episodes and self.episodes[index].samples > episode.samples:
             return  # a second attempt that the budget cut even shorter

@@ -9,9 +9,10 @@ from typing import Any
 from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.evaluation.policies import Policy
-from dso_branch.evaluation.solving import CRASHED, Case, Outcome, solve_case
+from dso_branch.evaluation.solving import Case, Outcome, solve_case
 from dso_branch.progress import log, progress_bar
 from dso_branch.solver import scip
+from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.pool import Job, Pool
 
 FORMAT_VERSION = 1

@@ -12,8 +12,8 @@ from dso_branch.formula.expression import Formula
 from dso_branch.instances.sources import Instance
 from dso_branch.solver import parameters, plugin, scip
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.scip import CRASHED
 
-CRASHED = "crashed"
 FINISHED = ("optimal", "infeasible", "unbounded", "inforunbd", "gaplimit")
 
 
@@ -76,7 +76,7 @@ def solve_case(case: Case, policy: Policy) -> Outcome:
         model.setParams(dict(policy.parameters))
         return solve(model, policy.rule)
     except Exception as error:
-        if not str(error).startswith("SCIP"):  # PySCIPOpt raises SCIP's return codes as plain exceptions
+        if not scip.is_its_error(error):
             raise
         return Outcome(CRASHED)
     finally:

@@ -14,6 +14,8 @@ _MPS_END = re.compile(rb"^[ \t]*ENDATA\b", re.M | re.I)
 _MPS_SENSE = re.compile(rb"^OBJSEN", re.M | re.I)
 _MPS_SENSE_COMMENT = re.compile(rb"^\*[ \t]*SENSE:[ \t]*Max", re.M | re.I)
 _MPS_ROWS = re.compile(rb"^(?=ROWS\b)", re.M | re.I)
+_MPS_ROW_SECTION = re.compile(rb"^(?:ROWS|USERCUTS|LAZYCONS)\b.*\n((?:[ \t*].*\n|\n)*+)", re.M)
+_MPS_LONE_WORD = re.compile(rb"^[ \t]+\S+[ \t]*$", re.M)
 
 _LP_SENSE = re.compile(
     rb"(?:\s|\\[^\n]*)*+(m(?:ax|in)(?:imi[sz]e|imum)?|subject\s+to|such\s+that|s\.?t\.?)(?=\s)", re.I
@@ -87,6 +89,10 @@ def _mended_lp(data: bytes, sense: re.Match[bytes], name: str) -> bytes:
 def _mended_mps(data: bytes, name: str) -> bytes:
     if not _MPS_END.search(data):
         raise UserError(f"{name} looks cut off: it has no ENDATA line. Copy or save it again.")
+    for section in _MPS_ROW_SECTION.finditer(data):
+        if lone := _MPS_LONE_WORD.search(data, *section.span(1)):  # SCIP's reader would crash
+            line = data.count(b"\n", 0, lone.start()) + 1
+            raise UserError(f"Line {line} of {name} is no row. Give it a type (N, L, G or E), a space and a name.")
     if _MPS_SENSE_COMMENT.search(data) and not _MPS_SENSE.search(data):
         notice_once(f"{name}: maximising, as its *SENSE comment says. SCIP alone would minimise.")
         return _MPS_ROWS.sub(b"OBJSENSE\n    MAX\n", data, count=1)

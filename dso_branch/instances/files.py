@@ -1,10 +1,12 @@
 """Users' model files. SCIP is the parser; it reads a mended copy, and the user's file is never changed."""
 
 import bz2
+import faulthandler
 import gzip
 import hashlib
 import io
 import lzma
+import os
 import re
 import tempfile
 import zlib
@@ -15,6 +17,7 @@ from typing import IO, Any
 
 import pyscipopt
 
+from dso_branch import forking
 from dso_branch.capture import scip_errors
 from dso_branch.errors import UserError
 from dso_branch.instances.dialects import mended, starts_like_a_model, user_name
@@ -64,11 +67,12 @@ def _content_hash(path: Path, *version: object) -> str:
 def read_model(path: Path) -> pyscipopt.Model:
     """A silent SCIP model of the file. Its content, not its name, tells its compression and format."""
     with _existing(path).open("rb") as file:
-        return _read(file, str(path))
+        return _read(file, str(path), trusted=False)
 
 
 def read_bytes(data: bytes, name: str) -> pyscipopt.Model:
-    return _read(io.BytesIO(data), name)
+    """For generated text, and for files that `read_model` has read before."""
+    return _read(io.BytesIO(data), name, trusted=True)
 
 
 def _existing(path: Path) -> Path:
@@ -77,13 +81,15 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _read(file: IO[bytes], name: str) -> pyscipopt.Model:
+def _read(file: IO[bytes], name: str, trusted: bool) -> pyscipopt.Model:
     kind, data = mended(_decompressed(file, name), name)
     model = pyscipopt.Model()
     model.hideOutput()
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"model.{kind}")
         copy.write_bytes(data)
+        if not trusted and _crashes(model, copy):
+            raise UserError(f"SCIP's reader crashes on {name}. Look for a line that lacks a field, or save it again.")
         try:
             with scip_errors() as messages:
                 model.readProblem(str(copy))
@@ -93,6 +99,20 @@ def _read(file: IO[bytes], name: str) -> pyscipopt.Model:
     if model.getNVars() == 0:
         raise UserError(f"{name} holds no model: it has no variables. Check the file.")
     return model
+
+
+def _crashes(model: pyscipopt.Model, path: Path) -> bool:
+    """Some malformed files take SCIP's process down, so a forked one reads first, where the system can fork."""
+    if not forking.CAN_FORK:
+        return False
+    if (child := forking.fork()) == 0:
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            faulthandler.disable()
+            model.readProblem(str(path))
+        finally:
+            os._exit(0)
+    return os.waitpid(child, 0)[1] != 0
 
 
 def _decompressed(file: IO[bytes], name: str) -> bytes:

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +68,15 @@ class GeneratedInstance:
         return hashlib.sha256(self.text().encode()).hexdigest()
 
     def text(self) -> str:
-        return families.generate(self.family, self.shape, self.seed, self.stream, self.index).lp_text()
+        return _generated_text(self.family, tuple(self.shape.items()), self.seed, self.stream, self.index)
 
     def load(self) -> pyscipopt.Model:
         return read_bytes(self.text().encode(), self.name)
+
+
+@lru_cache(maxsize=1)  # a solve asks for the model and then for its hash
+def _generated_text(family: str, shape: tuple[tuple[str, int], ...], seed: int, stream: str, index: int) -> str:
+    return families.generate(family, dict(shape), seed, stream, index).lp_text()
 
 
 Instance = FileInstance | SentInstance | GeneratedInstance

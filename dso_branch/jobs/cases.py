@@ -8,7 +8,7 @@ import numpy as np
 from dso_branch.data.planning import instances_of
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances import folders
-from dso_branch.instances.families import SIZES, STREAMS
+from dso_branch.instances.families import STREAMS
 from dso_branch.instances.sources import Split, check_files, is_family
 from dso_branch.settings.schema import Settings
 
@@ -37,25 +37,19 @@ def case_stream(sources: Sources, stream: str, time_limit: float, tuning: bool =
     splits = []
     for instance, settings in sources.items():
         size = (tuning and settings.tune.size) or settings.collect.size
-        larger = SIZES[min(SIZES.index(size) + 1, len(SIZES) - 1)]
-        usual, big = (
-            instances_of(instance, _sized(settings, each), stream, _instance_seed(settings)) for each in (size, larger)
-        )
-        check_files(usual)
-        splits.append((settings, usual, big))
+        split = instances_of(instance, _sized(settings, size), stream, _instance_seed(settings))
+        check_files(split)
+        splits.append((settings, split))
 
     def case(number: int) -> Case:
-        index, (settings, usual, big) = number // len(splits), splits[number % len(splits)]
-        every = settings.tune.larger_every if tuning else 0
-        split = big if every and index % every == every - 1 else usual
+        index, (settings, split) = number // len(splits), splits[number % len(splits)]
         return Case(split[index], _seed(settings, stream, index, 0), settings.scip, time_limit)
 
     return case
 
 
 def _sized(settings: Settings, size: str) -> Settings:
-    """Solve time is judged at the full size, whatever smaller instances the samples come from."""
-    collect = settings.collect.model_copy(update={"size": size, "train_dimensions": {}})
+    collect = settings.collect.model_copy(update={"size": size})
     return settings.model_copy(update={"collect": collect})
 
 

@@ -20,7 +20,7 @@ from dso_branch.jobs import runs, training, tuning
 from dso_branch.jobs.cases import Sources
 from dso_branch.jobs.searching import check_start, findings, warm_start
 from dso_branch.progress import log, progress_bar
-from dso_branch.search.checkpoints import latest_checkpoint
+from dso_branch.search.checkpoints import State, latest_checkpoint
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.records import Records
 from dso_branch.settings.loading import CONFIG_FILE, Layer, load_sources, save_settings
@@ -64,12 +64,8 @@ def sweep(
         study = Study(run, space, trials or grid_size(space) or _DEFAULT_TRIALS, settings.seed, prune=bool(space_file))
         log.info("The sweep is in %s. If it stops, the same command with --out %s goes on.", run, run)
         with runs.working_on(run, summary):
-            if "chosen_samples" in summary:
-                pooling.mend_samples(summary["chosen_samples"], plans, sources)
-            else:
-                summary["chosen_samples"] = pooling.choose_samples(plans, sources)
-                summary["candidates"] = next(iter(plans.values()))["train"].store.description["candidates"]
-                runs.write_summary(run, summary)
+            pooling.secure_samples(summary, plans, sources)
+            runs.write_summary(run, summary)
             shared = [*layers, {"collect.seed": settings.collect.seed}]
             with open_pool(settings.jobs, settings.ray) as pool:
                 _Trials(run, summary, shared, study).run(pool)
@@ -92,8 +88,8 @@ class _Trials:
     def run(self, pool: Pool) -> None:
         with progress_bar("Trials", self.study.trials) as update:
             for done in pool.run(self._offer):
-                trial = done.job.key
-                self._take(trial, done.result or Leg([], None, 0, "Its worker died at every attempt."))
+                trial, before = done.job.key
+                self._take(trial, before, done.result or Leg([], None, 0, "Its worker died at every attempt."))
                 update(sum(each.state.is_finished() for each in self.study.study.trials), f"trial {trial.number}")
 
     def _offer(self, machine: str) -> Job | None:
@@ -104,15 +100,15 @@ class _Trials:
                 state = latest_checkpoint(folder)
                 arguments = (self.samples, settings, state, None if state else warm_start(settings))
             except UserError:
-                self._take(trial, Leg([], None, 0, traceback.format_exc()))
+                self._take(trial, None, Leg([], None, 0, traceback.format_exc()))
                 continue
             if state is None:
                 save_settings(settings, folder / CONFIG_FILE, sources)
                 self._write(trial, {"status": "running"})
-            return Job(f"trial {trial.number}", trial, run_leg, arguments)
+            return Job(f"trial {trial.number}", (trial, state), run_leg, arguments)
         return None
 
-    def _take(self, trial: optuna.Trial, leg: Leg) -> None:
+    def _take(self, trial: optuna.Trial, before: State | None, leg: Leg) -> None:
         folder, study = _folder(self.folder, trial.number), self.study.study
         if leg.state is None:
             cause = (leg.error or "").strip().splitlines()[-1].removeprefix("dso_branch.errors.UserError: ")
@@ -121,7 +117,7 @@ class _Trials:
             log.warning("Trial %d failed: %s Its traceback is in %s.", trial.number, cause, folder)
             study.tell(trial, state=TrialState.FAIL)
             return
-        with storage.exclusive(folder), Records(folder, latest_checkpoint(folder)) as records:
+        with storage.exclusive(folder), Records(folder, before) as records:
             for step in leg.steps:
                 records.record(step)
             records.checkpoint(leg.state)
@@ -183,5 +179,4 @@ def _gather(run: Path, summary: runs.Summary, settings: Settings, sources: Sourc
     best = finalists.ranked[0]
     training.searched_rule(finalists, summary, settings, sources).save(run / RULE_FILE)
     summary |= {"formula": str(best.formula), "search": {"formula": str(best.formula), "valid_top1": best.valid_top1}}
-    for stale in tuning.ENTRIES:
-        summary.pop(stale, None)
+    tuning.forget_rule(summary)

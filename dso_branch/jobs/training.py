@@ -1,6 +1,5 @@
 """From nothing to a rule: collect what is missing, search, tune, and measure the result."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +62,9 @@ def resume(
     pause: Pause | None = None,
     checkpoint: int | None = None,
     command: str | None = None,
+    root: Path | None = None,
 ) -> runs.Summary:
+    """`root` is where the samples are now, if they have moved. Unless it is given, that is taken to be samples/."""
     if runs.read_summary(run).get("kind") != "training":
         raise UserError(f"{run} was not made by `train`. To go on with it, give its own command again.")
     with storage.exclusive(run):
@@ -74,6 +75,8 @@ def resume(
             if not name.startswith(CHANGEABLE) and (name not in own or own[name] != value):
                 load_sources(summary["paths"], {name: value})  # an unknown name gets its own message
                 raise UserError(f"A resumed run cannot change {name}. Start a new one, with --from {run} if you like.")
+        if root or not Path(summary["samples"]).is_dir():
+            summary["samples"] = str((root or Path("samples")).resolve())
         settings, sources, plans = plan_sources(summary["paths"], [own, *layers], Path(summary["samples"]))
         _check_search(settings, resuming=True)
         if checkpoint is not None:
@@ -123,26 +126,20 @@ def _carry_on(
 
     log.info("The run is in %s. If it stops, `dso-branch train --resume %s` goes on.", run, run)
     with runs.working_on(run, summary), interruptions.pausing_after(pause.seconds):
-        if "chosen_samples" in summary:
-            pooling.mend_samples(summary["chosen_samples"], plans, sources)
-        else:
+        if "chosen_samples" not in summary:
             begin("collection")
-            started = time.monotonic()
-            summary["chosen_samples"] = pooling.choose_samples(plans, sources)
-            summary["candidates"] = next(iter(plans.values()))["train"].store.description["candidates"]
-            summary["collect_seconds"] = time.monotonic() - started
+        pooling.secure_samples(summary, plans, sources)
 
         from dso_branch.jobs.searching import run_search  # torch is loaded only once it is needed
 
-        for stale in tuning.ENTRIES:
-            summary.pop(stale, None)
+        tuning.forget_rule(summary)
         begin("search")
         finalists = run_search(run, summary, settings, pause.iterations, checkpoint)
         rule = searched_rule(finalists, summary, settings, sources)
         rule.save(run / RULE_FILE)
         if settings.tune.enabled:
             begin("tuning")
-            summary |= tuning.choose(run, tuning.contenders(finalists, rule, settings.tune.formulas), sources, settings)
+            summary |= tuning.choose(run, tuning.listed_contenders(rule), sources, settings)
         else:
             begin("trial")
             summary |= tuning.try_out(run, rule, sources, settings)

@@ -24,8 +24,6 @@ from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Pool
 
 RULE_NAME = "rule"
-ENTRIES = ("rule", "deployment", "check", "verdict", "recommended", "tuning", "test")
-"""What a summary says of a finished rule, and what a further search outdates."""
 _FORMAT_VERSION = 1
 _CHOICE_FILE = "choice.json"
 
@@ -43,9 +41,7 @@ def tune(
     inherited = runs.inherited(source, instances, ("collect.", "scip.", "tune.", "seed"))
     settings, sources = load_sources(instances, inherited, *layers)
     rule = runs.deployed(given, layers)
-    listed = rule.origin.get("contenders")
-    others = [replace(rule, formula=parse(str(text))) for text in (listed if isinstance(listed, list) else ())]
-    rules = list(dict.fromkeys([rule, *others]))[: settings.tune.formulas]
+    rules = listed_contenders(rule)[: settings.tune.formulas]
     if source and (source / FINALISTS_FILE).is_file():
         # Tuning a run again starts from its search, and not from the last tuning's choice.
         searched, _ = load_sources(
@@ -89,13 +85,28 @@ def contenders(finalists: Finalists, template: Rule, count: int) -> list[Rule]:
     return [replace(template, formula=formula) for formula in dict.fromkeys(e.formula for e in entries)][:count]
 
 
+def listed_contenders(rule: Rule) -> list[Rule]:
+    """The rule, and the other formulas that its origin lists, deployed alike."""
+    listed = rule.origin.get("contenders")
+    others = [replace(rule, formula=parse(str(text))) for text in (listed if isinstance(listed, list) else ())]
+    return list(dict.fromkeys([rule, *others]))
+
+
+def forget_rule(summary: runs.Summary) -> None:
+    """Drop what a summary says of a finished rule, which a further search outdates."""
+    for name in ("rule", "deployment", "check", "verdict", "recommended", "tuning", "test"):
+        summary.pop(name, None)
+
+
 def choose(run: Path, rules: Sequence[Rule], sources: Sources, settings: Settings) -> dict[str, Any]:
     """Tune, check the choice on test instances, and write it as the run's rule. Returns the summary's entries."""
     from dso_branch.tuning.tuner import Tuner
 
     own = settings.tune
     limit = own.time_limit or own.seconds / 4
-    cases, unseen = case_stream(sources, "valid", limit, tuning=True), case_stream(sources, "test", limit)
+    # Solve times have heavy tails, and one hard instance must not cost a race its time.
+    heat_limit = own.time_limit or min(limit, max(own.seconds / 20, 15))
+    cases, unseen = case_stream(sources, "valid", heat_limit, tuning=True), case_stream(sources, "test", limit)
     first = [(case.instance.sha256, case.seed, dict(case.scip)) for case in map(cases, range(len(sources)))]
     folder = run / "tuning" / storage.key_of([_key(rules), first, own.model_dump(exclude={"enabled"}), versions()])[:8]
     log.info("Tuning for about %d s; each finished solve is stored in %s.", own.seconds, folder)

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from dso_branch.evaluation.policies import DEFAULT, ROOT
-from dso_branch.evaluation.solving import CRASHED, FINISHED
+from dso_branch.evaluation.solving import FINISHED
+from dso_branch.solver.scip import CRASHED
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#6b7280"
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False, "font.size": 9.5}

@@ -48,8 +48,6 @@ class CollectSettings(Section):
     """The size of generated instances."""
     dimensions: dict[str, PositiveInt] = {}
     """Overrides single dimensions of that size, as in `{rows: 300}`."""
-    train_dimensions: dict[str, PositiveInt] = {}
-    """Overrides them again for the train and valid splits alone."""
     per_instance: PositiveInt = 25
     """The most samples from one solve."""
     node_probability: Share = 0.2
@@ -60,10 +58,6 @@ class CollectSettings(Section):
     """The most candidates scored at a train or valid node; null scores all."""
     test_cap: Annotated[int, Field(ge=2)] | None = 200
     """The same for test nodes."""
-    screen_iterations: PositiveInt | None = None
-    """Two-stage labels for train and valid nodes: the LP iterations of the first stage; null for one stage."""
-    screen_finalists: PositiveInt = 10
-    """Candidates that the second stage scores in full."""
 
 
 class LanguageSettings(Section):
@@ -204,10 +198,8 @@ class TuneSettings(Section):
     """How many of the search's finalists and Pareto front enter the race."""
     size: Size | None = None
     """The size of generated instances to tune on, if not `collect.size`."""
-    larger_every: Count = 0
-    """Every so many generated instances, one of the next size up is taken; 0 for none."""
     time_limit: PositiveFloat | None = None
-    """The time limit of one solve; null for a quarter of the budget."""
+    """The time limit of one solve; null for a twentieth of the budget in heats, and a quarter in the check."""
     measure: Literal["auto", "seconds", "work"] = "auto"
     """What solves are ranked by. `auto` takes counted work where it predicts processor time, and else that time."""
 

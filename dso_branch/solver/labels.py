@@ -24,39 +24,25 @@ def choose_scored(rankings: Sequence[np.ndarray], cap: int | None, rng: np.rando
     return np.sort([*promising, *rng.choice(others, cap - len(promising), replace=False)])
 
 
-def strong_branching_scores(
-    model: pyscipopt.Model, variables: Sequence[pyscipopt.Variable], screen_iterations: int | None, finalists: int
-) -> np.ndarray | None:
+def strong_branching_scores(model: pyscipopt.Model, variables: Sequence[pyscipopt.Variable]) -> np.ndarray | None:
     """Each variable's score, or None if an LP failed or a limit was reached. Call it in a branching callback.
 
     The score is SCIP's, by default max(gain down, 1e-6) * max(gain up, 1e-6). A child's bound is capped at the
     cutoff bound, which is also the bound of an infeasible child, so every score is finite. SCIP's pseudocosts,
     bounds, conflicts and statistics are left as they were.
-
-    With `screen_iterations`, every LP first gets that many dual simplex iterations, and only the `finalists` best
-    variables are then scored in full. The others keep their first scores, which are lower bounds.
     """
-    scores = np.zeros(len(variables))
-    screening = screen_iterations is not None and len(variables) > finalists
-    bound = model.getLPObjVal()
-
-    def score(indices: np.ndarray, iterations: int) -> bool:
-        for k in indices:
-            integral = model.isFeasIntegral(variables[k].getLPSol())
-            down, up, *_, failed = model.getVarStrongbranch(variables[k], iterations, True, integral)
-            if failed:
-                return False
-            gains = [max(down - bound, 0.0), max(up - bound, 0.0)] + [0.0] * integral
-            scores[k] = model.getBranchScoreMultiple(variables[k], gains)
-        return True
-
+    scores, bound = np.zeros(len(variables)), model.getLPObjVal()
     model.startStrongbranch()
     try:
-        done = score(np.arange(len(variables)), (screening and screen_iterations) or _NO_LIMIT)
-        if done and screening:
-            done = score(np.argsort(-scores, kind="stable")[:finalists], _NO_LIMIT)
+        for k, variable in enumerate(variables):
+            integral = model.isFeasIntegral(variable.getLPSol())
+            down, up, *_, failed = model.getVarStrongbranch(variable, _NO_LIMIT, True, integral)
+            if failed:
+                return None
+            gains = [max(down - bound, 0.0), max(up - bound, 0.0)] + [0.0] * integral
+            scores[k] = model.getBranchScoreMultiple(variable, gains)
     finally:
         model.endStrongbranch()
     # SCIP reports a limit only when it is reached before an LP starts; an LP that it cut short looks like a success.
     in_time = model.getSolvingTime() < model.getParam("limits/time")
-    return scores if done and in_time else None
+    return scores if in_time else None

@@ -22,6 +22,9 @@ LP_OPTIMAL = 1  # SCIP_LPSOLSTAT
 DOWN, UP = 0, 1  # SCIP_BRANCHDIR
 LOWER, BASIC, UPPER, ZERO = 0, 1, 2, 3  # SCIP_BASESTAT
 
+CRASHED = "crashed"
+"""In place of SCIP's status, for a solve that ended in an error of SCIP's or with the death of its process."""
+
 PROTOTYPES: dict[str, str] = {}
 """Result and arguments of each function: pointer, int (or enum or SCIP_Bool), long long, double, void."""
 _TYPES = {"p": types.intp, "i": types.int32, "l": types.int64, "d": types.float64, "v": types.void}
@@ -48,6 +51,11 @@ def bind(library: ctypes.CDLL) -> None:
                 f"{SUPPORTED}: run `pip install --upgrade pyscipopt`."
             )
         binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+
+
+def is_its_error(error: BaseException) -> bool:
+    """PySCIPOpt raises SCIP's return codes as plain exceptions, which only their text tells from others."""
+    return str(error).startswith("SCIP")
 
 
 @cache

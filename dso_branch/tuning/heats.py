@@ -7,23 +7,22 @@ root is solved once, and the process is forked there for each entrant.
 import json
 import os
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NoReturn
 
-import pyscipopt
-
-from dso_branch.evaluation.solving import CRASHED, Case, Outcome, outcome_of
+from dso_branch import forking
+from dso_branch.evaluation.solving import Case, Outcome, outcome_of
 from dso_branch.formula.expression import Formula
-from dso_branch.solver import plugin
+from dso_branch.solver import plugin, scip
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.scip import CRASHED
+from dso_branch.solver.watching import Watcher
 from dso_branch.workers.local import exit_with
 
 Entrant = Rule | None
 """None is SCIP's default."""
 
-_DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
 _STANDS_ASIDE = Rule(Formula((1.0,)), max_nodes=0)
 _CAP = 3.0
 """An entrant is stopped once it has taken this many times as long as the heat's fastest: it has lost either way."""
@@ -48,7 +47,7 @@ class Result:
     """Of the first entrants, as far as the allowance went."""
 
 
-def run_heat(case: Case, entrants: Sequence[Entrant], allowance: float, fork: bool = hasattr(os, "fork")) -> Result:
+def run_heat(case: Case, entrants: Sequence[Entrant], allowance: float, fork: bool = forking.CAN_FORK) -> Result:
     """After `allowance` seconds it returns with the laps that are done. Without `fork`, each lap has its own root."""
     heat = _Heat(case, entrants, time.monotonic() + allowance, fork)
     while heat.goes_on:
@@ -79,13 +78,10 @@ class _Heat:
         self.model = model = self.case.model()
         self.limit = model.getParam("limits/time")
         model.setParam("limits/time", min(self.limit, max(self.deadline - time.monotonic(), 0.0)))
-        self.handle, gate = plugin.attach(model, _STANDS_ASIDE), _FirstBranching(self)
-        model.includeBranchrule(gate, "dso_branch_heat", "starts the laps", 2 * plugin.PRIORITY, 0, 1.0)
+        self.handle = plugin.attach(model, _STANDS_ASIDE)
         self.in_lap, self.started = False, time.process_time()
         try:
-            model.optimizeNogil()
-            if gate.failure:
-                raise gate.failure
+            _FirstBranching(self).solve(model, max_depth=0)
             if self.in_lap:
                 lap = Lap(outcome_of(model, self.seconds(), self.handle), plugin.formula_seconds(self.handle))
                 if self.pipe is not None:
@@ -94,7 +90,7 @@ class _Heat:
         except BaseException as error:
             if self.pipe is not None:
                 os._exit(1)
-            if not str(error).startswith("SCIP"):  # PySCIPOpt raises SCIP's return codes as plain exceptions
+            if not scip.is_its_error(error):
                 raise
             self.given_up = True
         finally:
@@ -109,10 +105,7 @@ class _Heat:
         while self.fork and self.goes_on:
             reading, writing = os.pipe()
             parent = os.getpid()
-            with warnings.catch_warnings():  # the child takes no lock that another thread could hold
-                warnings.simplefilter("ignore", DeprecationWarning)
-                child = os.fork()
-            if child == 0:
+            if (child := forking.fork()) == 0:
                 self.pipe, self.started = writing, time.process_time() - root.seconds
                 exit_with(parent)
                 self._begin_lap(root)
@@ -148,23 +141,11 @@ def _report(lap: Lap, pipe: int) -> NoReturn:
     os._exit(0)
 
 
-class _FirstBranching(pyscipopt.Branchrule):
+class _FirstBranching(Watcher):
     def __init__(self, heat: _Heat) -> None:
         self.heat, self.passed = heat, False
-        self.failure: BaseException | None = None
 
-    def branchexeclp(self, allowaddcons: bool) -> dict[str, Any]:
+    def visit(self) -> None:
         if not self.passed:
             self.passed = True
-            try:
-                self.heat.at_first_branching()
-            except BaseException as error:  # SCIP would turn it into "unspecified error"
-                self.failure = error
-                self.model.interruptSolve()
-        return _DECLINED
-
-    def branchexecps(self, allowaddcons: bool) -> dict[str, Any]:
-        return _DECLINED
-
-    def branchexecext(self, allowaddcons: bool) -> dict[str, Any]:
-        return _DECLINED
+            self.heat.at_first_branching()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from dso_branch.evaluation.solving import CRASHED
 from dso_branch.evaluation.statistics import TIME_SHIFT
+from dso_branch.solver.scip import CRASHED
 from dso_branch.tuning.journal import Heat
 
 GOOD_FIT = 0.9

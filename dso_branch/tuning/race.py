@@ -16,6 +16,21 @@ FEWEST_HEATS = 3
 """Fewer decide nothing."""
 _CONFIDENCE = 0.95
 _LAST_FEW = 3
+_SLIGHT = 0.05
+"""A steady deficit below this drops nobody: one large tree can outweigh that of many small ones."""
+
+
+class Timing:
+    """A rule beside the default, until one heat is complete: the races are sized by its times."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.over = rule, False
+
+    def propose(self) -> tuple[list[Entrant], list[list[float]]]:
+        return [self.rule, None], []
+
+    def record(self, heat: Heat, measure: Measure, progress: float) -> None:
+        self.over = True
 
 
 class Race:
@@ -48,7 +63,7 @@ class Race:
         rules = [self.alive[i] for i in order if self.alive[i] is not None]
         # Entrants are held against the best rule. So while the default leads, it stays and the rules still race.
         behind = costs - costs[:, [self.alive.index(rules[0])]]
-        lost = behind.mean(axis=0) > stdtrit(len(costs) - 1, _CONFIDENCE) * _standard_error(behind)
+        lost = behind.mean(axis=0) > np.maximum(stdtrit(len(costs) - 1, _CONFIDENCE) * _standard_error(behind), _SLIGHT)
         field = len(self.entrants)
         room = math.ceil(field * min(_LAST_FEW / field, 1) ** min(1.5 * progress, 1))
         kept = [self.alive[i] for i in order if not lost[i]]

@@ -14,20 +14,20 @@ from dso_branch.progress import log, progress_bar
 from dso_branch.settings.schema import TuneSettings
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import journal, variants
-from dso_branch.tuning.heats import Result, run_heat
+from dso_branch.tuning.heats import Entrant, Result, run_heat
 from dso_branch.tuning.journal import Heat
 from dso_branch.tuning.measure import Measure, choose_measure
-from dso_branch.tuning.race import FEWEST_HEATS, Race
+from dso_branch.tuning.race import FEWEST_HEATS, Race, Timing
 from dso_branch.tuning.refinement import POPULATION, Refinement
 from dso_branch.workers.pool import Job, Pool
 
-STAGES = ("formulas", "deployments", "refinement", "playoff")
+STAGES = ("timing", "formulas", "deployments", "refinement", "playoff")
 _MOST_HEATS = 150
 """Of one stage. On tiny models, more would only resolve differences that do not matter."""
 _PATIENCE = 30
 _FEWEST_GENERATIONS = 10
 _CHECK_CASES = (8, 40)
-"""The final check is given time for the first, within half the budget, and has at most the second."""
+"""The final check is given time for the first, within 40% of the budget, and has at most the second."""
 
 
 class Tuner:
@@ -47,14 +47,14 @@ class Tuner:
 
     def tune(self, rules: Sequence[Rule], seed: int) -> Rule:
         """The best rule that the budget finds. The first of `rules` wins where nothing is known."""
-        best = self._race("formulas", Race([*rules[:1], None, *rules[1:]]), 0.4)
+        self._run("timing", Timing(rules[0]), 0.5)
+        best = self._race("formulas", Race(self._field(variants.formulas(rules), 0.4)), 0.4)
         refining = self._affordable(0.35, POPULATION) >= _FEWEST_GENERATIONS
-        share, field = 0.5 if refining else 1.0, variants.deployments(best)
-        while len(field) > 1 and self._affordable(share, len(field)) < 2 * FEWEST_HEATS:
-            field.pop()
-        best = self._race("deployments", Race(field), share)
+        share = 0.5 if refining else 1.0
+        # Most levers change little on most models, so the luckiest of them must not win on noise.
+        best = self._race("deployments", Race(self._field(variants.deployments(best), share), margin=1.0), share)
         if refining:
-            refinement = Refinement(best, seed + self._next_case)
+            refinement = Refinement(best, seed)
             self._run("refinement", refinement, 0.7)
             self.record["refinement"] = {"generations": refinement.generations, "rule": refinement.winner.definition}
             best = self._race("playoff", Race([best, refinement.winner], margin=1.0), 1.0)
@@ -72,11 +72,12 @@ class Tuner:
         return self.heats[-1].at if self.heats else 0.0
 
     def _heat_seconds(self, entrants: int, default: bool = False) -> float:
-        """The expected time of a heat, from those so far; 0 at first."""
-        roots = [heat.root.seconds for heat in self.heats if heat.root and heat.laps]
+        """The expected time of a heat, from those so far that were not given up; 0 at first."""
+        timed = [heat for heat in self.heats if any(lap.outcome.finished for lap in heat.laps)]
+        roots = [heat.root.seconds for heat in timed if heat.root]
         trees = [
             lap.outcome.seconds - heat.root.seconds
-            for heat in self.heats
+            for heat in timed
             for entrant, lap in zip(heat.entrants, heat.laps, strict=False)
             if heat.root and (entrant is None) == default
         ]
@@ -90,18 +91,23 @@ class Tuner:
     def _end(self) -> float:
         """When the stages must be over, to leave the final check its time."""
         budget = self.settings.seconds
-        return budget - float(np.clip(_CHECK_CASES[0] * self._pair_seconds(), 0.2 * budget, 0.5 * budget))
+        return budget - float(np.clip(_CHECK_CASES[0] * self._pair_seconds(), 0.2 * budget, 0.4 * budget))
 
     def _affordable(self, share: float, entrants: int) -> float:
         each = self._heat_seconds(entrants)
         return share * (self._end() - self._spent) * len(self.pool) / each if each else 0.0
+
+    def _field(self, entrants: Sequence[Entrant], share: float) -> Sequence[Entrant]:
+        """As many of the first entrants as the time can tell apart. Losers drop out, so later heats cost less."""
+        sizes = range(len(entrants), 1, -1)
+        return entrants[: next((size for size in sizes if self._affordable(share, size) >= FEWEST_HEATS + 1), 1)]
 
     def _race(self, name: str, race: Race, share: float) -> Rule:
         self._run(name, race, share)
         self.record[name] = race.standings()
         return race.winner
 
-    def _run(self, name: str, stage: Race | Refinement, share: float) -> None:
+    def _run(self, name: str, stage: Timing | Race | Refinement, share: float) -> None:
         """Give the stage `share` of the time that is left."""
         start, begun = self._spent, 0
 
@@ -117,12 +123,10 @@ class Tuner:
         def offer(machine: str) -> Job | None:
             nonlocal begun
             now = time.monotonic() - self._origin
-            # A lone formula still runs a few heats beside the default: the later stages are planned by their times.
-            untimed = name == STAGES[0] and sum(heat.complete for heat in self.heats) < FEWEST_HEATS
-            if (stage.over and not untimed) or begun >= _MOST_HEATS or self._barren_in_a_row >= _PATIENCE:
+            if stage.over or begun >= _MOST_HEATS or self._barren_in_a_row >= _PATIENCE:
                 return None
             entrants, points = stage.propose()
-            if now + self._heat_seconds(len(entrants)) / 2 > (self._end() if untimed else deadline()):
+            if now + self._heat_seconds(len(entrants)) / 2 > deadline():
                 return None
             for index in range(self._next_case, self._next_case + 10_000):
                 if (case := self.cases(index)).instance.name not in self._barren:

@@ -1,17 +1,32 @@
 """The neighbours of a rule: other deployments to race, and a space of numbers for an optimiser."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
 from dso_branch.formula.evaluation import evaluate
 from dso_branch.formula.expression import Formula, constant
-from dso_branch.solver.rule import LARGEST, Rule
+from dso_branch.solver.rule import LARGEST, Rule, parse
 
-_BLENDED = ("ps_score", "frac_product")
+_BY_DEGREE = ("frac_product * nnzrs * tight_share", "frac_product * nnzrs")
+"""On independent sets, branching on the variable in the most rows gives half the nodes of an imitation.
+
+LLM4Branch (ICML 2026) found that by tuning on node counts. No search that imitates can, so these enter every race.
+"""
+_BLENDED = ("ps_score", "frac_product", "nnzrs")
 """Imitation undervalues what pays over a whole tree, so the tuner may add these to any formula."""
 _MOST_CONSTANTS = 4
 _NEGLIGIBLE = 0.03
+
+
+def formulas(rules: Sequence[Rule]) -> list[Rule | None]:
+    """The field of the first race, with None for SCIP's default. A short budget takes only the first few."""
+    by_degree = [replace(rules[0], formula=parse(text), candidates="fractional") for text in _BY_DEGREE]
+    mixed = replace(rules[0], formula=blended(rules[0].formula, "nnzrs", 1.5))
+    others = [rule for pair in zip_longest(by_degree, rules[1:]) for rule in pair if rule]
+    return list(dict.fromkeys([rules[0], mixed, None, *others]))
 
 
 def deployments(rule: Rule) -> list[Rule]:
@@ -19,11 +34,11 @@ def deployments(rule: Rule) -> list[Rule]:
     deep = replace(rule, max_depth=-1)
     variants = [
         deep,
-        replace(deep, lookahead=4, lookahead_depth=3),
         replace(deep, formula=blended(rule.formula, "ps_score", 0.4)),
-        replace(deep, lookahead=3, lookahead_depth=10),
         replace(deep, first_child="up"),
+        replace(deep, lookahead=4, lookahead_depth=3),
         replace(deep, first_child="down"),
+        replace(deep, lookahead=3, lookahead_depth=10),
         replace(deep, lookahead=12, lookahead_depth=1),
         replace(deep, max_nodes=1000),
         replace(rule, max_depth=8),

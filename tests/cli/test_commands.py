@@ -13,7 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dso_branch
 from dso_branch.instances.files import read_model
+from dso_branch.jobs.tuning import listed_contenders
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.rule import load_rule
 from tests.support.small_runs import TINY_FLAGS
 
 SHORT = [
@@ -148,7 +150,10 @@ def test_a_rule_file_alone_brings_its_contenders_to_a_tuning(trained, cli):
     flags = ["--instance", "cauctions", "--seconds", 0.1, "--set", "trial_solves=1", "--jobs", 1, "--json", *TINY_FLAGS]
     summary = json.loads(cli("tune", "mine.json", *flags)[1])
     commands = json.loads(Path(summary["run"], "rule.json").read_text())["origin"]["commands"]
-    assert len(summary["tuning"]["formulas"]) > 5 and [line.split()[1] for line in commands] == ["train", "tune"]
+    assert len(listed_contenders(load_rule("mine.json"))) > 5 and [line.split()[1] for line in commands] == [
+        "train",
+        "tune",
+    ]
 
 
 def test_features(cli):
@@ -227,3 +232,8 @@ def test_help_needs_nothing_heavy_and_solving_and_collecting_need_no_torch(pytho
     )
     done = python("-c", WITHOUT, "torch", "collect", "--instance", "cauctions", "--json", *TINY_FLAGS)
     assert json.loads(done.stdout)["splits"]["train"]["samples"] >= 30
+
+
+def test_importing_every_module_leaves_the_public_names_as_they_are(python):
+    program = "import dso_branch.train, dso_branch as d; print([n for n in d.__all__ if not callable(getattr(d, n))])"
+    assert python("-c", program).stdout == "[]\n"

@@ -54,7 +54,7 @@ def test_the_environment_has_no_torch():
 @pytest.mark.parametrize("family", ["cauctions", "setcover", "facilities"])
 def test_our_labels_are_ecoles(family):
     for model, (seen, scores), _ in nodes((ours.Features(), ecole.observation.StrongBranchingScores()), family):
-        found = labels.strong_branching_scores(model, model.getLPBranchCands()[0], None, 0)
+        found = labels.strong_branching_scores(model, model.getLPBranchCands()[0])
         np.testing.assert_allclose(found, scores[seen.actions], rtol=1e-5, atol=1e-9)
 
 

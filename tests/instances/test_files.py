@@ -1,12 +1,17 @@
+import bz2
 import gzip
 import json
 import lzma
+import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dso_branch import UserError
 from dso_branch.instances import files
+from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
 from tests.support import models
 
@@ -115,3 +120,51 @@ def test_public_files_without_a_usable_model(name, cause, capfd):
     with pytest.raises(UserError, match=f"{name}.*{cause}"):
         read_model(models.shared("model-files") / name)
     assert capfd.readouterr() == ("", "")
+
+
+WRITTEN = sorted((Path(__file__).parent / "written").glob("*.*p*"))
+WORDS = [b"", b"\n", b" ", b"-", b"1e999", b"nan", b"[", b"^2", b">=", b"\xff", b"RHS", b"BOUNDS", b"free", b"End"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (" N cost\n Groom\n", "Line 4 of .* is no row"),
+        (" N b OBJ\n   _C 2\n L  _C _9551615\n", "reader crashes|cannot read"),
+    ],
+)
+def test_rows_that_scips_reader_does_not_survive(tmp_path, rows, message):
+    (tmp_path / "m.mps").write_text(f"NAME m\nROWS\n{rows}ENDATA\n")
+    with pytest.raises(UserError, match=message):
+        read_model(tmp_path / "m.mps")
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(WRITTEN), st.lists(st.tuples(st.integers(0, 999), st.sampled_from(WORDS)), max_size=4))
+def test_a_garbled_file_is_a_model_or_a_one_line_error(tmp_path_factory, path, changes):
+    words = re.split(rb"(\s+)", path.read_bytes())
+    for place, word in changes:
+        words[place % len(words)] = word
+    (garbled := tmp_path_factory.getbasetemp() / "garbled").write_bytes(b"".join(words))
+    try:
+        model = read_model(garbled)
+    except UserError as error:
+        assert "garbled" in str(error) and "\n" not in str(error)
+    else:
+        assert model.getNVars() > 0
+
+
+@given(
+    st.lists(st.tuples(st.integers(-50, 50), st.integers(0, 9)), min_size=1, max_size=5),
+    st.sampled_from(["x{}", "x[{},-1]", "größe_{}"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([bytes, gzip.compress, bz2.compress]),
+)
+def test_however_a_model_is_saved_its_columns_come_back(columns, pattern, encoding, line_end, pack):
+    expected = {pattern.format(number): column for number, column in enumerate(columns)}
+    lines = ["Maximise", " ".join(f"{cost:+} {name}" for name, (cost, _) in expected.items()), "Subject To", "Bounds"]
+    lines += [*(f" {name} <= {upper}" for name, (_, upper) in expected.items()), "End"]
+    model = files.read_bytes(pack(line_end.join(lines).encode(encoding)), "saved")
+    assert {user_name(var.name): (var.getObj(), var.getUbOriginal()) for var in model.getVars()} == expected
+    assert model.getObjectiveSense() == "maximize"

@@ -23,8 +23,8 @@ def test_a_stopped_sweep_goes_on_a_failed_trial_is_recorded_and_a_trial_equals_a
     arguments += flags_of(SETTINGS)
     take, legs = sweeping._Trials._take, []
 
-    def stop_after_two(trials, trial, leg):
-        take(trials, trial, leg)
+    def stop_after_two(trials, trial, before, leg):
+        take(trials, trial, before, leg)
         legs.append(leg)
         assert statuses(tmp_path / "s")[1]["status"] == "running"
         if len(legs) == 2:

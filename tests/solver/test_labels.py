@@ -31,7 +31,7 @@ def test_scores_equal_those_of_scips_own_strong_branching(make, kind):
 
     def visit(model):
         expected, variables = vanilla_scores(model), plain_features.candidates(model, kind)
-        found = labels.strong_branching_scores(model, variables, None, 0)
+        found = labels.strong_branching_scores(model, variables)
         assert found == pytest.approx([expected[variable.ptr()] for variable in variables], rel=1e-6)
 
     models.Watcher(model, visit).solve(8)
@@ -47,7 +47,7 @@ def test_labelling_leaves_no_trace():
 
     def visit(model):
         before = state(model)
-        assert labels.strong_branching_scores(model, model.getLPBranchCands()[0], None, 0) is not None
+        assert labels.strong_branching_scores(model, model.getLPBranchCands()[0]) is not None
         after = state(model)
         np.testing.assert_allclose(after[0], before[0], rtol=1e-5, atol=1e-9)
         assert after[1] == before[1]
@@ -73,9 +73,7 @@ def test_infeasible_children_rank_first_and_stay_finite(incumbent):
 
     def visit(model):
         variables = model.getLPBranchCands()[0]
-        found.update(
-            zip((v.name for v in variables), labels.strong_branching_scores(model, variables, None, 0), strict=True)
-        )
+        found.update(zip((v.name for v in variables), labels.strong_branching_scores(model, variables), strict=True))
         found["gap"] = model.getCutoffbound() - model.getLPObjVal()
 
     models.Watcher(model, visit).solve(1)
@@ -88,21 +86,9 @@ def test_infeasible_children_rank_first_and_stay_finite(incumbent):
 def test_a_limit_in_the_middle_gives_no_labels():
     def visit(model):
         model.setParam("limits/time", model.getSolvingTime() + 1e-4)
-        assert labels.strong_branching_scores(model, model.getLPBranchCands()[0] * 50, None, 0) is None
+        assert labels.strong_branching_scores(model, model.getLPBranchCands()[0] * 50) is None
 
     models.Watcher(models.small("setcover"), visit).solve()
-
-
-def test_two_stages_score_the_finalists_in_full_and_bound_the_rest():
-    def visit(model):
-        variables = model.getLPBranchCands()[0]
-        full = labels.strong_branching_scores(model, variables, None, 0)
-        staged = labels.strong_branching_scores(model, variables, 3, 4)
-        top = np.argsort(staged)[-4:]
-        assert staged[top] == pytest.approx(full[top])
-        assert (staged <= full * (1 + 1e-6)).all() and (staged < 0.9 * full).any()
-
-    models.Watcher(models.small("setcover"), visit).solve(1)
 
 
 def test_a_cap_takes_the_promising_and_some_at_random():

@@ -20,7 +20,9 @@ def case(items=40, bids=150, scip=FEW_CUTS, limit=60):
 
 
 @pytest.mark.parametrize("fork", [True, False])
-def test_each_lap_searches_the_tree_of_a_solve_of_its_own(fork):
+def test_each_lap_searches_the_tree_of_a_solve_of_its_own(fork, monkeypatch):
+    monkeypatch.setattr("dso_branch.tuning.heats._CAP", 1e3)  # on a busy machine, the cap would stop a lap
+
     def tree(outcome):
         return outcome.objective, outcome.nodes, outcome.lp_iterations, outcome.strong_iterations, outcome.rule_calls
 

@@ -1,0 +1,39 @@
+"""A branching rule in Python that sees each decision before any other rule, and makes none."""
+
+from typing import Any
+
+import pyscipopt
+
+from dso_branch.solver.plugin import PRIORITY
+
+_DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
+
+
+class Watcher(pyscipopt.Branchrule):
+    _failure: BaseException | None = None
+
+    def visit(self) -> None:
+        """Called at a node whose LP is solved, when SCIP is about to branch."""
+        raise NotImplementedError
+
+    def solve(self, model: pyscipopt.Model, max_depth: int = -1) -> None:
+        """Raises whatever `visit` raised, which SCIP would turn into "unspecified error"."""
+        model.includeBranchrule(self, "dso_branch_watcher", "watches decisions", 2 * PRIORITY, max_depth, 1.0)
+        model.optimizeNogil()
+        if self._failure is not None:
+            raise self._failure
+
+    def branchexeclp(self, allowaddcons: bool) -> dict[str, Any]:
+        try:
+            if self._failure is None:
+                self.visit()
+        except BaseException as error:
+            self._failure = error
+            self.model.interruptSolve()
+        return _DECLINED
+
+    def branchexecps(self, allowaddcons: bool) -> dict[str, Any]:
+        return _DECLINED
+
+    def branchexecext(self, allowaddcons: bool) -> dict[str, Any]:
+        return _DECLINED
