@@ -1,0 +1,91 @@
+"""The shipped rules against SCIP's own: the runs behind the tables in docs/benchmarks.md and the README's plot.
+
+It does the named runs, or all that solve_time.csv lacks, and writes their solves there. A stopped run goes on.
+"""
+
+import argparse
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from dso_branch import storage
+from dso_branch.instances.families import FAMILIES
+from dso_branch.solver.rule import Rule
+
+TABLE = Path(__file__).with_suffix(".csv")
+COLUMNS = ("instance", "seed", "policy", "status", "seconds", "nodes", "fair_nodes", "gap", "objective")
+
+LLM4BRANCH = "1.222 * frac_product + 0.946 * nnzrs"
+"""LLM4Branch's policy for independent sets, as a public replication reduces it. Scaling makes f(1-f) its 4f(1-f)."""
+
+Solve = dict[str, str]
+
+
+def _arguments(family: str, flags: str, baselines: str = "pscost") -> list[str]:
+    rival = [LLM4BRANCH, "--set", "rule.max_depth=-1"] if family == "indset" and baselines else []
+    return [family, *rival, *flags.split(), "--instance", family, "--set", f"evaluate.baselines=[{baselines}]"]
+
+
+RUNS = {
+    **{f"{name}-easy": _arguments(name, "general root --count 20 --time-limit 240") for name in FAMILIES},
+    **{f"{name}-medium": _arguments(name, "--size medium --count 8 --time-limit 600") for name in FAMILIES},
+    **{f"{name}-default": _arguments(name, "--scip default --count 10 --time-limit 600", "") for name in FAMILIES},
+    "cauctions-hard": _arguments("cauctions", "--size hard --count 4 --time-limit 1800", ""),
+    "miplib3": ["general", "--seeds", "2", "--set", "evaluate.split=all", "--set", "evaluate.baselines=[pscost]"],
+}
+"""The arguments of `dso-branch evaluate`."""
+
+
+def rule_key(rule: Rule) -> str:
+    """Ties a figure to the rule that it was measured with."""
+    return storage.key_of(rule.definition)[:8]
+
+
+def published() -> dict[str, list[Solve]]:
+    runs: dict[str, list[Solve]] = {}
+    for solve in csv.DictReader(TABLE.read_text().splitlines() if TABLE.exists() else ()):
+        runs.setdefault(solve["run"], []).append(solve)
+    return runs
+
+
+def measure(name: str, *more: str) -> list[Solve]:
+    command = [sys.executable, "-m", "dso_branch", "evaluate", *RUNS[name], *more, "--out", f"logs/solve_time/{name}"]
+    result = json.loads(subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=True).stdout)
+    keys = {each["name"]: rule_key(Rule.from_definition(each["rule"])) for each in result["policies"] if "rule" in each}
+    return [
+        {
+            "run": name,
+            **{column: _cell(column, solve[column]) for column in COLUMNS},
+            "rule": keys.get(solve["policy"], ""),
+        }
+        for solve in result["solves"]
+    ]
+
+
+def _cell(column: str, value: Any) -> str:
+    if isinstance(value, float):
+        return format(value, ".9g" if column == "objective" else ".4g")
+    return "" if value is None else "llm4branch" if value == LLM4BRANCH else str(value)
+
+
+def publish(name: str, solves: list[Solve]) -> None:
+    runs, text = published() | {name: solves}, io.StringIO()
+    writer = csv.DictWriter(text, list(solves[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(solve for each in RUNS for solve in runs.get(each, ()))
+    storage.write_text(TABLE, text.getvalue())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=", ".join(RUNS))
+    parser.add_argument("--miplib", metavar="FOLDER", help="the MIPLIB 3 files; without it, that run is left out")
+    given = parser.parse_args()
+    for run in given.runs or [name for name in RUNS if name not in published() and (name != "miplib3" or given.miplib)]:
+        if run not in RUNS or (run == "miplib3" and not given.miplib):
+            parser.error(f"{run} is no run, or needs --miplib. See --help.")
+        publish(run, measure(run, *(["--instance", given.miplib] if run == "miplib3" else [])))

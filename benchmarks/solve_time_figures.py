@@ -1,0 +1,91 @@
+"""Writes the solve-time tables in docs/benchmarks.md and the README's plot, from solve_time.csv."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from benchmarks.solve_time import RUNS, Solve, published
+from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.solving import Outcome
+from dso_branch.evaluation.statistics import summarise
+from dso_branch.instances.families import FAMILIES
+from dso_branch.report.charts import BLUE, GREY, ORANGE, chart
+
+DOCS = Path(__file__).parents[1] / "docs"
+_TABLES = re.compile(r"(<!-- solve_time_figures -->\n).*(<!-- end -->)", re.S)
+
+Figures = dict[str, dict[str, Any]]
+"""By policy. A family's own rule is "rule"."""
+
+
+def figures(run: str, solves: list[Solve]) -> Figures:
+    cases: dict[tuple[str, str], dict[str, Outcome]] = {}
+    for solve in solves:
+        outcome = Outcome(solve["status"], float(solve["seconds"]), nodes=int(solve["nodes"]))
+        name = "rule" if solve["policy"] == run.split("-")[0] else solve["policy"]
+        cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
+    rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
+    summary = summarise(rows, list(rows[0].outcomes))
+    return {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
+
+
+def tables() -> str:
+    runs = {name: figures(name, solves) for name, solves in published().items()}
+
+    def table(names: list[str], policies: list[str]) -> str:
+        header = ["Run", "relpscost, s", *policies, "Nodes: relpscost / " + policies[0]]
+        rows = [
+            [
+                name,
+                f"{found['relpscost']['seconds']:.1f}" + _unsolved(found["relpscost"]),
+                *(_speedup(found[policy]) if policy in found else "" for policy in policies),
+                " / ".join(f"{found[each]['nodes'] or 0:.0f}" for each in ("relpscost", policies[0])),
+            ]
+            for name in names
+            if (found := runs.get(name))
+        ]
+        return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows]) if rows else ""
+
+    parts = [
+        table([f"{name}-easy" for name in FAMILIES], ["rule", "general", "pscost", "llm4branch", "root"]),
+        table([*(f"{name}-medium" for name in FAMILIES), "cauctions-hard"], ["rule", "pscost", "llm4branch"]),
+        table([f"{name}-default" for name in FAMILIES], ["rule"]),
+        table(["miplib3"], ["general", "pscost"]),
+    ]
+    if missing := [name for name in RUNS if name not in runs]:
+        parts.append(f"**Not run:** {', '.join(missing)}.\n")
+    return "\n".join(filter(None, parts))
+
+
+def _speedup(own: dict[str, Any]) -> str:
+    interval = " ({:.2f} to {:.2f})".format(*own["ci95"]) if own["ci95"] else ""
+    return f"{own['speedup']:.2f}{interval}" + _unsolved(own) * (own["name"] != "root")
+
+
+def _unsolved(own: dict[str, Any]) -> str:
+    return f", {own['cases'] - own['solved']} unsolved" * (own["solved"] < own["cases"])
+
+
+def benchmarks_page() -> str:
+    return _TABLES.sub(lambda found: found[1] + tables() + found[2], (DOCS / "benchmarks.md").read_text("utf-8"))
+
+
+def plot() -> str:
+    solves, drawn = published(), []
+    names = [name for size in ("easy", "medium") for family in FAMILIES if (name := f"{family}-{size}") in solves]
+    with chart(drawn, "speed-up over SCIP's default, with 95% intervals", "", (6.4, 0.9 + 0.34 * len(names))) as axes:
+        for policy, label, colour, shift in (("rule", "shipped rule", BLUE, -0.14), ("pscost", "pscost", ORANGE, 0.14)):
+            for row, name in enumerate(names):
+                own = figures(name, solves[name])[policy]
+                axes.plot(own["ci95"], [row + shift] * 2, color=colour, linewidth=1.5)
+                axes.plot(own["speedup"], row + shift, "o", color=colour, label=None if row else label)
+        axes.axvline(1, color=GREY, linewidth=1)
+        axes.set_yticks(range(len(names)), [name.replace("-", ", ") for name in names])
+        axes.invert_yaxis()
+        axes.figure.legend(loc="outside upper right", ncols=2)
+    return drawn[0]
+
+
+if __name__ == "__main__":
+    (DOCS / "benchmarks.md").write_text(benchmarks_page(), "utf-8")
+    (DOCS / "speedup.svg").write_text(plot(), "utf-8")
