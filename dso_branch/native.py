@@ -9,13 +9,29 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
+
+from dso_branch.progress import notice_once
 
 _ROOT = Path(__file__).parent.parent
 
 Pointer = Any
 """In a kernel, a C pointer that can be indexed. Opaque pointers, such as SCIP's, travel as plain `int`."""
+
+
+class _CompileNotice(event.Listener):
+    """Numba sends this event only when its cache has nothing, which is when a user would wait without a word."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("dso_branch."):
+            notice_once("Compiling dso-branch's native code. This happens once, and takes up to a minute.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 @cache

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -33,7 +33,8 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
     """Yields `update(done, note)`. Where standard error is not a terminal, a line is logged now and then instead."""
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
     columns.append(TextColumn("{task.fields[note]}", markup=False))
-    with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bar:
+    bar = Progress(*columns, console=console, refresh_per_second=2)
+    with bar if console.is_terminal else nullcontext():
         task = bar.add_task(title, total=total, note="")
         last_line = time.monotonic()
 

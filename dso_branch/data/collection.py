@@ -43,8 +43,7 @@ def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ra
         if budget_seconds > 0 and any(_next_episode(plan, ()) is not None for plan in plans):
             for plan in plans:
                 check_files(plan.instances)
-            log.info("Loading the feature code (the first use compiles it, which takes under a minute).")
-            Extractor([], "fractional")
+            Extractor([], "fractional")  # compiled here once, and not in every worker
             with open_pool(jobs, ray) as pool:
                 _run(list(plans), pool, budget_seconds)
     _name_barren_files(plans)
