@@ -40,7 +40,7 @@ def collect(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Label nodes by strong branching, adding to the samples already there."""
+    """Label nodes by strong branching. It adds to the samples already there."""
     from dso_branch.jobs import collecting
 
     layers = o.layers(config, assignments, {"collect.seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
@@ -61,7 +61,7 @@ def import_(
 
 
 def features(as_json: o.Json = False) -> None:
-    """List the features that formulas can use, with each group's cost in microseconds a decision."""
+    """List the features that formulas can use. A group's cost is in microseconds a decision."""
     from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF
 
     rows = [

@@ -9,9 +9,11 @@ INSTANCE_HELP = "setcover, cauctions, facilities, indset, a folder of LP and MPS
 RULE_HELP = "A shipped rule's name, a rule file, a run folder or a formula."
 SAMPLES = Path("samples")
 
-Rule = Annotated[str, Argument(help=RULE_HELP, show_default=False)]
-Instance = Annotated[str, Option("--instance", help=INSTANCE_HELP, show_default=False)]
-Instances = Annotated[list[str] | None, Option("--instance", help=INSTANCE_HELP + " Repeat it for several.")]
+Rule = Annotated[str, Argument(metavar="RULE", help=RULE_HELP, show_default=False)]
+Instance = Annotated[str, Option("--instance", metavar="INSTANCE", help=INSTANCE_HELP, show_default=False)]
+Instances = Annotated[
+    list[str] | None, Option("--instance", metavar="INSTANCE", help=INSTANCE_HELP + " Repeat it for several.")
+]
 Size = Annotated[str | None, Option("--size", help="easy, medium or hard; easy if not given.")]
 Samples = Annotated[Path, Option("--samples", help="The folder that samples are kept in.")]
 Out = Annotated[Path | None, Option("--out", help="The folder to write to; a new one under logs/ if not given.")]
@@ -20,7 +22,11 @@ Jobs = Annotated[int | None, Option("--jobs", help="Cores to use; all if not giv
 Ray = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster; `local` starts one.")]
 Scip = Annotated[
     list[str] | None,
-    Option("--scip", help="SCIP parameters: a .set file, NAME=VALUE, `papers` or `default`; may be repeated."),
+    Option(
+        "--scip",
+        metavar="SPEC",
+        help="SCIP parameters: a .set file, NAME=VALUE, `papers` or `default`; may be repeated.",
+    ),
 ]
 Config = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")]

@@ -24,7 +24,7 @@ def test(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measure how often a rule agrees with strong branching on the test split."""
+    """Measure how often a rule agrees with strong branching."""
     from dso_branch.jobs.testing import score_rule
 
     layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip)
@@ -32,7 +32,10 @@ def test(
 
 
 def evaluate(
-    rules: Annotated[list[str], Argument(help=o.RULE_HELP + " Also a baseline: fullstrong, or root for the ceiling.")],
+    rules: Annotated[
+        list[str],
+        Argument(metavar="RULE", help=o.RULE_HELP + " Also a baseline: fullstrong, or root for the ceiling."),
+    ],
     instance: o.Instance,
     size: o.Size = None,
     count: Annotated[int | None, Option(help="Instances; 20 if not given.")] = None,
@@ -47,7 +50,7 @@ def evaluate(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Compare rules with SCIP's own on unseen instances, in paired solves."""
+    """Compare rules with SCIP's own on unseen instances."""
     from dso_branch.jobs import evaluating
 
     flags = {"collect.size": size, "evaluate.count": count, "evaluate.seeds": seeds, "evaluate.time_limit": time_limit}
@@ -65,7 +68,7 @@ def solve(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Solve one model, with SCIP's default parameters unless --scip changes them."""
+    """Solve one model. It has SCIP's default parameters unless --scip changes them."""
     from dso_branch.jobs.solving import solve_file
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
@@ -84,7 +87,7 @@ def export(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a rule as a SCIP plugin in C, or its formula for NumPy, LaTeX or SymPy."""
+    """Write a rule as a C plugin, or for NumPy, LaTeX or SymPy."""
     from dso_branch import storage
     from dso_branch.export import exported
     from dso_branch.jobs.runs import deployed

@@ -32,7 +32,7 @@ def train(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Collect what is missing, search for a formula, tune it on real solves and write the rule."""
+    """Learn a rule. It collects what is missing, searches for a formula and tunes it on real solves."""
     if resume and (instance or out):
         raise UserError("--resume takes its instances and its folder from the run. Leave out --instance and --out.")
     if not resume and (checkpoint is not None or not instance):
@@ -68,7 +68,7 @@ def tune(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Choose among a run's formulas, and tune constants and deployment, on real solves."""
+    """Tune a rule on real solves. It chooses among a run's formulas, and varies constants and deployment."""
     from dso_branch.jobs import tuning
 
     flags = {"tune.seconds": seconds, "tune.size": size, "seed": seed, "jobs": jobs, "ray": ray}
@@ -91,7 +91,7 @@ def sweep(
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Search with several seeds or settings, and gather the best formulas for `tune`."""
+    """Search with several seeds or settings. It gathers the best formulas for `tune`."""
     require_extra("optuna", "`sweep`")
     from dso_branch.jobs import sweeping
 
@@ -102,7 +102,7 @@ def sweep(
 def status(
     folder: Annotated[Path, Argument(help="The folder to look under.")] = Path("logs"), as_json: o.Json = False
 ) -> None:
-    """Show the runs and trials under a folder, with their best result so far."""
+    """Show the runs and trials under a folder. Each has its best result so far."""
     from dso_branch.jobs.status import statuses
 
     output.show({"folder": str(folder), "runs": statuses(folder)}, as_json, output.statuses)

@@ -38,7 +38,7 @@ def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 class FusedScorer:
     def __init__(self, samples: Samples, threads: int = 1) -> None:
-        self._features, self._count = samples.features, len(samples)
+        self._features = samples.features
         distinct, self._columns = _distinct_columns(samples.values)
         self._order = np.argsort(samples.sizes, kind="stable")
         groups = [self._order[first : first + LANES] for first in range(0, len(samples), LANES)]
