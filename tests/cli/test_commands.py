@@ -91,6 +91,7 @@ def test_test_repeats_the_runs_figures(trained, cli):
     assert out.split("formula ")[1].split()[:2] == out.split("pseudocost ")[1].split()[:2]
 
 
+@pytest.mark.slow
 def test_the_saved_config_repeats_the_run_and_the_text_shows_the_comparison(trained, cli):
     folder, summary = trained
     config = folder / summary["run"] / "config.yaml"

@@ -49,6 +49,7 @@ def test_a_function_and_its_parameters_go_through_every_stage(tmp_path, caplog):
     assert result["solves"][-1]["objective"] == pytest.approx(model.getObjVal())
 
 
+@pytest.mark.slow
 def test_a_single_file_and_what_its_result_can_show(tmp_path, caplog):
     models.small("cauctions", items=50, bids=200).writeProblem(str(tmp_path / "mon modèle.mps"), verbose=False)
     settings = (

@@ -42,6 +42,7 @@ def optimum(model):
     return model.getObjVal()
 
 
+DEAR = ("bell5", "blend2", "l152lav", "vpm2")
 RULES = {
     "constant": Rule(parse(CONSTANT)),
     "overflowing": Rule(parse(OVERFLOWING)),
@@ -51,8 +52,8 @@ RULES = {
 
 @pytest.mark.parametrize(
     ("name", "rule"),
-    [  # `make test` gives each instance one of the rules, and `make test-all` the others too
-        pytest.param(name, rule, marks=[pytest.mark.slow] * ((i + 2) % 3 != j))
+    [  # `make test` gives each quick instance one of the rules, and `make test-all` the others too
+        pytest.param(name, rule, marks=[pytest.mark.slow] * ((i + 2) % 3 != j or name in DEAR))
         for i, name in enumerate(MIPLIB)
         for j, rule in enumerate(RULES)
     ],
@@ -249,6 +250,7 @@ for i in range(500):
 
 
 @pytest.mark.skipif(not models.Path("/proc/self/statm").exists(), reason="reads Linux's /proc")
+@pytest.mark.slow
 def test_memory_levels_off_over_500_solves_and_the_process_exits_cleanly(python, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(models.Path(__file__).parents[2]))
     done = python("-c", LEAK_CHECK)
