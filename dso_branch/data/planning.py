@@ -61,18 +61,16 @@ def plan_sources(
     instances: Sequence[str], layers: Sequence[Layer], root: Path
 ) -> tuple[Settings, dict[str, Settings], dict[str, dict[str, Plan]]]:
     """A job's settings, each source's, and its plans. The settings name the samples that the plans came to."""
-    plans = {
-        instance: plan_splits(instance, own, root) for instance, own in load_sources(instances, *layers)[1].items()
-    }
+    settings, each = load_sources(instances, *layers)
+    plans = {instance: plan_splits(instance, own, root) for instance, own in each.items()}
     for plan in (plan for own in plans.values() for plan in own.values()):
         sources.check_files(plan.instances)
-    settled: Layer = {}
-    for name, values in (
-        ("collect.seed", {own["train"].recipe.seed for own in plans.values()}),
-        ("collect.source", {own["train"].store.source for own in plans.values()}),
-    ):
-        settled |= {name: values.pop()} if len(values) == 1 else {}
-    return (*load_sources(instances, *layers, settled), plans)
+    found: dict[str, set[Any]] = {
+        "seed": {own["train"].recipe.seed for own in plans.values()},
+        "source": {own["train"].store.source for own in plans.values()},
+    }
+    settled = {name: values.pop() for name, values in found.items() if len(values) == 1}
+    return settings.collecting(**settled), {name: own.collecting(**settled) for name, own in each.items()}, plans
 
 
 def _foreign(plans: dict[str, Plan], found: dict[str, list[Store]], source: str, tell: bool) -> dict[str, Plan]:

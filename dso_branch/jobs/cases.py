@@ -37,7 +37,7 @@ def case_stream(sources: Sources, stream: str, time_limit: float, tuning: bool =
     splits = []
     for instance, settings in sources.items():
         size = (tuning and settings.tune.size) or settings.collect.size
-        split = instances_of(instance, _sized(settings, size), stream, _instance_seed(settings))
+        split = instances_of(instance, settings.collecting(size=size), stream, _instance_seed(settings))
         check_files(split)
         splits.append((settings, split))
 
@@ -46,11 +46,6 @@ def case_stream(sources: Sources, stream: str, time_limit: float, tuning: bool =
         return Case(split[index], _seed(settings, stream, index, 0), settings.scip, time_limit)
 
     return case
-
-
-def _sized(settings: Settings, size: str) -> Settings:
-    collect = settings.collect.model_copy(update={"size": size})
-    return settings.model_copy(update={"collect": collect})
 
 
 def _instance_seed(settings: Settings) -> int:

@@ -241,3 +241,7 @@ class Settings(Section):
     rule: RuleSettings = RuleSettings()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+
+    def collecting(self, **changes: Any) -> "Settings":
+        """With other `collect` settings, which are not checked."""
+        return self.model_copy(update={"collect": self.collect.model_copy(update=changes)})
