@@ -19,14 +19,14 @@ from dso_branch.solver.rule import Rule
 TABLE = Path(__file__).with_suffix(".csv")
 COLUMNS = ("instance", "seed", "policy", "status", "seconds", "nodes", "fair_nodes", "gap", "objective")
 
-LLM4BRANCH = "1.222 * frac_product + 0.946 * nnzrs"
-"""LLM4Branch's policy for independent sets, as a public replication reduces it. Scaling makes f(1-f) its 4f(1-f)."""
+LLM4BRANCH = "benchmarks/llm4branch.json"
+"""A file, because `--set rule.max_depth` would change every rule of the run."""
 
 Solve = dict[str, str]
 
 
 def _arguments(family: str, flags: str, baselines: str = "pscost") -> list[str]:
-    rival = [LLM4BRANCH, "--set", "rule.max_depth=-1"] if family == "indset" and baselines else []
+    rival = [LLM4BRANCH] if family == "indset" and baselines else []
     return [family, *rival, *flags.split(), "--instance", family, "--set", f"evaluate.baselines=[{baselines}]"]
 
 
