@@ -1,8 +1,10 @@
 """Workers that are actors on a Ray cluster. A job carries its instance, so no disk is shared."""
 
+import atexit
 import logging
 import os
 import re
+import shutil
 import signal
 import site
 import socket
@@ -11,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -93,20 +96,28 @@ class RayWorker:
         self._ray.kill(self._actor)
 
 
+@cache
+def _private_home() -> str:
+    """A home folder for Ray's processes, with an empty cluster configuration.
+
+    Without one, Ray's head asks the cloud providers' metadata addresses where it runs, even with usage reporting off.
+    The folder lasts as long as this process: Ray writes its access token there only once, and every later cluster
+    must find it.
+    """
+    home = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    return home
+
+
 @contextmanager
 def private_cluster() -> Iterator[None]:
-    """The environment in which a cluster that is started here stays on this machine. Import Ray inside it.
-
-    Even with usage reporting off, Ray's head asks the cloud providers' metadata addresses where it runs, unless the
-    home folder has a cluster configuration. So its processes get a home folder of their own, with an empty one.
-    """
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        changes = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "RAY_USAGE_STATS_ENABLED": "0"}
-        changes["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
-        changes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this makes Ray use 127.0.0.1
-        with mock.patch.dict(os.environ, changes):
-            yield
+    """The environment in which a cluster that is started here stays on this machine. Import Ray inside it."""
+    changes = {"HOME": _private_home(), "PYTHONUSERBASE": site.getuserbase(), "RAY_USAGE_STATS_ENABLED": "0"}
+    changes["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+    changes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this makes Ray use 127.0.0.1
+    with mock.patch.dict(os.environ, changes):
+        yield
 
 
 @contextmanager
@@ -139,8 +150,10 @@ def _connect(ray: Any, address: str, jobs: int | None) -> None:
         if remote := re.fullmatch(r"(?:ray://)?([\w.-]+):(\d+)", address):
             socket.create_connection((remote[1], int(remote[2])), timeout=10).close()  # Ray would try for minutes
         ray.init(address, logging_level="ERROR", log_to_driver=False, **(local if address == "local" else {}))
-    except (OSError, ValueError, OverflowError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
+    except (OSError, ValueError, OverflowError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        if address == "local":
+            raise UserError(f"Ray did not start: {cause}. Leave out --ray to use local processes.") from None
         raise UserError(f"Cannot reach Ray at {address}: {cause}. Give --ray the head's HOST:PORT.") from None
     if callable(terminate) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, terminate)  # Ray's own handler would end the process before a run has paused

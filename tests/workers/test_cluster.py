@@ -2,6 +2,10 @@
 
 import os
 import pickle
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -45,6 +49,33 @@ def test_a_file_travels_with_its_job(tmp_path):
     sent, sha256 = pickle.dumps(FileInstance(tmp_path / "m.lp")), FileInstance(tmp_path / "m.lp").sha256
     (tmp_path / "m.lp").unlink()
     assert (pickle.loads(sent).sha256, pickle.loads(sent).load().getNVars()) == (sha256, 1)
+
+
+def in_a_new_process(*lines):
+    """Ray keeps its connection and its access token for the life of a process."""
+    if not find_spec("ray"):
+        pytest.skip("Ray is not installed")
+    code = "\n".join(["from dso_branch.workers import open_pool", *lines])
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+
+
+def test_each_stage_of_a_command_can_start_its_own_local_cluster():
+    done = in_a_new_process(
+        "from dso_branch.workers.pool import Job",
+        "for number in (-2, -3):",
+        "    with open_pool(1, 'local') as pool:",
+        "        jobs = iter([Job('', 0, abs, (number,))])",
+        "        print(*(each.result for each in pool.run(lambda machine: next(jobs, None))))",
+    )
+    assert done.stdout.split() == ["2", "3"], done.stderr
+
+
+def test_an_address_without_a_cluster_is_named():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        done = in_a_new_process(f"with open_pool(1, '{address}'): pass")
+    assert f"UserError: Cannot reach Ray at {address}" in done.stderr
 
 
 def test_local_and_ray_collection_give_identical_samples(cluster, tmp_path):
