@@ -17,6 +17,10 @@ _SECONDS_BETWEEN_LINES = 20
 _given: set[str] = set()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def notice_once(message: str) -> None:
     """For what a job comes across again and again, such as a file's quirk."""
     if message not in _given:

@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dso_branch.progress import counted
+
 Result = dict[str, Any]
 
 
@@ -25,7 +27,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1
 
 
 def generated(result: Result) -> str:
-    return f"Wrote {len(result['files'])} models to {result['out']}."
+    return f"Wrote {counted(len(result['files']), 'model')} to {result['out']}."
 
 
 def collected(result: Result) -> str:
@@ -89,12 +91,16 @@ def trained(result: Result) -> str:
     return tuned(result)
 
 
+def _brief(setting: Any) -> str:
+    return f"{setting:.3g}" if isinstance(setting, float) else json.dumps(setting, separators=(",", ":"))
+
+
 def swept(result: Result) -> str:
     rows = [
         (
             each["trial"],
             each["status"],
-            " ".join(f"{name}={json.dumps(value)}" for name, value in each["varied"].items()),
+            " ".join(f"{name}={_brief(value)}" for name, value in each["varied"].items()),
             figure((each["search"] or {}).get("valid_top1"), ".1%"),
         )
         for each in result["trials"]

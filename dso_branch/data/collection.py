@@ -10,7 +10,7 @@ from dso_branch.data.planning import Plan, report_mismatch
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
 from dso_branch.instances.sources import check_files
-from dso_branch.progress import log, progress_bar
+from dso_branch.progress import counted, log, progress_bar
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.scip import CRASHED
@@ -90,7 +90,7 @@ def _run(plans: list[Plan], pool: Pool, budget: float) -> None:
             crashed = (Episode(done.job.name, "", 0, 0, CRASHED, 0.0), Samples.from_nodes(FEATURES, []))
             plans[at].store.add(index, *(done.result or crashed))
             solves = sum(len(plan.store.episodes) for plan in plans)
-            update(sum(min(len(plan.store), plan.wanted) for plan in plans), f"from {solves} solves")
+            update(sum(min(len(plan.store), plan.wanted) for plan in plans), f"from {counted(solves, 'solve')}")
 
 
 def _next_episode(plan: Plan, running: Collection[int], tried: Collection[int] = ()) -> int | None:
@@ -137,9 +137,10 @@ def _name_barren_files(plans: Collection[Plan]) -> None:
 def shortfall(plan: Plan) -> str:
     """Why a split has fewer samples than were asked for, and what to do about it."""
     episodes = plan.store.episodes.values()
-    text = f"The {plan.recipe.split} split has {len(plan.store)} of {plan.wanted} samples, from {len(episodes)} solves"
+    text = f"The {plan.recipe.split} split has {len(plan.store)} of {plan.wanted} samples"
+    text += f", from {counted(len(episodes), 'solve')}"
     barren = Counter(_ENDINGS.get(episode.ended, episode.ended) for episode in episodes if not episode.samples)
-    text += "".join(f"; {count} were {ending}" for ending, count in barren.items())
+    text += "".join(f"; {count} {'was' if count == 1 else 'were'} {ending}" for ending, count in barren.items())
     if _next_episode(plan, ()) is not None:
         return f"{text}. The time budget ran out: run again to go on, or raise collect.budget_seconds."
     if barren[_ENDINGS["timelimit"]]:

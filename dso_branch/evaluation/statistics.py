@@ -10,6 +10,7 @@ from scipy.special import ndtr, stdtrit
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.policies import DEFAULT, ROOT
 from dso_branch.evaluation.solving import Outcome
+from dso_branch.progress import counted
 from dso_branch.solver.scip import CRASHED
 
 TIME_SHIFT, NODE_SHIFT = 1.0, 10.0
@@ -111,9 +112,14 @@ def verdict(summary: Figures, name: str) -> str:
     )
     if not cases:
         return "No comparison was completed, so nothing is known about solve time. Keep SCIP's default."
+    if not own["rule_calls"] and (stopped := cases - own["solved"]):
+        return (
+            f"The rule was never called: {counted(stopped, 'solve')} of {cases} hit a limit before SCIP branched, so "
+            "nothing is known about its speed. Run `dso-branch evaluate` with a longer --time-limit."
+        )
     if not own["rule_calls"]:
         return "The rule was never called: SCIP did not branch on these instances, so no rule can help there."
-    where = f"{instances} instance{'s' * (instances > 1)}" + (f" ({cases} solves)" if cases > instances else "")
+    where = counted(instances, "instance") + (f" ({cases} solves)" if cases > instances else "")
     text = f"On {where} the rule ran at {own['speedup']:.2f} times the speed of SCIP's default"
     if own["ci95"] is None:
         text += ". So few solves are a hint, not a proof: run `dso-branch evaluate` on more before you rely on it."

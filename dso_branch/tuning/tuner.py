@@ -10,7 +10,7 @@ import numpy as np
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.solving import Case
 from dso_branch.evaluation.statistics import contradictions
-from dso_branch.progress import log, progress_bar
+from dso_branch.progress import counted, log, progress_bar
 from dso_branch.settings.schema import TuneSettings
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import journal, variants
@@ -148,7 +148,7 @@ class Tuner:
                 heat = Heat(name, index, done.job.name, entrants, points, result.root, result.laps, now)
                 journal.write_heat(self.folder, heat)
                 take(heat)
-                update(round(now), f"{len(self.heats)} heats, the last of {len(entrants)} entrants")
+                update(round(now), f"{counted(len(self.heats), 'heat')}, {len(entrants)} in the last")
 
     def _usable(self, heat: Heat) -> bool:
         """An instance that needs no branching, or that no entrant solves, is not taken again."""

@@ -75,6 +75,12 @@ def test_the_verdict(times, calls, words):
     assert statistics.recommended(summary["policies"][1]) == (words == "use it")
 
 
+def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():
+    at_the_root, stopped = solved(1, rule_calls=0), solved(5, status="timelimit", rule_calls=0)
+    text = statistics.verdict(statistics.summarise(rows_of([at_the_root] * 2, [stopped] * 2), NAMES), "ours")
+    assert "1 solve of 2 hit a limit" in text and "no rule can help" not in text
+
+
 @pytest.mark.parametrize(
     ("other", "wrong"),
     [
