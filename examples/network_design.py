@@ -1,6 +1,5 @@
 """Fixed-charge network design, trained from Python: open arcs so that every commodity gets through at least cost."""
 
-import json
 import logging
 
 import numpy as np
@@ -36,4 +35,7 @@ if __name__ == "__main__":
     short = {"collect.budget_seconds": 90, "collect.node_probability": 0.5, "search.seconds": 10, "tune.seconds": 90}
     run = dso_branch.train(build, count=100, settings=short)["run"]
     result = dso_branch.evaluate(run, build, count=100, settings={"evaluate.baselines": ["pscost"]})
-    print(json.dumps(result["policies"], indent=2))
+    for policy in result["policies"]:
+        line = "{name}: {seconds:.2f} s, speed-up {speedup:.2f} ({ci95[0]:.2f} to {ci95[1]:.2f}), {nodes:.0f} nodes"
+        print(line.format_map(policy))
+    print(result["policies"][-1]["verdict"])
