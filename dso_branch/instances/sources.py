@@ -133,7 +133,7 @@ def check_files(split: Split) -> None:
 
 @cache
 def _check_file(path: Path, sha256: str) -> None:
-    read_model(path).free()
+    read_model(path).freeProb()  # the PySCIPOpt that ecole comes with has no `free`
 
 
 def is_family(instance: str) -> bool:

@@ -15,7 +15,7 @@ from dso_branch.solver import labels, plugin
 from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
 from dso_branch.solver.rule import Rule
 from tests.support import models
-from tests.support.small_runs import FEW_CUTS, TINY_FLAGS
+from tests.support.small_runs import FEW_CUTS, TINY, TINY_FLAGS, flags_of
 
 ecole = pytest.importorskip("ecole")
 ours = pytest.importorskip("dso_branch.ecole")
@@ -96,6 +96,17 @@ def test_the_generating_script(python, tmp_path, family):
     assert [split.distinct for split in splits.values()] == [2, 1, 1]
     expected = {"setcover": 1000, "cauctions": 500, "facilities": 10_100, "indset": 750}[family]
     assert read_model(splits["test"][0].path).getNVars() == expected
+
+
+def test_the_collecting_script_takes_a_folder(python, tmp_path):
+    (tmp_path / "m").mkdir()
+    for index in range(5):
+        models.small("cauctions", index).writeProblem(str(tmp_path / "m" / f"{index}.lp"), verbose=False)
+    settings = {name: value for name, value in TINY.items() if "dimensions" not in name}
+    done = python(SCRIPTS / "ecole_collect.py", "--instance", "m", "--jobs", 1, *flags_of(settings))
+    assert done.returncode == 0, done.stderr
+    plans = plan_splits(str(tmp_path / "m"), load_settings(None, settings), tmp_path / "samples")
+    assert len(plans["train"].store.load()) >= 30
 
 
 def test_the_collecting_script_fills_the_store_that_train_reads(python, cli, tmp_path, caplog):
