@@ -5,6 +5,7 @@ import pickle
 import socket
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 
 import numpy as np
@@ -99,6 +100,11 @@ def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_
         machines.append((at, which, machine))
         if len(machines) == 5:
             cluster.remove_node(cluster.second, allow_graceful=False)
+            # Its worker outlives the node by a moment, which is enough for the remaining solves.
+            deadline = time.monotonic() + 120
+            while sum(node["Alive"] for node in pytest.importorskip("ray").nodes()) > 1:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
 
     monkeypatch.setattr(comparison, "_store", store_then_kill)
     with open_pool(None, cluster.address) as pool:
