@@ -38,8 +38,8 @@ def cli(capfd, monkeypatch, tmp_path):
 def python(tmp_path):
     """Runs this interpreter with arguments, in an empty folder."""
 
-    def run(*arguments):
+    def run(*arguments, timeout=500):
         command = [sys.executable, *map(str, arguments)]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=500, check=False)
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=timeout, check=False)
 
     return run

@@ -112,12 +112,12 @@ def verdict(summary: Figures, name: str) -> str:
     )
     if not cases:
         return "No comparison was completed, so nothing is known about solve time. Keep SCIP's default."
-    if not own["rule_calls"] and (stopped := cases - own["solved"]):
-        return (
-            f"The rule was never called: {counted(stopped, 'solve')} of {cases} hit a limit before SCIP branched, so "
-            "nothing is known about its speed. Run `dso-branch evaluate` with a longer --time-limit."
-        )
     if not own["rule_calls"]:
+        if stopped := cases - own["solved"]:
+            return (
+                f"The rule was never called: {counted(stopped, 'solve')} of {cases} hit a limit before SCIP branched, "
+                "so nothing is known about its speed. Run `dso-branch evaluate` with a longer --time-limit."
+            )
         return "The rule was never called: SCIP did not branch on these instances, so no rule can help there."
     where = counted(instances, "instance") + (f" ({cases} solves)" if cases > instances else "")
     text = f"On {where} the rule ran at {own['speedup']:.2f} times the speed of SCIP's default"

@@ -10,6 +10,7 @@ import numpy as np
 from dso_branch.errors import UserError, unknown
 from dso_branch.formula.expression import Formula, Token, constant
 from dso_branch.formula.operators import OPERATORS
+from dso_branch.progress import counted
 
 MAX_TOKENS = 2000
 MAX_NESTING = 100
@@ -101,7 +102,7 @@ class _Parser:
         tokens: list[Token] = [name]
         for closer in "," * (count - 1) + ")":
             tokens += self.expression()
-            self.expect(closer, f"{closer!r} ({name} takes {count} argument{'s' * (count > 1)})")
+            self.expect(closer, f"{closer!r} ({name} takes {counted(count, 'argument')})")
         return tokens
 
     def accept(self, text: str) -> bool:

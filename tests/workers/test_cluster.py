@@ -3,8 +3,6 @@
 import os
 import pickle
 import socket
-import subprocess
-import sys
 import time
 from importlib.util import find_spec
 
@@ -52,15 +50,15 @@ def test_a_file_travels_with_its_job(tmp_path):
     assert (pickle.loads(sent).sha256, pickle.loads(sent).load().getNVars()) == (sha256, 1)
 
 
-def in_a_new_process(*lines):
+@pytest.fixture
+def in_a_new_process(python):
     """Ray keeps its connection and its access token for the life of a process."""
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")
-    code = "\n".join(["from dso_branch.workers import open_pool", *lines])
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    return lambda *lines: python("-c", "\n".join(["from dso_branch.workers import open_pool", *lines]), timeout=300)
 
 
-def test_each_stage_of_a_command_can_start_its_own_local_cluster():
+def test_each_stage_of_a_command_can_start_its_own_local_cluster(in_a_new_process):
     done = in_a_new_process(
         "from dso_branch.workers.pool import Job",
         "for number in (-2, -3):",
@@ -71,7 +69,7 @@ def test_each_stage_of_a_command_can_start_its_own_local_cluster():
     assert done.stdout.split() == ["2", "3"], done.stderr
 
 
-def test_an_address_without_a_cluster_is_named():
+def test_an_address_without_a_cluster_is_named(in_a_new_process):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
