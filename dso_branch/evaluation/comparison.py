@@ -1,5 +1,6 @@
 """Solves every case with every policy, interleaved, and stores each solve as it ends."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -16,6 +17,7 @@ from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.pool import Job, Pool
 
 FORMAT_VERSION = 1
+_FAIR_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Comparison:
                 content = storage.read_document(path, "solve", FORMAT_VERSION)
                 if content["versions"] != self._versions:
                     others.add(str(content["versions"]))
-                elif content["outcome"]["status"] != CRASHED:
+                elif content["outcome"]["status"] != CRASHED and not _starved(content):
                     self._known.setdefault(content["key"], {})[content["machine"]] = Outcome(**content["outcome"])
             except (UserError, KeyError, TypeError):
                 log.warning("%s cannot be read, so that solve is done again.", path)
@@ -106,8 +108,19 @@ class Comparison:
             "instance": case.instance.name,
         }
         content |= {"sha256": sha256, "seed": case.seed, "scip": dict(case.scip), "time_limit": case.time_limit}
+        content |= {"policy": policy.definition, "outcome": asdict(outcome)}
         path = self.folder / f"{keys[which]}-{storage.key_of(machine)[:6]}.json"
-        storage.write_document(
-            path, "solve", FORMAT_VERSION, {**content, "policy": policy.definition, "outcome": asdict(outcome)}
-        )
+        storage.write_document(path, "solve", FORMAT_VERSION, content)
         self._known.setdefault(keys[which], {})[machine] = outcome
+        if _starved(content):
+            log.warning(
+                "%s with %s hit its time limit after only %.0f s of processor time, which flatters that policy. The "
+                "machine was busy or asleep: run the same command again, which repeats that solve, or lower --jobs.",
+                *(case.instance.name, policy.name, outcome.seconds),
+            )
+
+
+def _starved(solve: dict[str, Any]) -> bool:
+    """SCIP's limit is on the wall clock. Going on after it is no cure: SCIP 10.0.2 can then miss the optimum."""
+    outcome, limit = solve["outcome"], min(solve["time_limit"], solve["scip"].get("limits/time", math.inf))
+    return bool(outcome["status"] == "timelimit" and outcome["seconds"] < _FAIR_SHARE * limit - 1)

@@ -67,6 +67,23 @@ def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monk
     assert compared(tmp_path, [case(0)]) == [] and "kept but not reused" in caplog.text
 
 
+class Asleep(Case):
+    """SCIP's wall clock is past the limit at once, as on a laptop that was closed."""
+
+    def model(self):
+        model = super().model()
+        model.setParam("limits/time", 0)
+        return model
+
+
+def test_a_solve_that_ran_out_of_wall_time_alone_is_named_and_repeated(tmp_path, pool, caplog):
+    short = case(1, scip={"limits/time": 0})
+    rows = compared(tmp_path, [Asleep(**vars(case(0))), short], pool)
+    assert {outcome.status for row in rows for outcome in row.outcomes.values()} == {"timelimit"}
+    assert caplog.text.count("busy or asleep") == 2 and compared(tmp_path, [case(0), short]) == rows[1:]
+    assert compared(tmp_path, [case(0)], pool)[0].outcomes["ours"].status == "optimal"
+
+
 def test_solves_from_two_machines_are_never_paired(tmp_path, pool):
     compared(tmp_path, [case(0)], pool)
     moved = sorted((tmp_path / "solves").iterdir())[0]
