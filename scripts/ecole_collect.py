@@ -62,7 +62,7 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
 
 
 def collect(arguments: argparse.Namespace) -> None:
-    whole_labels = dict.fromkeys(f"collect.{name}" for name in ("cap", "test_cap", "policy"))
+    whole_labels = {"collect.cap": None, "collect.test_cap": None}
     flags = {"collect.seed": arguments.seed, "jobs": arguments.jobs, "collect.source": "native"}
     layers = options.layers(arguments.config, arguments.set, flags, arguments.scip)
     settings, plans = load_settings(arguments.instance, *layers, whole_labels), {}

@@ -9,10 +9,9 @@ import numpy as np
 from dso_branch.data.samples import Samples
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.sources import Instance
-from dso_branch.solver import labels, parameters, plugin, scip
+from dso_branch.solver import labels, parameters, scip
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import Rule
 from dso_branch.solver.watching import Watcher
 
 _PSEUDOCOST_PRIORITY = 50_000
@@ -33,8 +32,6 @@ class Recipe:
     cap: int | None
     instance_seconds: float
     scip: dict[str, Any]
-    policy: dict[str, Any] | None = None
-    """The definition of the rule that moves the search on, where pseudocost branching does not."""
 
 
 @dataclass(frozen=True)
@@ -118,8 +115,6 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         limit = min(recipe.instance_seconds, model.getParam("limits/time"))
         budget = max(budget - (time.monotonic() - started), 0.0)
         model.setParams({"limits/time": min(limit, budget), "misc/catchctrlc": False})
-        if recipe.policy:
-            plugin.attach(model, Rule.from_definition(recipe.policy))
         recorder.solve(model)
         ended = model.getStatus()
     finally:

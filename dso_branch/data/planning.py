@@ -16,7 +16,6 @@ from dso_branch.settings.schema import Settings
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Candidates
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import load_rule
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,6 @@ def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
         cap=collect.test_cap if testing else collect.cap,
         instance_seconds=float(collect.instance_seconds),
         scip=dict(settings.scip),
-        policy=load_rule(collect.policy).definition if collect.policy and not testing else None,
     )
 
 

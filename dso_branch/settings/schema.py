@@ -52,8 +52,6 @@ class CollectSettings(Section):
     """The most samples from one solve."""
     node_probability: Share = 0.2
     """The share of nodes below the root that are labelled."""
-    policy: str | None = None
-    """A rule whose trees are sampled, in place of those of pseudocost branching."""
     cap: Annotated[int, Field(ge=2)] | None = 32
     """The most candidates scored at a train or valid node; null scores all."""
     test_cap: Annotated[int, Field(ge=2)] | None = 200

@@ -262,11 +262,3 @@ def test_loading_what_is_not_there(stored):
         dso_branch.load_samples("cauctions", "validation", root=stored[0])
     with pytest.raises(UserError, match="dso-branch collect --instance indset"):
         dso_branch.load_samples("indset", "train", root=stored[0])
-
-
-def test_a_policy_moves_the_search_on_from_the_same_root_and_leaves_the_test_split_alone(stored, root):
-    plans = collected(root, {"collect.policy": "-slack"}, splits=("train", "test"), jobs=1)
-    assert plans["test"].store.folder.name == stored[1]["test"].store.folder.name
-    ours, usual = (next(each["train"].store.unscaled_parts()) for each in (plans, stored[1]))
-    np.testing.assert_array_equal(ours.take([0]).values, usual.take([0]).values)
-    assert not np.array_equal(ours.values, usual.values)

@@ -25,7 +25,6 @@ collect:
     bids: 100
   per_instance: 6
   node_probability: 1.0
-  policy: null
   cap: 8
   test_cap: 8
 language:
