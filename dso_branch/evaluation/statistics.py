@@ -51,7 +51,7 @@ def summarise(rows: Sequence[Row], names: Sequence[str]) -> Figures:
     # Seeds of one instance are no evidence about other instances. With too few, the interval is over seeds alone.
     groups: list[Any] = [row.sha256 for row in whole] if instances >= FEWEST_FOR_PROOF else list(range(len(whole)))
     winners = [min(rivals, key=lambda name, row=row: _rank(row.outcomes[name])) for row in whole]  # type: ignore[misc]
-    times = {name: np.array([row.outcomes[name].seconds for row in whole]) for name in names}
+    times = {name: np.array([_counted_seconds(row, name) for row in whole]) for name in names}
     reference = shifted_mean(times[DEFAULT.name], TIME_SHIFT)
 
     def figures(name: str) -> Figures:
@@ -75,6 +75,14 @@ def summarise(rows: Sequence[Row], names: Sequence[str]) -> Figures:
 
     counts = {"instances": instances, "cases": len(whole), "unsolved": len(unsolved), "crashed": len(rows) - len(whole)}
     return counts | {"policies": [figures(name) for name in names]}
+
+
+def _counted_seconds(row: Row, name: str) -> float:
+    """A solve that hit a limit cannot beat the default's, and ties with it if that hit one too."""
+    own, default = row.outcomes[name], row.outcomes[DEFAULT.name]
+    if own.finished or name == ROOT.name:
+        return own.seconds
+    return max(own.seconds, default.seconds) if default.finished else default.seconds
 
 
 def _rank(outcome: Outcome) -> tuple[bool, float]:
@@ -105,11 +113,8 @@ def recommended(own: Figures) -> bool:
 
 def verdict(summary: Figures, name: str) -> str:
     """One policy against SCIP's default, and what to do."""
-    own, cases, instances = (
-        next(p for p in summary["policies"] if p["name"] == name),
-        summary["cases"],
-        summary["instances"],
-    )
+    policies = {each["name"]: each for each in summary["policies"]}
+    own, default, cases, instances = policies[name], policies[DEFAULT.name], summary["cases"], summary["instances"]
     if not cases:
         return "No comparison was completed, so nothing is known about solve time. Keep SCIP's default."
     if not own["rule_calls"]:
@@ -120,6 +125,12 @@ def verdict(summary: Figures, name: str) -> str:
             )
         return "The rule was never called: SCIP did not branch on these instances, so no rule can help there."
     where = counted(instances, "instance") + (f" ({cases} solves)" if cases > instances else "")
+    if not own["solved"] and not default["solved"]:
+        return (
+            f"On {where} neither the rule nor SCIP's default finished, so nothing is known about solve time. The mean "
+            f"gap left was {own['gap']:.2%} with the rule and {default['gap']:.2%} with the default. Run `dso-branch "
+            "evaluate` with a longer --time-limit, or raise the SCIP limit that stopped them."
+        )
     text = f"On {where} the rule ran at {own['speedup']:.2f} times the speed of SCIP's default"
     if own["ci95"] is None:
         text += ". So few solves are a hint, not a proof: run `dso-branch evaluate` on more before you rely on it."
@@ -131,7 +142,7 @@ def verdict(summary: Figures, name: str) -> str:
         if instances < FEWEST_FOR_PROOF:
             text += " The interval covers other seeds for these very models, and says little about other models."
     if summary["unsolved"]:
-        text += f" {summary['unsolved']} hit a limit with some policy, and count at the time they stopped."
+        text += f" {summary['unsolved']} hit a limit with some policy, which earns that policy no gain there."
     if summary["crashed"]:
         text += f" {summary['crashed']} more crashed with some policy, and are left out."
     return text

@@ -75,6 +75,29 @@ def test_the_verdict(times, calls, words):
     assert statistics.recommended(summary["policies"][1]) == (words == "use it")
 
 
+@pytest.mark.parametrize("status", ["timelimit", "nodelimit", "memlimit"])
+@pytest.mark.parametrize(
+    ("default_finishes", "seconds", "counted"), [(True, 1, 4), (True, 8, 8), (False, 1, 4), (False, 8, 4)]
+)
+def test_stopping_sooner_at_a_limit_is_no_gain(status, default_finishes, seconds, counted):
+    default = solved(4) if default_finishes else solved(4, status=status)
+    summary = statistics.summarise(rows_of(*[(default, solved(seconds, status=status))] * 8), NAMES)
+    ours = summary["policies"][1]
+    assert [ours["speedup"], *ours["ci95"]] == pytest.approx([4 / counted] * 3)
+    assert not statistics.recommended(ours)
+
+
+def test_the_root_alone_keeps_its_own_time():
+    row = Row("m", "h", 0, {"relpscost": solved(4), "root": solved(1, status="totalnodelimit")})
+    assert statistics.summarise([row], ["relpscost", "root"])["policies"][1]["speedup"] == pytest.approx(4)
+
+
+def test_with_nothing_solved_the_verdict_gives_gaps_and_no_speed():
+    pair = solved(9, status="timelimit", gap=0.025), solved(8, status="timelimit", gap=0.0125)
+    text = statistics.verdict(statistics.summarise(rows_of(*[pair] * 8), NAMES), "ours")
+    assert "1.25% with the rule and 2.50% with the default" in text and "times the speed" not in text
+
+
 def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():
     at_the_root, stopped = solved(1, rule_calls=0), solved(5, status="timelimit", rule_calls=0)
     text = statistics.verdict(statistics.summarise(rows_of([at_the_root] * 2, [stopped] * 2), NAMES), "ours")
