@@ -28,8 +28,8 @@ class Measure:
         if self.weights is not None and not _crashed(heat):
             counts, rest = _tree(heat)
             seconds = seconds - rest + _scaled(counts @ self.weights, rest)
-        # Laps are stopped by the wall clock, so on a busy machine one that was stopped could look like the fastest.
-        seconds[[lap.outcome.status == "timelimit" for lap in heat.laps]] = seconds.max()
+        # A lap that a node limit stopped, or the wall clock of a busy machine, could look like the fastest.
+        seconds[[not lap.outcome.finished for lap in heat.laps]] = seconds.max()
         return np.log(np.maximum(seconds, 0) + TIME_SHIFT)
 
 

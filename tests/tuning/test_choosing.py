@@ -46,10 +46,11 @@ def test_a_race_finds_the_fastest_and_drops_losers_early():
     assert found >= 18 and laps < 20 * 40 * len(speeds) / 4
 
 
-def test_a_lap_that_a_busy_machine_stopped_early_does_not_win():
-    busy = heat(RULES[:3], [4, 6, 0])
-    busy.laps[2] = Lap(Outcome("timelimit", 3))
-    assert Measure().costs(busy) == pytest.approx(np.log([5, 7, 7]))
+@pytest.mark.parametrize("status", ["timelimit", "nodelimit", "memlimit"])
+def test_a_lap_that_a_limit_stopped_early_does_not_win(status):
+    stopped = heat(RULES[:3], [4, 6, 0])
+    stopped.laps[2] = Lap(Outcome(status, 3))
+    assert Measure().costs(stopped) == pytest.approx(np.log([5, 7, 7]))
 
 
 def test_the_rules_still_race_while_the_default_leads():
