@@ -30,7 +30,8 @@ def figures(run: str, solves: list[Solve]) -> Figures:
 
 
 def tables() -> str:
-    runs = {name: figures(name, solves) for name, solves in published().items()}
+    solves = published()
+    runs = {name: figures(name, each) for name, each in solves.items()}
 
     def table(names: list[str], policies: list[str]) -> str:
         header = ["Run", "relpscost, s", *policies, "Nodes: relpscost / " + policies[0]]
@@ -39,22 +40,37 @@ def tables() -> str:
                 name,
                 f"{found['relpscost']['seconds']:.1f}" + _unsolved(found["relpscost"]),
                 *(_speedup(found[policy]) if policy in found else "" for policy in policies),
-                " / ".join(f"{found[each]['nodes'] or 0:.0f}" for each in ("relpscost", policies[0])),
+                " / ".join(f"{nodes:.0f}" for each in ("relpscost", policies[0]) if (nodes := found[each]["nodes"])),
             ]
             for name in names
             if (found := runs.get(name))
         ]
-        return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows]) if rows else ""
+        return _markdown(header, rows)
 
     parts = [
         table([f"{name}-easy" for name in FAMILIES], ["rule", "general", "pscost", "llm4branch", "root"]),
         table([*(f"{name}-medium" for name in FAMILIES), "cauctions-hard"], ["rule", "pscost", "llm4branch"]),
+        _hard_auctions(solves.get("cauctions-hard", [])),
         table([f"{name}-default" for name in FAMILIES], ["rule"]),
         table(["miplib3"], ["general", "pscost"]),
     ]
     if missing := [name for name in RUNS if name not in runs]:
         parts.append(f"**Not run:** {', '.join(missing)}.\n")
     return "\n".join(filter(None, parts))
+
+
+def _hard_auctions(solves: list[Solve]) -> str:
+    """One by one, because a mean of times says little where solves hit the limit."""
+    cells: dict[str, dict[str, str]] = {}
+    for solve in solves:
+        end = f"{float(solve['seconds']):.0f} s" if solve["status"] == "optimal" else f"gap {float(solve['gap']):.2%}"
+        cells.setdefault(solve["instance"], {})[solve["policy"]] = f"{end}, {int(solve['nodes']):,} nodes"
+    rows = [[str(number), each["relpscost"], each["cauctions"]] for number, each in enumerate(cells.values(), 1)]
+    return _markdown(["Hard auction", "relpscost", "rule"], rows)
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows]) if rows else ""
 
 
 def _speedup(own: dict[str, Any]) -> str:
