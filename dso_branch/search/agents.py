@@ -58,6 +58,10 @@ class LstmAgent(Agent):
 
     def encode(self, context: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         inputs = torch.cat([self.parents(context[..., 0]), self.siblings(context[..., 1])], dim=-1)
+        if self.mixed_precision:
+            # torch picks its kernel by the input's type, before autocast. The one that it picks for float32 fails
+            # in bfloat16 on processors without AVX-512.
+            inputs = inputs.bfloat16()
         hidden, state = self.lstm(inputs, tuple(part.transpose(0, 1).contiguous() for part in memory) or None)
         return hidden, [part.transpose(0, 1) for part in state]
 

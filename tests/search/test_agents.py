@@ -99,6 +99,25 @@ def test_ppo_favours_the_better_formula(kind, precision):
     assert change[0] > 0 and change[0] > change[1]
 
 
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+def test_mixed_precision_gives_the_same_probabilities_but_for_rounding(kind):
+    (exact, grammar), (rounded, _) = set_up(kind), set_up(kind, precision=True)
+    transcript = Transcript.of(grammar, ROWS[:2], exact.device)
+    error = (transcript.replay(rounded)[0] - transcript.replay(exact)[0]).abs().max()
+    assert 0 < error < 0.1
+    uniforms = np.random.default_rng(0).random((300, 12), np.float32)
+    same = sample_stepwise(rounded, grammar, uniforms) == sample_stepwise(exact, grammar, uniforms)
+    assert same.all(axis=1).mean() > 0.9
+
+
+def test_mixed_precision_lets_torch_choose_an_lstm_kernel_that_the_processor_has():
+    agent, grammar = set_up(precision=True)
+    given = []
+    agent.lstm.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0].dtype))
+    Transcript.of(grammar, ROWS[:2], agent.device).replay(agent)
+    assert given == [torch.bfloat16]
+
+
 def test_first_epoch_losses_as_worked_out_on_paper():
     # An untrained agent chooses uniformly among 4, then 7, then 7 legal tokens of `slack * slack`.
     metrics, _ = update(*set_up(trained=False), ROWS[[0, 0, 0]], [3, 2, 1], ROWS[:1], epochs=1)
