@@ -102,6 +102,7 @@ def test_the_saved_config_repeats_the_run_and_the_text_shows_the_comparison(trai
     assert all(word in out for word in ("random", "pseudocost", "relpscost", "On 2 instances", "a hint"))
 
 
+@pytest.mark.slow
 def test_one_rule_for_a_family_and_a_folder(trained, cli):
     cli(
         "generate",

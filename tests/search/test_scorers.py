@@ -56,7 +56,11 @@ def test_picks_and_totals_equal_the_plain_implementation(make, case):
     np.testing.assert_allclose(totals.grades / GRADES, np.sqrt(shares).sum(axis=1), atol=1e-3)
 
 
-@pytest.mark.parametrize("operators", [("add", "sub", "mul"), (*plain.BINARY, *plain.UNARY)], ids=["paper", "all"])
+@pytest.mark.parametrize(
+    "operators",
+    [pytest.param(("add", "sub", "mul"), marks=pytest.mark.slow), (*plain.BINARY, *plain.UNARY)],
+    ids=["paper", "all"],
+)
 def test_many_deep_formulas_pick_as_the_fused_kernel_does(make, operators):
     rng = np.random.default_rng(1)
     samples = plain.random_samples(rng, 50, coarse=False)

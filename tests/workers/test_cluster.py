@@ -58,6 +58,7 @@ def in_a_new_process(python):
     return lambda *lines: python("-c", "\n".join(["from dso_branch.workers import open_pool", *lines]), timeout=300)
 
 
+@pytest.mark.slow
 def test_each_stage_of_a_command_can_start_its_own_local_cluster(in_a_new_process):
     done = in_a_new_process(
         "from dso_branch.workers.pool import Job",
