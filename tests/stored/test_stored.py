@@ -41,7 +41,8 @@ def test_the_solves_and_the_report_open(cli, caplog):
     assert [heat.stage for heat in read_heats(tuning)] == ["timing"]
     Comparison(tuning, [])
     assert "cannot be read" not in caplog.text
-    assert cli("report", "run")[0] == 0 and "1.12 times" in Path("run/report.html").read_text("utf-8")
+    assert cli("report", "run")[0] == 0
+    assert all(text in Path("run/report.html").read_text("utf-8") for text in ("1.12 times", "cauctions-easy"))
 
 
 @pytest.mark.parametrize("samples", ["samples", "elsewhere"])
@@ -53,3 +54,42 @@ def test_the_run_goes_on_from_its_checkpoint_after_a_move(cli, samples):
     summary = json.loads(cli("train", "--resume", "run", *flags)[1])
     assert summary["search"]["iterations"] == 4 and Path("run/metrics.csv").read_text().startswith(before)
     assert sorted(Path(samples).rglob("*.npz")) == files
+
+
+def keys_in(value, path=""):
+    """Every key of a result, by its path. The items of a list are pooled."""
+    if isinstance(value, list):
+        return {key for item in value for key in keys_in(item, path)}
+    nested = value.items() if isinstance(value, dict) else ()
+    return {key for name, item in nested for key in (f"{path}/{name}", *keys_in(item, f"{path}/{name}"))}
+
+
+def stored_result(pattern):
+    content = json.loads(next(Path().glob(pattern)).read_text())
+    return {name: value for name, value in content.items() if name not in ("format", "version")}
+
+
+def test_the_sweep_goes_on(cli):
+    before = stored_result("sweep/summary.json")
+    flags = ["--instance", "cauctions", "--config", "run/config.yaml", "--trials", 2, "--out", "sweep", "--json"]
+    summary = json.loads(cli("sweep", *flags)[1])
+    assert summary["trials"] == before["trials"] and keys_in(before) <= keys_in(summary)
+
+
+def test_a_tuning_is_played_back_from_its_heats(cli):
+    before, (folder,) = stored_result("tuned/summary.json"), Path("tuned/tuning").iterdir()
+    assert any(heat.stage == "formulas" and len(heat.entrants) > 2 for heat in read_heats(folder))
+    heats = {path: path.read_bytes() for path in folder.glob("heats/*")}
+    (folder / "choice.json").unlink()
+    flags = ["--instance", "cauctions", "--config", "run/config.yaml", "--seconds", 14, "--out", "tuned", "--json"]
+    summary = json.loads(cli("tune", "slack * ps_score", *flags)[1])
+    assert list(Path("tuned/tuning").iterdir()) == [folder] and keys_in(before) <= keys_in(summary)
+    assert summary["tuning"]["formulas"][0]["heats"] and all(path.read_bytes() == old for path, old in heats.items())
+
+
+def test_an_evaluation_reuses_its_solves(cli, monkeypatch):
+    before = stored_result("run/evaluations/*/results.json")
+    monkeypatch.setattr("platform.node", lambda: "fixture")
+    result = json.loads(cli("evaluate", "run", "--instance", "cauctions", "--count", 2, "--jobs", 1, "--json")[1])
+    assert result["folder"] == before["folder"] and keys_in(before) <= keys_in(result)
+    assert all(now.items() >= then.items() for now, then in zip(result["solves"], before["solves"], strict=True))
