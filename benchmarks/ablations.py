@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks.common import SEEDS, as_collected, percent, print_table, scored, search_result
-from dso_branch.evaluation import accuracy
+from dso_branch.data import accuracy
 from dso_branch.settings.loading import Layer
 from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF
 from dso_branch.solver.rule import parse

@@ -15,9 +15,9 @@ from benchmarks.common import (
     scored,
     search_result,
 )
+from dso_branch.data import accuracy
+from dso_branch.data.accuracy import Accuracy
 from dso_branch.data.samples import Samples
-from dso_branch.evaluation import accuracy
-from dso_branch.evaluation.accuracy import Accuracy
 from dso_branch.settings.schema import SearchSettings
 from dso_branch.solver.rule import parse
 from dso_branch.workers import core_count

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from dso_branch import storage
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import Plan, plan_splits
 from dso_branch.data.samples import Samples
 from dso_branch.instances.families import FAMILIES
+from dso_branch.runtime import storage
 from dso_branch.settings.loading import Layer, file_layer, load_settings
 from dso_branch.workers import core_count
 

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from benchmarks.common import SEEDS, collected, percent, print_table, scored, search_result
-from dso_branch.evaluation import accuracy
+from dso_branch.data import accuracy
 from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule import parse
 

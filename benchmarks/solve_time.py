@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.instances.families import FAMILIES
+from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
 
 TABLE = Path(__file__).with_suffix(".csv")

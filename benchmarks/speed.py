@@ -18,8 +18,8 @@ from numba.extending import intrinsic
 
 from benchmarks.common import PAPER_SEARCH, collected, print_table
 from benchmarks.eager import EagerScorer
+from dso_branch.data.accuracy import scores_of
 from dso_branch.data.samples import Samples
-from dso_branch.evaluation.accuracy import scores_of
 from dso_branch.formula import vectors
 from dso_branch.formula.expression import Formula, Token, fold
 from dso_branch.formula.machine import TILE

@@ -142,8 +142,8 @@ def load_samples(
 
 def accuracy(formulas: Iterable[Formula | str], data: "SampleDataset") -> list[float]:
     """For each formula, the share of samples on which its top scored candidate has a best strong-branching score."""
+    from dso_branch.data.accuracy import of_formula
     from dso_branch.data.dataset import SampleDataset, samples_of
-    from dso_branch.evaluation.accuracy import of_formula
 
     if isinstance(formulas, str | Formula):
         raise UserError("accuracy() takes several formulas. Put this one in a list.")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dso_branch.data.accuracy import places, scores_of
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError, unknown
-from dso_branch.evaluation.accuracy import places, scores_of
 from dso_branch.formula.expression import Formula
-from dso_branch.progress import notice_once
+from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 
-from dso_branch.progress import notice_once
+from dso_branch.runtime.progress import notice_once
 
 _ROOT = Path(__file__).parent.parent
 

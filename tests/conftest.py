@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from dso_branch.cli import main
-from dso_branch.progress import forget_notices, log
+from dso_branch.runtime.progress import forget_notices, log
 
 if find_spec("hypothesis"):  # the conda environment has none
     from hypothesis import settings

@@ -16,8 +16,8 @@ import typer
 
 from dso_branch.cli import data, rules, runs
 from dso_branch.errors import Failure, UserError
-from dso_branch.interruptions import Terminated, raising
-from dso_branch.progress import console, forget_notices, log
+from dso_branch.runtime.interruptions import Terminated, raising
+from dso_branch.runtime.progress import console, forget_notices, log
 
 _COMMANDS: list[Callable[..., None]] = [
     *(runs.train, rules.solve, rules.evaluate, runs.tune, runs.report, rules.export, rules.test),

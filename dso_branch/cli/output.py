@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dso_branch.progress import counted
+from dso_branch.runtime.progress import counted
 
 Result = dict[str, Any]
 

@@ -88,9 +88,9 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write a rule as a C plugin, or for NumPy, LaTeX or SymPy."""
-    from dso_branch import storage
     from dso_branch.export import exported
     from dso_branch.jobs.runs import deployed
+    from dso_branch.runtime import storage
 
     text = exported(deployed(rule, o.layers(config, assignments, {})), format_)
     if out:

@@ -10,7 +10,7 @@ from dso_branch.data.planning import Plan, report_mismatch
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
 from dso_branch.instances.sources import check_files
-from dso_branch.progress import counted, log, progress_bar
+from dso_branch.runtime.progress import counted, log, progress_bar
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.scip import CRASHED

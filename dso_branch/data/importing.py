@@ -16,7 +16,7 @@ from dso_branch.data.samples import Samples
 from dso_branch.data.store import Store
 from dso_branch.errors import UserError
 from dso_branch.instances.families import SPLITS
-from dso_branch.progress import log, progress_bar
+from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.solver.features.catalogue import SYMB4CO
 from dso_branch.solver.features.differences import DIFFERENCES
 from dso_branch.solver.node import LARGEST

@@ -10,7 +10,7 @@ from dso_branch.data.store import Store, stores_in
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families, folders, sources
 from dso_branch.instances.families import SPLITS
-from dso_branch.progress import log, notice_once
+from dso_branch.runtime.progress import log, notice_once
 from dso_branch.settings.loading import Layer, load_sources
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import scip

@@ -10,7 +10,7 @@ from dso_branch.data.planning import Plan
 from dso_branch.data.samples import Samples
 from dso_branch.data.store import Store
 from dso_branch.errors import UserError
-from dso_branch.progress import log
+from dso_branch.runtime.progress import log
 from dso_branch.settings.schema import Settings
 
 Plans = Mapping[str, Mapping[str, Plan]]

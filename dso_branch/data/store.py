@@ -11,11 +11,11 @@ from typing import Any
 import filelock
 import numpy as np
 
-from dso_branch import storage
 from dso_branch.data.episode import Episode
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
-from dso_branch.progress import log
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

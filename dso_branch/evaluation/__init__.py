@@ -1,1 +1,1 @@
-"""How good a rule is: its accuracy on samples, and real solves. It needs no torch."""
+"""How fast a rule is in real solves. It needs no torch."""

@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.evaluation.policies import Policy
 from dso_branch.evaluation.solving import Case, Outcome, solve_case
-from dso_branch.progress import log, progress_bar
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.solver import scip
 from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.pool import Job, Pool

@@ -7,12 +7,12 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
 from dso_branch.evaluation.comparison import Row, versions
 from dso_branch.evaluation.policies import Policy
 from dso_branch.evaluation.solving import Outcome
+from dso_branch.runtime import storage
 
 FORMAT_VERSION = 1
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"

@@ -10,7 +10,7 @@ from scipy.special import ndtr, stdtrit
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.policies import DEFAULT, ROOT
 from dso_branch.evaluation.solving import Outcome
-from dso_branch.progress import counted
+from dso_branch.runtime.progress import counted
 from dso_branch.solver.scip import CRASHED
 
 TIME_SHIFT, NODE_SHIFT = 1.0, 10.0

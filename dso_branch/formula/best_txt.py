@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.parsing import parse
+from dso_branch.runtime import storage
 
 _INPUT = re.compile(r"inputs\[\s*:\s*,\s*(\d{1,9})\s*\]")
 _CONSTANT = re.compile(r"torch\.tensor\(\s*([-+0-9.eE]{1,40})\s*(?:,[^()]{0,200})?\)")

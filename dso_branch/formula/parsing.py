@@ -10,7 +10,7 @@ import numpy as np
 from dso_branch.errors import UserError, unknown
 from dso_branch.formula.expression import Formula, Token, constant
 from dso_branch.formula.operators import OPERATORS
-from dso_branch.progress import counted
+from dso_branch.runtime.progress import counted
 
 MAX_TOKENS = 2000
 MAX_NESTING = 100

@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from dso_branch.errors import UserError
-from dso_branch.progress import notice_once
+from dso_branch.runtime.progress import notice_once
 
 Format = Literal["lp", "mps", "cip"]
 

@@ -17,10 +17,10 @@ from typing import IO, Any
 
 import pyscipopt
 
-from dso_branch import forking
-from dso_branch.capture import scip_errors
 from dso_branch.errors import UserError
 from dso_branch.instances.dialects import mended, starts_like_a_model, user_name
+from dso_branch.runtime import forking
+from dso_branch.runtime.capture import scip_errors
 
 MAX_BYTES = 2**30
 """Of a model file, once it is decompressed."""

@@ -7,7 +7,7 @@ from dso_branch.errors import UserError
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.files import content_hash, model_files
 from dso_branch.instances.sources import FileSplit
-from dso_branch.progress import notice_once
+from dso_branch.runtime.progress import notice_once
 
 _HELD_OUT_SHARE = 0.2
 _SUBFOLDERS = {"train": "train", "valid": "valid", "val": "valid", "validation": "valid", "test": "test"}

@@ -13,7 +13,7 @@ import pyscipopt
 
 from dso_branch.errors import UserError
 from dso_branch.instances.files import content_hash, is_model_name
-from dso_branch.progress import notice_once, progress_bar
+from dso_branch.runtime.progress import notice_once, progress_bar
 
 Builder = Callable[[int], pyscipopt.Model]
 

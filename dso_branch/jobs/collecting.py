@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.data import collection
 from dso_branch.data.importing import import_samples
 from dso_branch.data.planning import plan_splits
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families
 from dso_branch.instances.sources import GeneratedInstance, source_name
-from dso_branch.progress import log, progress_bar
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.settings.loading import Layer, load_settings
 
 

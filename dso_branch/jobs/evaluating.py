@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.policies import BASELINES, DEFAULT, Policy
@@ -13,7 +12,8 @@ from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.instances.sources import is_family, source_name
 from dso_branch.jobs import runs
 from dso_branch.jobs.cases import evaluation_cases
-from dso_branch.progress import log
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
 from dso_branch.workers import open_pool

@@ -4,15 +4,15 @@ import csv
 from contextlib import suppress
 from pathlib import Path
 
-from dso_branch import storage
+from dso_branch.data.accuracy import importances
 from dso_branch.data.planning import stored_split
 from dso_branch.data.pooling import load_chosen
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
-from dso_branch.evaluation.accuracy import importances
 from dso_branch.evaluation.results import RESULTS_FILE, read_results
 from dso_branch.jobs import runs
 from dso_branch.report.page import render
+from dso_branch.runtime import storage
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.rule import load_rule

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import Paused, UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.instances.sources import is_family
+from dso_branch.runtime import storage
 from dso_branch.settings.loading import CONFIG_FILE, Layer, file_layer, load_settings
 from dso_branch.solver.rule import Rule, load_rule, rule_path
 

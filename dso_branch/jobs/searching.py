@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from dso_branch import interruptions
 from dso_branch.data.pooling import load_chosen
 from dso_branch.errors import Paused
 from dso_branch.jobs import runs
-from dso_branch.progress import log, progress_bar
+from dso_branch.runtime import interruptions
+from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.search import checkpoints
 from dso_branch.search.agents import check_fit
 from dso_branch.search.finalists import Finalists

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
-from dso_branch.capture import stdout_to_stderr
 from dso_branch.errors import UserError
 from dso_branch.evaluation.solving import solve
 from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
 from dso_branch.jobs import runs
+from dso_branch.runtime import storage
+from dso_branch.runtime.capture import stdout_to_stderr
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.solver import parameters
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.jobs import runs
+from dso_branch.runtime import storage
 
 _LEAVES = {"checkpoints", "evaluations", "tuning", "trial", "solves"}
 

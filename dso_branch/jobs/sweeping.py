@@ -11,7 +11,6 @@ import optuna
 from optuna.trial import TrialState
 from torch.utils.tensorboard import SummaryWriter
 
-from dso_branch import storage
 from dso_branch.data import pooling
 from dso_branch.data.planning import plan_sources
 from dso_branch.errors import Failure, UserError
@@ -19,7 +18,8 @@ from dso_branch.instances.sources import source_name
 from dso_branch.jobs import runs, training, tuning
 from dso_branch.jobs.cases import Sources
 from dso_branch.jobs.searching import check_start, findings, warm_start
-from dso_branch.progress import log, progress_bar
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.search.checkpoints import State, latest_checkpoint
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.records import Records

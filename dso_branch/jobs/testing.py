@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from dso_branch.data import accuracy
 from dso_branch.data.collection import collect, require_samples
 from dso_branch.data.planning import plan_splits, stand_in
-from dso_branch.evaluation import accuracy
 from dso_branch.jobs import runs
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import Layer, load_settings

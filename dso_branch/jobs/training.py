@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dso_branch import interruptions, storage
-from dso_branch.data import pooling
+from dso_branch.data import accuracy, pooling
 from dso_branch.data.planning import plan_sources
 from dso_branch.errors import UserError
-from dso_branch.evaluation import accuracy
 from dso_branch.evaluation.comparison import versions
 from dso_branch.instances.sources import source_name
 from dso_branch.jobs import runs, tuning
 from dso_branch.jobs.cases import Sources
-from dso_branch.progress import log
+from dso_branch.runtime import interruptions, storage
+from dso_branch.runtime.progress import log
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import CONFIG_FILE, Layer, file_layer, flatten, load_sources, save_settings
 from dso_branch.settings.schema import Settings

@@ -6,7 +6,6 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.data.planning import instances_of
 from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.policies import DEFAULT, Policy
@@ -15,7 +14,8 @@ from dso_branch.instances.sources import FileSplit, source_name
 from dso_branch.jobs import runs
 from dso_branch.jobs.cases import Sources, case_stream
 from dso_branch.jobs.evaluating import compare
-from dso_branch.progress import log
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import CONFIG_FILE, Layer, load_sources, save_settings
 from dso_branch.settings.schema import Settings

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from dso_branch import storage
 from dso_branch.errors import UserError
-from dso_branch.progress import log
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log
 
 FORMAT_VERSION = 1
 FOLDER = "checkpoints"

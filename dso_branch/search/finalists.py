@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
+from dso_branch.runtime import storage
 from dso_branch.solver.rule import parse
 
 FORMAT_VERSION = 1

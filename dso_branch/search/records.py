@@ -7,7 +7,7 @@ from typing import TextIO
 
 from torch.utils.tensorboard import SummaryWriter
 
-from dso_branch import storage
+from dso_branch.runtime import storage
 from dso_branch.search import checkpoints
 from dso_branch.search.finalists import Finalist
 from dso_branch.search.loop import METRICS, Step

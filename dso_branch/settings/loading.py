@@ -9,10 +9,10 @@ import pydantic
 import pyscipopt
 import yaml
 
-from dso_branch import storage
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances.sources import is_family
-from dso_branch.progress import notice_once
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import notice_once
 from dso_branch.settings.schema import Section, Settings
 from dso_branch.solver import parameters
 from dso_branch.solver.features.catalogue import FEATURES

@@ -8,8 +8,8 @@ from functools import cache
 
 import pyscipopt
 
-from dso_branch.capture import scip_errors
 from dso_branch.errors import UserError, unknown
+from dso_branch.runtime.capture import scip_errors
 
 Parameters = Mapping[str, bool | int | float | str]
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from dso_branch import storage
 from dso_branch.errors import UserError, unknown
 from dso_branch.formula import best_txt, parsing
 from dso_branch.formula.expression import Formula
-from dso_branch.progress import notice_once
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import notice_once
 from dso_branch.solver.extractor import Candidates
 from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
 from dso_branch.solver.features.differences import warn_of_differences

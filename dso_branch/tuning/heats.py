@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NoReturn
 
-from dso_branch import forking
 from dso_branch.evaluation.solving import Case, Outcome, outcome_of
 from dso_branch.formula.expression import Formula
+from dso_branch.runtime import forking
 from dso_branch.solver import plugin, scip
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED

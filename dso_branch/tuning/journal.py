@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from dso_branch import storage
 from dso_branch.errors import UserError
 from dso_branch.evaluation.solving import Outcome
-from dso_branch.progress import log
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning.heats import Entrant, Lap
 

@@ -10,7 +10,7 @@ import numpy as np
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.solving import Case
 from dso_branch.evaluation.statistics import contradictions
-from dso_branch.progress import counted, log, progress_bar
+from dso_branch.runtime.progress import counted, log, progress_bar
 from dso_branch.settings.schema import TuneSettings
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import journal, variants

@@ -9,10 +9,11 @@ import time
 import pytest
 import torch
 
-from dso_branch import UserError, storage
+from dso_branch import UserError
 from dso_branch.jobs import training
 from dso_branch.jobs.status import statuses
 from dso_branch.jobs.training import Pause
+from dso_branch.runtime import storage
 from dso_branch.search import checkpoints
 from dso_branch.search.loop import Search
 from tests.support.records import records

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dso_branch import parse
-from dso_branch.evaluation import accuracy
+from dso_branch.data import accuracy
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search import judge as judging
 from dso_branch.search import polishing

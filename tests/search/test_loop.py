@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dso_branch import parse
-from dso_branch.evaluation import accuracy
+from dso_branch.data import accuracy
 from dso_branch.search.finalists import Finalist, Finalists
 from dso_branch.search.loop import Search
 from dso_branch.search.torch_scorer import TorchScorer

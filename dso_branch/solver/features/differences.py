@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from dso_branch.progress import notice_once
+from dso_branch.runtime.progress import notice_once
 
 DIFFERENCES = {
     "?rhs_ratio_*": "its training data and its solver each have another definition, and ours is a / (|a| + |b|)",

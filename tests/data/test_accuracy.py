@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from dso_branch import parse
+from dso_branch.data import accuracy
+from dso_branch.data.accuracy import Accuracy
 from dso_branch.data.samples import Samples
-from dso_branch.evaluation import accuracy
-from dso_branch.evaluation.accuracy import Accuracy
 
 RISING = np.linspace(0, 1, 10, dtype=np.float32)
 VALUES = np.stack([RISING, RISING[::-1], RISING[2] == RISING], axis=1)
