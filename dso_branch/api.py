@@ -12,7 +12,8 @@ from dso_branch.formula.expression import Formula
 from dso_branch.instances.gathering import Builder, gather_built, gather_files
 from dso_branch.settings.loading import QUICK, Layer, file_layer, flatten, load_settings, scip_layer
 from dso_branch.solver import plugin
-from dso_branch.solver.rule import load_rule, parse
+from dso_branch.solver.rule import parse
+from dso_branch.solver.rule_files import load_rule
 
 if TYPE_CHECKING:
     from dso_branch.data.dataset import SampleDataset
@@ -27,8 +28,9 @@ Options = Mapping[str, Any] | PathLike | None
 def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
     """Make `model` branch by a rule: a shipped rule's name, a rule file, a run folder, a formula or a formula's text.
 
-    Call it before `model.optimize()`. It changes no SCIP parameter. The handle's `calls` and `seconds` count the
-    rule's decisions and their time; the rule stays attached whether or not the handle is kept.
+    Call it before `model.optimize()`. Only a rule made with `tune_scip` sets SCIP parameters, and none that the
+    model has changed or fixed. The handle's `calls` and `seconds` count the rule's decisions and their time, and `ties`
+    those left to SCIP because the formula told no candidates apart. The rule stays attached without the handle.
     """
     loaded = load_rule(rule)
     loaded.warn_if_unproved()
@@ -49,6 +51,7 @@ def train(
     *,
     out: PathLike | None = None,
     quick: bool = False,
+    tune_scip: bool = False,
     count: int = 50,
     samples: PathLike = "samples",
     scip: Options = None,
@@ -57,11 +60,12 @@ def train(
     """`dso-branch train`. Returns what its `--json` prints; `["run"]` is the rule to attach.
 
     A function is called with 0 to `count - 1`, and should give the same model for the same number. `scip` is SCIP
-    parameters or a .set file. `settings` is a YAML file or a mapping such as `{"tune.seconds": 120}`.
+    parameters or a .set file. `settings` is a YAML file or a mapping such as `{"tune.seconds": 120}`. `tune_scip`
+    chooses SCIP's parameters too, and the rule carries them.
     """
     from dso_branch.jobs import training
 
-    instance, layers = _prepared(models, count, samples, scip, settings)
+    instance, layers = _prepared(models, count, samples, scip, settings, tune_scip)
     return training.train([instance], [QUICK if quick else {}, *layers], Path(samples), _path(out))
 
 
@@ -70,6 +74,7 @@ def tune(
     models: Models,
     *,
     out: PathLike | None = None,
+    tune_scip: bool = False,
     count: int = 50,
     samples: PathLike = "samples",
     scip: Options = None,
@@ -78,7 +83,7 @@ def tune(
     """`dso-branch tune`. The arguments are those of `attach` and `train`."""
     from dso_branch.jobs import tuning
 
-    instance, layers = _prepared(models, count, samples, scip, settings)
+    instance, layers = _prepared(models, count, samples, scip, settings, tune_scip)
     return tuning.tune(rule, [instance], layers, _path(out))
 
 
@@ -104,12 +109,13 @@ def _path(path: PathLike | None) -> Path | None:
 
 
 def _prepared(
-    models: Models, count: int, samples: PathLike, scip: Options, settings: Options
+    models: Models, count: int, samples: PathLike, scip: Options, settings: Options, tune_scip: bool = False
 ) -> tuple[str, list[Layer]]:
     """The family or folder that stands for the models, and the layers of settings."""
     layers = [
         flatten(settings) if isinstance(settings, Mapping) else file_layer(Path(settings)) if settings else {},
         flatten({"scip": scip}) if isinstance(scip, Mapping) else scip_layer([os.fspath(scip)] if scip else []),
+        {"tune.scip": True} if tune_scip else {},
     ]
     load_settings(None, *layers)  # a mistake is named before any model is built
     if isinstance(models, str):
@@ -136,8 +142,7 @@ def load_samples(
     from dso_branch.data.dataset import SampleDataset
     from dso_branch.data.planning import stored_split
 
-    name = os.fspath(instance)
-    return SampleDataset(stored_split(name, split, load_settings(name), Path(root)).load())
+    return SampleDataset(stored_split(os.fspath(instance), split, Path(root)).load())
 
 
 def accuracy(formulas: Iterable[Formula | str], data: "SampleDataset") -> list[float]:

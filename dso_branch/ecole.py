@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dso_branch.data.accuracy import places, scores_of
 from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError, unknown
+from dso_branch.formula.evaluation import choice
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import load_rule
+from dso_branch.solver.rule_files import load_rule
 
 try:
     import ecole
@@ -62,19 +62,24 @@ class Features:
 class Policy:
     """Give the environment its `observation_function`, and call it on each observation for the action.
 
-    Beyond the rule's limits the action is `ecole.Default`, which leaves the decision to SCIP.
+    Beyond the rule's limits, and where its formula tells no candidates apart, the action is `ecole.Default`,
+    which leaves the decision to SCIP.
     """
 
     def __init__(self, rule: str | os.PathLike[str] | Formula) -> None:
-        self._rule = load_rule(rule)
-        self.pseudo_candidates = self._rule.candidates == "pseudo"
-        self.observation_function = Features(self._rule.formula.features, self._rule.candidates)
-        if self._rule.lookahead > 1 or self._rule.first_child != "auto":
+        loaded = load_rule(rule)
+        self._formula, self._limits = loaded.required_formula("branch by"), loaded.deployment
+        self.pseudo_candidates = loaded.candidates == "pseudo"
+        self.observation_function = Features(self._formula.features, loaded.candidates)
+        if self._limits.lookahead > 1 or self._limits.first_child != "auto":
             notice_once("An ecole action is only a variable, so the rule's lookahead and first child are left out.")
+        if loaded.parameters:
+            notice_once("A policy cannot set the rule's SCIP parameters. `export --format set` lists them.")
 
     def __call__(self, observation: Observation, action_set: Any = None) -> Any:
-        rule, count = self._rule, len(observation.actions)
-        if not count or 0 <= rule.max_depth < observation.depth or 0 <= rule.max_nodes < observation.nodes:
+        limits, count, names = self._limits, len(observation.actions), self._formula.features
+        if not count or 0 <= limits.max_depth < observation.depth or 0 <= limits.max_nodes < observation.nodes:
             return ecole.Default
-        node = Samples.from_nodes(rule.formula.features, [(observation.values, np.zeros(count))]).scaled()
-        return int(observation.actions[places(scores_of(rule.formula, node), node).argmin()])
+        node = Samples.from_nodes(names, [(observation.values, np.zeros(count))]).scaled()
+        chosen = choice(self._formula, {name: node.column(name) for name in names}, count)
+        return ecole.Default if chosen is None else int(observation.actions[chosen])

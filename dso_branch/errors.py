@@ -9,12 +9,22 @@ class UserError(ValueError):
     """Bad input. The message is one line that names the cause and the next step."""
 
 
+class NewerFormat(UserError):
+    """A file of a later release. It is not damaged, so it must be neither passed over nor made again."""
+
+
 class Failure(RuntimeError):
     """A job could not be finished, through no mistake in the input. The message is one line, as for `UserError`."""
 
 
 class Paused(BaseException):
     """A run has reached the limit at which it was asked to pause. Like Ctrl-C, it is no error."""
+
+
+def quoted(value: object) -> str:
+    """A value from a user's file, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
 
 
 def require_extra(package: str, what: str) -> None:

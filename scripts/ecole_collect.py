@@ -23,11 +23,11 @@ from dso_branch.data import collection
 from dso_branch.data.episode import FULL, OUT_OF_BUDGET, Episode, Recipe
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.samples import Samples
+from dso_branch.data.source import Source
 from dso_branch.data.store import Store
 from dso_branch.errors import UserError
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.sources import Instance
-from dso_branch.settings.loading import load_settings
 from dso_branch.solver.features.catalogue import FEATURES
 
 
@@ -48,7 +48,7 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
             seen = features.extract(environment.model, done)
             if len(seen.actions) > 1:
                 scores = expert.extract(environment.model, done)[seen.actions]
-                # ecole leaves integral candidates unscored (NaN), and the rest negative after an LP error or a limit.
+                # ecole's scores are negative after an LP error or a limit.
                 solver = environment.model.as_pyscipopt()
                 if (scores < 0).any() or np.isnan(scores).all() or solver.getSolvingTime() >= parameters["limits/time"]:
                     dropped += 1
@@ -65,8 +65,9 @@ def collect(arguments: argparse.Namespace) -> None:
     whole_labels = {"collect.cap": None, "collect.test_cap": None}
     flags = {"collect.seed": arguments.seed, "jobs": arguments.jobs, "collect.source": "native"}
     layers = options.layers(arguments.config, arguments.set, flags, arguments.scip)
-    settings, plans = load_settings(arguments.instance, *layers, whole_labels), {}
-    for split, plan in plan_splits(arguments.instance, settings, arguments.samples).items():
+    source = Source.load(arguments.instance, *layers, whole_labels)
+    settings, plans = source.settings, {}
+    for split, plan in plan_splits(source, arguments.samples).items():
         store = Store.new(plan.store.folder.parent, plan.store.description | {"source": "ecole"}, FEATURES)
         plans[split] = replace(plan, store=store, labeller=run_episode)
     collection.collect(plans.values(), settings.jobs, settings.collect.budget_seconds)

@@ -31,6 +31,12 @@ Scip = Annotated[
 Config = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")]
 Quick = Annotated[bool, Option("--quick", help="Few samples, a short search and little tuning, for a first look.")]
+TuneScip = Annotated[
+    bool,
+    Option(
+        "--tune-scip", help="Choose SCIP's parameters too. The rule carries them, and is held against SCIP's defaults."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 
 

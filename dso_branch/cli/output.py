@@ -57,7 +57,7 @@ def policies(result: Result) -> str:
     rows: list[tuple[object, ...]] = []
     for each in result["policies"]:
         interval = "{:.2f} to {:.2f}".format(*each["ci95"]) if each["ci95"] and rows else "-"
-        row = [textwrap.shorten(each["name"], 40) if " " in each["name"] else each["name"]]
+        row = [each["name"] if len(each["name"]) <= 60 else f"{each['name'][:30]}...{each['name'][-27:]}"]
         row += [figure(each["seconds"], ".2f"), figure(each["speedup"], ".2f"), interval]
         row += [figure(each["nodes"], ".0f"), figure(each["fair_nodes"], ".0f")]
         row += [f"{each['solved']}/{result['cases']}", each["wins"]]
@@ -66,7 +66,7 @@ def policies(result: Result) -> str:
 
 
 def evaluated(result: Result) -> str:
-    parameters = ", ".join(f"{name} = {value}" for name, value in result["scip"].items()) or "its default parameters"
+    parameters = _listed(result["scip"]) or "its default parameters"
     parts = [f"{result['name']}, in SCIP {result['versions']['scip']} with {parameters}:", policies(result)]
     parts += [f"{each['name']}: {each['verdict']}" for each in result["policies"] if "verdict" in each]
     return "\n\n".join(parts) + (
@@ -75,14 +75,23 @@ def evaluated(result: Result) -> str:
     )
 
 
+def _listed(parameters: Result) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in parameters.items())
+
+
 def tuned(result: Result) -> str:
-    run, parts = shlex.quote(result["run"]), [f"Formula: {result['formula']}"]
+    run, lines = shlex.quote(result["run"]), [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
-        parts[0] += f"\nIt decides {result['deployment']}."
+        lines.append(f"It decides {result['deployment']}.")
+    if (carried := result.get("rule", {}).get("parameters", {})) or "parameter_race" in result:
+        lines.append(f"SCIP's parameters: {_listed(carried) or 'no change won'}")
+    parts = ["\n".join(lines)]
     parts += [f"On {instance}:\n{accuracies(test)}" for instance, test in result.get("test", {}).items()]
     parts.append((policies(result["check"]) + "\n" if result["check"] else "") + result["verdict"])
-    use = "Use it:" if result["recommended"] else "Try it:"
-    return "\n\n".join([*parts, f"{use} dso-branch solve MODEL --rule {run}\nRead up: dso-branch report {run}"])
+    step = f"Use it: dso-branch solve MODEL --rule {run}"
+    if not result["recommended"]:
+        step = f"Measure more: dso-branch evaluate {run} --instance {shlex.quote(result['instances'][0])} --seeds 3"
+    return "\n\n".join([*parts, f"{step}\nRead up: dso-branch report {run}"])
 
 
 def trained(result: Result) -> str:
@@ -132,6 +141,10 @@ def solved(result: Result) -> str:
     if result["formula"] is not None:
         cost = f"in {result['rule_seconds']:.4f} s" if result["rule_calls"] else "(the rule was never called)"
         lines.append(f"rule calls  {result['rule_calls']} {cost}")
+    if result["rule_ties"]:
+        lines.append(f"left to SCIP {result['rule_ties']}, where the formula gave every candidate the same score")
+    if result["parameters"]:
+        lines.append(f"parameters  {_listed(result['parameters'])}")
     return "\n".join(lines)
 
 

@@ -81,15 +81,15 @@ def solve(
 
 def export(
     rule: o.Rule,
-    format_: Annotated[str, Option("--format", help="c, python, latex or sympy.", show_default=False)],
+    format_: Annotated[str, Option("--format", help="c, set, python, latex or sympy.", show_default=False)],
     out: Annotated[Path | None, Option(help="The file to write; standard output if not given.")] = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a rule as a C plugin, or for NumPy, LaTeX or SymPy."""
+    """Write a rule as a C plugin, as a settings file with its SCIP parameters, or for NumPy, LaTeX or SymPy."""
     from dso_branch.export import exported
-    from dso_branch.jobs.runs import deployed
+    from dso_branch.jobs.given import deployed
     from dso_branch.runtime import storage
 
     text = exported(deployed(rule, o.layers(config, assignments, {})), format_)

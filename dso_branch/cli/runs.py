@@ -16,6 +16,7 @@ def train(
     quick: o.Quick = False,
     iterations: Annotated[int | None, Option(help="The most iterations of the search; lifts its time limit.")] = None,
     tune: Annotated[bool | None, Option("--tune/--no-tune", help="End by tuning on real solves (the default).")] = None,
+    tune_scip: o.TuneScip = False,
     out: o.Out = None,
     resume: Annotated[Path | None, Option(metavar="RUN", help="Go on with this run.")] = None,
     checkpoint: Annotated[int | None, Option(help="With --resume: the iteration to go back to.")] = None,
@@ -40,6 +41,7 @@ def train(
     from dso_branch.jobs import training
 
     flags = {"search.iterations": iterations, "tune.enabled": tune, "search.warm_start": warm_start, "device": device}
+    flags["tune.scip"] = tune_scip or None
     layers = o.layers(config, assignments, flags | {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
     if iterations is not None:
         layers.insert(2, {"search.seconds": None})  # below --set
@@ -57,7 +59,10 @@ def tune(
     context: Context,
     rule: o.Rule,
     instance: o.Instances = None,
-    seconds: Annotated[float | None, Option(help="The time budget; 600 if not given.")] = None,
+    seconds: Annotated[
+        float | None, Option(help="The time budget; 600 if not given, or 1800 with --tune-scip.")
+    ] = None,
+    tune_scip: o.TuneScip = False,
     size: o.Size = None,
     out: Annotated[Path | None, Option(help="The folder to write to; the run's own, or a new one under logs/.")] = None,
     scip: o.Scip = None,
@@ -71,7 +76,8 @@ def tune(
     """Tune a rule on real solves. It chooses among a run's formulas, and varies constants and deployment."""
     from dso_branch.jobs import tuning
 
-    flags = {"tune.seconds": seconds, "tune.size": size, "seed": seed, "jobs": jobs, "ray": ray}
+    flags = {"tune.seconds": seconds, "tune.size": size, "tune.scip": tune_scip or None}
+    flags |= {"seed": seed, "jobs": jobs, "ray": ray}
     summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj)
     output.show(summary, as_json, output.tuned)
 

@@ -33,6 +33,10 @@ _ENDINGS = {
 }
 
 
+class NoSamples(UserError):
+    """A split that is needed stayed empty."""
+
+
 def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None) -> None:
     """Top each store up to its plan. Every solve is stored as it ends, so an interruption loses only those running."""
     plans = [plan for plan in plans if plan.labeller]
@@ -55,7 +59,7 @@ def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ra
 def require_samples(plans: Collection[Plan]) -> None:
     for plan in plans:
         if not len(plan.store):
-            raise UserError(shortfall(plan))
+            raise NoSamples(shortfall(plan))
 
 
 def _run(plans: list[Plan], pool: Pool, budget: float) -> None:

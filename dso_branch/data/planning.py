@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.data.episode import Recipe, run_episode
+from dso_branch.data.source import Source, load_sources
 from dso_branch.data.store import Store, stores_in
 from dso_branch.errors import UserError, unknown
-from dso_branch.instances import families, folders, sources
+from dso_branch.instances import sources
 from dso_branch.instances.families import SPLITS
 from dso_branch.runtime.progress import log, notice_once
-from dso_branch.settings.loading import Layer, load_sources
+from dso_branch.settings.loading import Layer
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Candidates
@@ -28,48 +29,46 @@ class Plan:
     """None where nothing is to be collected."""
 
 
-def plan_splits(instance: str, settings: Settings, root: Path, splits: Sequence[str] = SPLITS) -> dict[str, Plan]:
+def plan_splits(source: Source, root: Path, splits: Sequence[str] = SPLITS) -> dict[str, Plan]:
     """Stored samples are reused only if they match in every respect. Nothing is written yet."""
-    home = root / sources.source_name(instance)
+    home, settings = root / source.name, source.settings
     found = {split: stores_in(home, split) for split in splits}
     stored = {split: [store for store in stores if store.source == "native"] for split, stores in found.items()}
 
     def plans_with(seed: int) -> dict[str, Plan]:
         plans = {}
         for split in splits:
-            instances, recipe = instances_of(instance, settings, split, seed), _recipe(settings, split, seed)
+            instances, recipe = source.split(split, seed), _recipe(settings, split, seed)
             description = {**instances.identity(), **asdict(recipe), "scip_version": scip.version()}
             matching = (store for store in stored[split] if not _differences(store, description))
             store = next(matching, Store.new(home, description, FEATURES))
             plans[split] = Plan(instances, recipe, store, getattr(settings.collect, f"{split}_samples"))
         return plans
 
-    source: str = settings.collect.source
-    if source == "auto":
+    labeller: str = settings.collect.source
+    if labeller == "auto":
         sources_there = [store.source for store in found[splits[0]] if len(store)]
-        source = "native" if "native" in sources_there else next(iter(sources_there), "native")
-    if source != "native":
-        return _foreign(plans_with(settings.collect.seed or 0), found, source, settings.collect.source == "auto")
+        labeller = "native" if "native" in sources_there else next(iter(sources_there), "native")
+    if labeller != "native":
+        return _foreign(plans_with(settings.collect.seed or 0), found, labeller, settings.collect.source == "auto")
     if settings.collect.seed is not None:
         return plans_with(settings.collect.seed)
     seeds = [settings.seed, *sorted({store.description["seed"] for store in stored[splits[0]]} - {settings.seed})]
     return next((plans for plans in map(plans_with, seeds) if plans[splits[0]].store.episodes), plans_with(seeds[0]))
 
 
-def plan_sources(
-    instances: Sequence[str], layers: Sequence[Layer], root: Path
-) -> tuple[Settings, dict[str, Settings], dict[str, dict[str, Plan]]]:
-    """A job's settings, each source's, and its plans. The settings name the samples that the plans came to."""
+def plan_sources(instances: Sequence[str], layers: Sequence[Layer], root: Path) -> tuple[Settings, list[Source]]:
+    """A job's settings and its sources, which name the samples that are there to reuse. Bad files are refused."""
     settings, each = load_sources(instances, *layers)
-    plans = {instance: plan_splits(instance, own, root) for instance, own in each.items()}
-    for plan in (plan for own in plans.values() for plan in own.values()):
+    plans = [plan_splits(source, root) for source in each]
+    for plan in (plan for own in plans for plan in own.values()):
         sources.check_files(plan.instances)
     found: dict[str, set[Any]] = {
-        "seed": {own["train"].recipe.seed for own in plans.values()},
-        "source": {own["train"].store.source for own in plans.values()},
+        "seed": {own["train"].recipe.seed for own in plans},
+        "source": {own["train"].store.source for own in plans},
     }
     settled = {name: values.pop() for name, values in found.items() if len(values) == 1}
-    return settings.collecting(**settled), {name: own.collecting(**settled) for name, own in each.items()}, plans
+    return settings.collecting(**settled), [source.collecting(**settled) for source in each]
 
 
 def _foreign(plans: dict[str, Plan], found: dict[str, list[Store]], source: str, tell: bool) -> dict[str, Plan]:
@@ -89,14 +88,6 @@ def _foreign(plans: dict[str, Plan], found: dict[str, list[Store]], source: str,
             "candidates. Set collect.source=native to collect anew."
         )
     return plans
-
-
-def instances_of(instance: str, settings: Settings, stream: str, seed: int) -> sources.Split:
-    """A split's instances. A folder has no more to draw, so its "unseen" ones are its test files."""
-    if not sources.is_family(instance):
-        return folders.split_folder(Path(instance))["test" if stream == "unseen" else stream]
-    shape = families.dimensions(instance, settings.collect.size, settings.collect.dimensions)
-    return sources.GeneratedSplit(instance, shape, seed, stream)
 
 
 def report_mismatch(plan: Plan) -> None:
@@ -127,10 +118,10 @@ def stand_in(plan: Plan, candidates: Candidates | None = None) -> Store | None:
     return None
 
 
-def stored_split(instance: str, split: str, settings: Settings, root: Path) -> Store:
+def stored_split(instance: str, split: str, root: Path) -> Store:
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
-    store = stand_in(plan_splits(instance, settings, root, [split])[split])
+    store = stand_in(plan_splits(Source.load(instance), root, [split])[split])
     if store is None:
         raise UserError(f"{root} has no {split} samples of {instance}. Run `dso-branch collect --instance {instance}`.")
     return store

@@ -1,7 +1,7 @@
 """The samples that a search sees: chosen once from each source's stores, and the same after a resume."""
 
-import time
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +13,23 @@ from dso_branch.errors import UserError
 from dso_branch.runtime.progress import log
 from dso_branch.settings.schema import Settings
 
-Plans = Mapping[str, Mapping[str, Plan]]
-"""By family or folder, then by split."""
+Plans = Sequence[Mapping[str, Plan]]
+"""For each source, by split."""
 Chosen = dict[str, list[dict[str, Any]]]
 """For "train" and "valid", each source's `store` folder and `selection`."""
 
 
-def secure_samples(summary: dict[str, Any], plans: Plans, sources: Mapping[str, Settings]) -> None:
-    """Choose a run's samples and note them in its summary, or mend those that it has noted."""
-    if "chosen_samples" in summary:
-        _mend(summary["chosen_samples"], plans, sources)
-        return
-    started = time.monotonic()
-    summary["chosen_samples"] = _choose(plans, sources)
-    summary["candidates"] = next(iter(plans.values()))["train"].store.description["candidates"]
-    summary["collect_seconds"] = time.monotonic() - started
-
-
-def _choose(plans: Plans, sources: Mapping[str, Settings]) -> Chosen:
+def choose(plans: Plans, settings: Settings) -> Chosen:
     """Collect what is missing. Each source then gives the same number of samples, so that each weighs the same."""
-    for name, own in plans.items():
-        collect(own.values(), sources[name].jobs, sources[name].collect.budget_seconds, sources[name].ray)
+    for own in plans:
+        collect(own.values(), settings.jobs, settings.collect.budget_seconds, settings.ray)
         require_samples([own["train"]])
-    stores = [plan.store for own in plans.values() for plan in own.values() if len(plan.store)]
+    stores = [plan.store for own in plans for plan in own.values() if len(plan.store)]
     if len({store.description["candidates"] for store in stores}) > 1:
         raise UserError("Some samples have fractional candidates and some pseudo ones. Set collect.source=native.")
     chosen: Chosen = {}
     for split in ("train", "valid"):
-        filled = [own[split] for own in plans.values() if len(own[split].store)]
+        filled = [own[split] for own in plans if len(own[split].store)]
         count = min((min(len(plan.store), plan.wanted) for plan in filled), default=0)
         chosen[split] = [{"store": str(p.store.folder.resolve()), "selection": p.store.select(count)} for p in filled]
     if not chosen["valid"]:
@@ -49,9 +38,10 @@ def _choose(plans: Plans, sources: Mapping[str, Settings]) -> Chosen:
     return chosen
 
 
-def _mend(chosen: Chosen, plans: Plans, sources: Mapping[str, Settings]) -> None:
+def mended(chosen: Chosen, plans: Plans, settings: Settings) -> Chosen:
     """Collect again whatever has been damaged or lost since the samples were chosen, and nothing else."""
-    for name, own in plans.items():
+    chosen = copy.deepcopy(chosen)
+    for own in plans:
         for split in ("train", "valid"):
             plan = own[split]
             _follow_move(chosen[split], plan.store.folder.parent.resolve())
@@ -59,7 +49,8 @@ def _mend(chosen: Chosen, plans: Plans, sources: Mapping[str, Settings]) -> None
                 if plan.labeller:
                     plan.store.verify()
                 if not plan.store.holds(part["selection"]):
-                    collect([plan], sources[name].jobs, sources[name].collect.budget_seconds, sources[name].ray)
+                    collect([plan], settings.jobs, settings.collect.budget_seconds, settings.ray)
+    return chosen
 
 
 def _follow_move(parts: list[dict[str, Any]], home: Path) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from dso_branch.data.episode import Episode
 from dso_branch.data.samples import Samples
-from dso_branch.errors import UserError
+from dso_branch.errors import NewerFormat, UserError
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log
 
@@ -76,6 +76,8 @@ class Store:
             for index in [index for index, episode in self.episodes.items() if episode.samples]:
                 try:
                     self._read(index)
+                except NewerFormat:
+                    raise
                 except UserError:
                     log.warning("%s is damaged or missing, and will be collected again.", self._path(index))
                     del self.episodes[index]
@@ -139,18 +141,19 @@ class Store:
         path = self._path(index)
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                version = int(arrays["version"])
+                storage.check_version(path, int(arrays["version"]), FORMAT_VERSION)
                 samples = Samples(
                     tuple(arrays["features"].tolist()), arrays["values"].T, arrays["scores"], arrays["offsets"]
                 )
             rows = len(samples.scores)
             whole = samples.values.shape == (rows, len(samples.features)) and samples.offsets.dtype == np.int64
             whole = whole and samples.offsets[0] == 0 and samples.offsets[-1] == rows and samples.sizes.min() > 0
+        except NewerFormat:
+            raise
         except (OSError, ValueError, KeyError, IndexError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
             whole = False
         if not whole:
             raise UserError(f"{path} is damaged or missing. Run `dso-branch collect` to make it again.")
-        storage.check_version(path, version, FORMAT_VERSION)
         return samples
 
 

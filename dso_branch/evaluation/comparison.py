@@ -1,22 +1,23 @@
 """Solves every case with every policy, interleaved, and stores each solve as it ends."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dso_branch.errors import UserError
-from dso_branch.evaluation.policies import Policy
-from dso_branch.evaluation.solving import Case, Outcome, solve_case
+from dso_branch.errors import NewerFormat, UserError
+from dso_branch.evaluation.baselines import Rules
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.solving import Case, solve_all
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.solver import scip
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.pool import Job, Pool
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FAIR_SHARE = 0.8
 
 
@@ -37,8 +38,8 @@ def versions() -> dict[str, str]:
 class Comparison:
     """A stored solve is reused only if its instance, seed, parameters, policy, versions and machine are the same."""
 
-    def __init__(self, folder: Path, policies: Sequence[Policy]) -> None:
-        self.folder, self.policies = folder / "solves", policies
+    def __init__(self, folder: Path, rules: Rules) -> None:
+        self.folder, self.names, self.rules = folder / "solves", list(rules), list(rules.values())
         self._cases: list[tuple[Case, str, list[str]]] = []
         self._known: dict[str, dict[str, Outcome]] = {}
         """By the key of a case and policy, then by machine."""
@@ -50,6 +51,8 @@ class Comparison:
                     others.add(str(content["versions"]))
                 elif content["outcome"]["status"] != CRASHED and not _starved(content):
                     self._known.setdefault(content["key"], {})[content["machine"]] = Outcome(**content["outcome"])
+            except NewerFormat:
+                raise
             except (UserError, KeyError, TypeError):
                 log.warning("%s cannot be read, so that solve is done again.", path)
         for other in sorted(others):
@@ -58,15 +61,15 @@ class Comparison:
     def add(self, case: Case) -> None:
         sha256 = case.instance.sha256
         common = [sha256, case.seed, dict(case.scip), float(case.time_limit), self._versions]
-        self._cases.append((case, sha256, [storage.key_of([*common, policy.definition]) for policy in self.policies]))
+        self._cases.append((case, sha256, [storage.key_of([*common, _policy(rule)]) for rule in self.rules]))
 
     def rows(self) -> list[Row]:
         """The cases that are complete."""
-        names, rows = [policy.name for policy in self.policies], []
+        rows = []
         for at, (case, sha256, keys) in enumerate(self._cases):
             if (machine := self._completed_on(at)) is not None:
                 outcomes = (self._known[key][machine] for key in keys)
-                rows.append(Row(case.instance.name, sha256, case.seed, dict(zip(names, outcomes, strict=True))))
+                rows.append(Row(case.instance.name, sha256, case.seed, dict(zip(self.names, outcomes, strict=True))))
         return rows
 
     def run(self, pool: Pool) -> None:
@@ -84,14 +87,14 @@ class Comparison:
                 for which in ((at + turn) % len(keys) for turn in range(len(keys)) if owners[at] == machine):
                     if machine not in self._known.get(keys[which], ()) and (keys[which], machine) not in running:
                         running.add((keys[which], machine))
-                        name = f"{case.instance.name} with {self.policies[which].name}"
-                        return Job(name, (at, which, machine), solve_case, (case, self.policies[which]))
+                        name = f"{case.instance.name} with {self.names[which]}"
+                        return Job(name, (at, which, machine), solve_all, (case, [self.rules[which]]))
             return None
 
         with progress_bar("Solving", len(self._cases)) as update:
             for done in pool.run(offer):
                 at, which, offered_to = done.job.key
-                self._store(at, which, done.machine, done.result or Outcome(CRASHED))
+                self._store(at, which, done.machine, done.result[0].outcome if done.result else Outcome(CRASHED))
                 running.discard((self._cases[at][2][which], offered_to))
                 update(sum(self._completed_on(at) is not None for at in range(len(self._cases))), done.job.name)
 
@@ -100,7 +103,7 @@ class Comparison:
         return min(set.intersection(*machines), default=None)
 
     def _store(self, at: int, which: int, machine: str, outcome: Outcome) -> None:
-        (case, sha256, keys), policy = self._cases[at], self.policies[which]
+        case, sha256, keys = self._cases[at]
         content: dict[str, Any] = {
             "key": keys[which],
             "machine": machine,
@@ -108,16 +111,22 @@ class Comparison:
             "instance": case.instance.name,
         }
         content |= {"sha256": sha256, "seed": case.seed, "scip": dict(case.scip), "time_limit": case.time_limit}
-        content |= {"policy": policy.definition, "outcome": asdict(outcome)}
+        content |= {"policy": _policy(self.rules[which]), "outcome": outcome.stored()}
         path = self.folder / f"{keys[which]}-{storage.key_of(machine)[:6]}.json"
-        storage.write_document(path, "solve", FORMAT_VERSION, content)
+        storage.write_document(path, "solve", 2 if outcome.rule_ties else 1, content)
         self._known.setdefault(keys[which], {})[machine] = outcome
         if _starved(content):
             log.warning(
                 "%s with %s hit its time limit after only %.0f s of processor time, which flatters that policy. The "
                 "machine was busy or asleep: run the same command again, which repeats that solve, or lower --jobs.",
-                *(case.instance.name, policy.name, outcome.seconds),
+                *(case.instance.name, self.names[which], outcome.seconds),
             )
+
+
+def _policy(rule: Rule) -> dict[str, Any]:
+    """A rule as stored solves and their keys have it."""
+    branching = replace(rule, parameters={}).definition if rule.formula else None
+    return {"rule": branching, "parameters": dict(rule.parameters)}
 
 
 def _starved(solve: dict[str, Any]) -> bool:

@@ -9,24 +9,23 @@ from typing import Any
 
 from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
+from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_row
 from dso_branch.evaluation.comparison import Row, versions
-from dso_branch.evaluation.policies import Policy
-from dso_branch.evaluation.solving import Outcome
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.verdict import recommended, verdict
 from dso_branch.runtime import storage
 
 FORMAT_VERSION = 1
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 
 
-def write_results(
-    folder: Path, rows: Sequence[Row], policies: Sequence[Policy], about: dict[str, Any]
-) -> dict[str, Any]:
+def write_results(folder: Path, rows: Sequence[Row], rules: Rules, about: dict[str, Any]) -> dict[str, Any]:
     """Returns what it wrote. Differing optima are written too, and are then an error."""
-    summary = statistics.summarise(rows, [policy.name for policy in policies])
-    for figures, policy in zip(summary["policies"], policies, strict=True):
-        if policy.rule:
-            figures |= {"rule": policy.rule.definition, "verdict": statistics.verdict(summary, policy.name)}
-            figures["recommended"] = statistics.recommended(figures)
+    summary = statistics.summarise(rows, list(rules))
+    for figures, (name, rule) in zip(summary["policies"], rules.items(), strict=True):
+        if name not in BASELINES and name not in map(parameters_row, rules):
+            figures["rule"] = rule.definition
+            figures |= {"verdict": verdict(summary, name), "recommended": recommended(figures)}
     solves = [
         {"instance": row.instance, "sha256": row.sha256, "seed": row.seed, "policy": name, **asdict(outcome)}
         for row in rows

@@ -1,113 +1,182 @@
-"""One real solve, and what is measured of it."""
+"""One case, solved by several rules on one worker.
 
+Until the first branching, rules with equal parameters do the same, and on easy instances that is half of the time or
+more. So their root is solved once, and the process is forked there for each.
+"""
+
+import math
+import os
+import pickle
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import takewhile
+from typing import Any, NoReturn
 
 import pyscipopt
 
-from dso_branch.evaluation.policies import Policy
-from dso_branch.formula.expression import Formula
+from dso_branch.evaluation.baselines import BASELINES
+from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.instances.sources import Instance
+from dso_branch.runtime import forking
 from dso_branch.solver import parameters, plugin, scip
+from dso_branch.solver.profile import Profile, profile_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
-
-FINISHED = ("optimal", "infeasible", "unbounded", "inforunbd", "gaplimit")
+from dso_branch.solver.watching import Watcher
+from dso_branch.workers.local import exit_with
 
 
 @dataclass(frozen=True)
 class Case:
-    """An instance and a seed: what every policy of a comparison solves alike."""
+    """An instance and a seed: what every rule of a comparison solves alike."""
 
     instance: Instance
     seed: int
     """Of the permutation and of SCIP's random choices; 0 leaves the model as it is."""
     scip: Mapping[str, Any]
+    """The user's parameters."""
     time_limit: float
+
+    @property
+    def limit(self) -> float:
+        return min(self.time_limit, self.scip.get("limits/time", 1e20))
 
     def model(self) -> pyscipopt.Model:
         model = self.instance.load()
         if self.seed:
             parameters.vary(model, self.seed)
         parameters.apply(model, self.scip)
-        model.setParams({"limits/time": min(self.time_limit, model.getParam("limits/time")), "misc/catchctrlc": False})
+        model.setParams({"limits/time": self.limit, "misc/catchctrlc": False})
         return model
 
 
 @dataclass(frozen=True)
-class Outcome:
-    status: str
-    """SCIP's, or CRASHED."""
-    seconds: float = 0.0
-    """Processor time, with the rule's own cost but without reading the model or loading the rule's code."""
-    objective: float | None = None
-    """None if no solution was found."""
-    bound: float | None = None
-    gap: float | None = None
-    """Relative, as SCIP defines it; None if it is infinite."""
-    primal_dual_integral: float = 0.0
-    maximising: bool = False
-    nodes: int = 0
-    """Over all of SCIP's runs."""
-    fair_nodes: int = 0
-    """With two more for each bound change or cutoff that strong branching found in place of a branching."""
-    lp_iterations: int = 0
-    strong_iterations: int = 0
-    rule_calls: int = 0
-    rule_seconds: float = 0.0
-
-    @property
-    def finished(self) -> bool:
-        return self.status in FINISHED
+class Solve:
+    outcome: Outcome
+    """Of the whole solve, the root included."""
+    root: Outcome | None = None
+    """The state at the first branching; None if SCIP never got there."""
+    formula_seconds: float = 0.0
+    profile: Profile | None = None
 
 
-def solve(model: pyscipopt.Model, rule: Rule | None) -> Outcome:
-    handle = plugin.attach(model, rule) if rule else None
-    started = time.process_time()
-    model.optimizeNogil()
-    return outcome_of(model, time.process_time() - started, handle)
+@dataclass(frozen=True)
+class Terms:
+    """How a tuner saves time. A solve that these cut short must never reach a verdict."""
+
+    allowance: float = math.inf
+    """After so many seconds, the solves that are done are returned."""
+    cap: float = math.inf
+    """A solve is stopped once it has taken this many times as long as the fastest: it has lost either way."""
+    patience: float = math.inf
+    """The case is given up when so many solves have ended, and none has finished."""
+    profiled: bool = False
 
 
-def solve_case(case: Case, policy: Policy) -> Outcome:
-    model = case.model()
-    try:
-        model.setParams(dict(policy.parameters))
-        return solve(model, policy.rule)
-    except Exception as error:
-        if not scip.is_its_error(error):
-            raise
-        return Outcome(CRASHED)
-    finally:
-        model.free()
-
-
-def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | None) -> Outcome:
-    def finite(value: float) -> float | None:
-        return None if model.isInfinity(abs(value)) else value
-
-    status, nodes = model.getStatus(), model.getNTotalNodes()
-    has_lp = model.getStage() in (pyscipopt.SCIP_STAGE.SOLVING, pyscipopt.SCIP_STAGE.SOLVED)
-    return Outcome(
-        status=status,
-        seconds=seconds,
-        objective=finite(model.getPrimalbound()) if model.getNSols() else None,
-        bound=finite(model.getDualbound()),
-        gap=finite(model.getGap()),
-        primal_dual_integral=model.getPrimalDualIntegral(),
-        maximising=model.getObjectiveSense() == "maximize",
-        nodes=nodes,
-        fair_nodes=nodes + 2 * scip.reductions(model),
-        lp_iterations=model.getNLPIterations() if has_lp else 0,
-        strong_iterations=model.getNStrongbranchLPIterations() if has_lp else 0,
-        rule_calls=handle.calls if handle else 0,
-        rule_seconds=handle.seconds if handle else 0.0,
-    )
+def solve_all(
+    case: Case, rules: Sequence[Rule], terms: Terms | None = None, fork: bool = forking.CAN_FORK
+) -> list[Solve]:
+    """Of the first rules, as far as the terms allow. Without `fork`, each solve has a root of its own."""
+    solver = _Solver(case, rules, terms or Terms(), fork)
+    while solver.goes_on:
+        solver.solve_next()
+    return solver.solves
 
 
 def load_native_code() -> float:
     """Compile the rule's code, or load it from numba's cache, once here and not in every worker. Returns the time."""
     started = time.process_time()
-    plugin.attach(pyscipopt.Model(), Rule(Formula((1.0,))))
+    plugin.attach(pyscipopt.Model(), Rule())
     return time.process_time() - started
+
+
+class _Solver:
+    def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
+        self.case, self.rules, self.terms, self.fork = case, rules, terms, fork
+        self.deadline = time.monotonic() + terms.allowance
+        self.solves: list[Solve] = []
+        self.pipe: int | None = None
+        """In a forked process, where its solve goes."""
+
+    @property
+    def goes_on(self) -> bool:
+        hopeless = len(self.solves) >= self.terms.patience and not any(each.outcome.finished for each in self.solves)
+        return len(self.solves) < len(self.rules) and time.monotonic() < self.deadline and not hopeless
+
+    def solve_next(self) -> None:
+        """Solves a root, and from it the trees of the next rules that can share it."""
+        first = self.rules[start := len(self.solves)]
+        self.end = start + len(list(takewhile(lambda rule: rule.parameters == first.parameters, self.rules[start:])))
+        self.root: Outcome | None = None
+        self.model = model = self.case.model()
+        try:
+            self.handle = plugin.attach(model, first, keep=self.case.scip)
+            if first in BASELINES.values():  # asked for by name, so the user's parameters do not undo it
+                model.setParams(dict(first.parameters))
+            model.setParam("limits/time", min(model.getParam("limits/time"), self._seconds_left(0.0)))
+            self.forked, self.started = False, time.process_time()
+            _FirstBranching(self).solve(model, max_depth=0)
+            if not self.forked:
+                outcome = outcome_of(model, time.process_time() - self.started, self.handle)
+                profile = profile_of(model) if self.terms.profiled else None
+                solve = Solve(outcome, self.root, plugin.formula_seconds(self.handle), profile)
+                if self.pipe is not None:
+                    _report(solve, self.pipe)
+                # With no branching, no formula makes a difference.
+                for _ in range(1 if self.root else self.end - start):
+                    self._record(solve)
+        except BaseException as error:
+            if self.pipe is not None:
+                os._exit(1)
+            if not scip.is_its_error(error):
+                raise
+            self._record(Solve(Outcome(CRASHED), self.root))
+        finally:
+            model.free()
+
+    def at_first_branching(self) -> None:
+        """Returns in a process that is to search a tree, or else with the solve interrupted."""
+        self.root = root = outcome_of(self.model, time.process_time() - self.started, None)
+        if not self.fork or self.end == len(self.solves) + 1:
+            return
+        while self.goes_on and len(self.solves) != self.end:
+            reading, writing = os.pipe()
+            parent = os.getpid()
+            if (child := forking.fork()) == 0:
+                self.pipe, self.started = writing, time.process_time() - root.seconds
+                exit_with(parent)
+                # SCIP's clock has run on while the earlier trees were searched.
+                self.model.setParam("limits/time", self.model.getSolvingTime() + self._seconds_left(root.seconds))
+                plugin.deploy(self.handle, self.rules[len(self.solves)])
+                return
+            os.close(writing)
+            with open(reading, "rb") as pipe:
+                data = pipe.read()
+            self._record(pickle.loads(data) if os.waitpid(child, 0)[1] == 0 else Solve(Outcome(CRASHED), root))
+        self.forked = True
+        self.model.interruptSolve()
+
+    def _seconds_left(self, spent: float) -> float:
+        fastest = min((each.outcome.seconds for each in self.solves if each.outcome.finished), default=math.inf)
+        limit = min(self.case.limit, self.terms.cap * max(fastest, 1e-3) + 1)
+        return max(min(limit - spent, self.deadline - time.monotonic()), 0.0)
+
+    def _record(self, solve: Solve) -> None:
+        if solve.outcome.finished or time.monotonic() < self.deadline:
+            self.solves.append(solve)
+
+
+def _report(solve: Solve, pipe: int) -> NoReturn:
+    with open(pipe, "wb") as file:
+        pickle.dump(solve, file)
+    os._exit(0)
+
+
+class _FirstBranching(Watcher):
+    def __init__(self, solver: _Solver) -> None:
+        self.solver = solver
+
+    def visit(self) -> None:
+        if self.solver.root is None:
+            self.solver.at_first_branching()

@@ -1,11 +1,12 @@
 """A rule as text for other tools."""
 
 from dso_branch.errors import unknown
-from dso_branch.export import c_plugin, programs, typesetting
+from dso_branch.export import c_plugin, programs, settings_file, typesetting
 from dso_branch.solver.rule import Rule
 
 _WRITERS = {
     "c": c_plugin.plugin,
+    "set": settings_file.settings_file,
     "python": programs.numpy_module,
     "latex": typesetting.latex_snippet,
     "sympy": programs.sympy_module,
@@ -13,7 +14,7 @@ _WRITERS = {
 
 
 def exported(rule: Rule, form: str) -> str:
-    """Only the parsed formula and checked numbers go into it, and no text from the user's file."""
+    """Only the parsed formula and checked numbers and names go into it, and no text from the user's file."""
     if form.lower() not in _WRITERS:
         raise unknown("format", form, _WRITERS)
     return _WRITERS[form.lower()](rule)

@@ -12,10 +12,11 @@ from typing import Any
 
 from dso_branch.errors import UserError
 from dso_branch.export.code import Language
-from dso_branch.solver import lookahead
+from dso_branch.formula.expression import Formula
+from dso_branch.solver import lookahead, presets
 from dso_branch.solver.features.catalogue import groups_for
 from dso_branch.solver.plugin import PRIORITY
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule import Deployment, Rule
 
 _SOURCES = Path(__file__).parent / "c"
 _C = Language(
@@ -37,7 +38,8 @@ def pieces() -> dict[str, str]:
 
 
 def plugin(rule: Rule) -> str:
-    used = rule.formula.features
+    formula, own = (rule.formula, rule.deployment) if rule.formula else (Formula((1.0,)), Deployment(max_nodes=0))
+    used = formula.features
     groups = groups_for(used)
     for group in groups:
         if group.name not in pieces():
@@ -58,33 +60,47 @@ def plugin(rule: Rule) -> str:
     }
     operators = "".join(
         f"static float {name}({', '.join(f'float {each}' for each in names)})\n{{\n   return {body};\n}}\n\n"
-        for name, names, body in _C.definitions(rule.formula)
+        for name, names, body in _C.definitions(formula)
     )
     ahead = f"""\
-      if( SCIPgetDepth(scip) <= {rule.lookahead_depth} && node.count > 1 )
+      if( *result == SCIP_BRANCHED && SCIPgetDepth(scip) <= {own.lookahead_depth} && node.count > 1 )
       {{
-         SCIP_CALL( look_ahead(&node, scores, {rule.lookahead}, &choice, proven, result) );
+         SCIP_CALL( look_ahead(&node, scores, {own.lookahead}, &choice, proven, result) );
       }}
 """
-    fields: dict[str, Any] = rule.deployment | {
-        "formula": str(rule.formula),
-        "description": rule.describe(),
+    fields: dict[str, Any] = dict(own) | {
+        "formula": str(
+            rule.formula or "This rule has no formula: it only sets parameters, and the rest of this note is idle."
+        ),
+        "parameters": _parameters(rule),
+        "description": own.describe(),
         "priority": PRIORITY,
         "pseudo": int(rule.candidates == "pseudo"),
-        "first_child": _FIRST_CHILD[rule.first_child],
+        "first_child": _FIRST_CHILD[own.first_child],
         "slots": "".join(line + "\n" for line in slots),
         "root_slots": sum(len(group.meanings) for group in groups if group.root),
         "root_calls": calls[True],
         "node_calls": calls[False],
-        "scaling": "".join(f"   scale(values + {_constant(name)} * node->count, node->count);\n" for name in used),
+        "scaling": "".join(
+            f"   scale(values + {_constant(name)} * node->count, node->count, constant);\n" for name in used
+        ),
         "operators": operators,
         "reading": "".join(f"      float {name} = values[{_constant(name)} * node->count + k];\n" for name in used),
-        "expression": _C.expression(rule.formula),
-        "looking_ahead": ahead if rule.lookahead > 1 else "",
+        "expression": _C.expression(formula),
+        "looking_ahead": ahead if own.lookahead > 1 else "",
     }
     template = Template((_SOURCES / "plugin.c").read_text())
-    needed = _needed(" ".join([*calls.values(), fields["looking_ahead"], fields["scaling"], "best_candidate()"]))
+    needed = _needed(
+        " ".join([*calls.values(), fields["looking_ahead"], fields["scaling"], "best_candidate() all_alike()"])
+    )
     return template.substitute(fields, pieces=needed.replace("$iterations", str(lookahead.ITERATIONS)))
+
+
+def _parameters(rule: Rule) -> str:
+    """Lines of a C table. Every kind of parameter that a rule may set fits a double."""
+    values = presets.expanded(rule.parameters)
+    numbers = {name: float(ord(value) if isinstance(value, str) else value) for name, value in values.items()}
+    return "".join(f'   {{"{name}", {number!r}}},\n' for name, number in numbers.items())
 
 
 def _constant(feature: str) -> str:

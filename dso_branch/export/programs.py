@@ -1,6 +1,7 @@
 """A formula as a Python module, for NumPy or for SymPy."""
 
 from dso_branch.export.code import Language
+from dso_branch.formula.expression import Formula
 from dso_branch.solver.features.catalogue import GROUP_OF
 from dso_branch.solver.rule import Rule
 
@@ -24,9 +25,10 @@ _SYMPY = Language(
 
 
 def numpy_module(rule: Rule) -> str:
-    names = rule.formula.features
+    formula = rule.required_formula("export")
+    names = formula.features
     listed = "".join(f"    {name!r},  # {GROUP_OF[name].meanings[name]}\n" for name in names)
-    scaled = "".join(f"    {name} = scaled(features[{name!r}])\n" for name in names)
+    scaled = "".join(f"    {name} = scaled(features[{name!r}], constant)\n" for name in names)
     return f'''"""A branching formula. Written by dso-branch export.
 
 `features` maps each name in FEATURES to its unscaled values, one for each {rule.candidates} candidate of a node.
@@ -38,26 +40,34 @@ FEATURES = (
 {listed})
 
 
-def scaled(values):
+def scaled(values, constant=0):
+    """From 0 to 1. Values that are all the same become `constant`."""
     values = np.asarray(values, np.float32)
-    return (values - values.min()) / (np.ptp(values) or np.float32(1))
+    return (values - values.min()) / np.ptp(values) if np.ptp(values) else np.full_like(values, constant)
 
 
-{_functions(_NUMPY, rule)}@np.errstate(all="ignore")
-def score(features):
-{scaled}    return {_NUMPY.expression(rule.formula)}
+{_functions(_NUMPY, formula)}@np.errstate(all="ignore")
+def score(features, constant=0):
+{scaled}    return {_NUMPY.expression(formula)}
 
 
 def choose(features):
-    """The candidate to branch on: the first with the highest score. NaN never wins."""
-    scores = np.atleast_1d(score(features))
-    valid = np.flatnonzero(~np.isnan(scores))
-    return int(valid[scores[valid].argmax()]) if len(valid) else 0
+    """The candidate to branch on: the first with the highest score. NaN never wins.
+
+    If all get the same score, features that are the same for all count as 1, so that a product's other factors rank.
+    If they still do, the formula prefers none, and the answer is None: let the solver's own rule decide.
+    """
+    for constant in (0, 1):
+        scores = np.atleast_1d(score(features, constant))
+        if len(np.unique(scores)) > 1:
+            return int(np.argsort(-scores, kind="stable")[0])
+    return 0 if any(len(features[name]) == 1 for name in FEATURES) else None
 '''
 
 
 def sympy_module(rule: Rule) -> str:
-    symbols = "".join(f"{name} = sympy.Symbol({name!r}, nonnegative=True)\n" for name in rule.formula.features)
+    formula = rule.required_formula("export")
+    symbols = "".join(f"{name} = sympy.Symbol({name!r}, nonnegative=True)\n" for name in formula.features)
     return f'''"""A branching formula over features that are scaled to [0, 1]. Written by dso-branch export.
 
 Division and the logarithm lack their protection near 0, which would stand in the way of algebra.
@@ -66,11 +76,11 @@ Division and the logarithm lack their protection near 0, which would stand in th
 import sympy
 
 
-{_functions(_SYMPY, rule)}{symbols}
-formula = {_SYMPY.expression(rule.formula)}
+{_functions(_SYMPY, formula)}{symbols}
+formula = {_SYMPY.expression(formula)}
 '''
 
 
-def _functions(language: Language, rule: Rule) -> str:
-    definitions = language.definitions(rule.formula)
+def _functions(language: Language, formula: Formula) -> str:
+    definitions = language.definitions(formula)
     return "".join(f"def {name}({', '.join(names)}):\n    return {body}\n\n\n" for name, names, body in definitions)

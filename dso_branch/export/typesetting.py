@@ -59,7 +59,7 @@ def latex(formula: Formula) -> str:
 
 
 def latex_snippet(rule: Rule) -> str:
-    return f"% Written by dso-branch export.\n\\[\n{latex(rule.formula)}\n\\]\n"
+    return f"% Written by dso-branch export.\n\\[\n{latex(rule.required_formula('typeset'))}\n\\]\n"
 
 
 def mathml(formula: Formula) -> str:

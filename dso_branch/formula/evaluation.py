@@ -1,6 +1,6 @@
 """One formula evaluated in NumPy, for the places that need its values and not only its pick."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,3 +30,13 @@ def evaluate(formula: Formula, column: Callable[[str], np.ndarray], rows: int) -
             lambda token: column(token) if isinstance(token, str) else np.full(rows, token, np.float32),
             lambda operator, *operands: operator.apply(_NUMPY, *operands),
         )
+
+
+def choice(formula: Formula, columns: Mapping[str, np.ndarray], rows: int) -> int | None:
+    """The candidate that the deployed rule takes, given a node's scaled features; None where it leaves it to SCIP."""
+    lifted = {name: column if column.any() else column + 1 for name, column in columns.items()}
+    for values in (columns, lifted):
+        scores = evaluate(formula, values.__getitem__, rows)
+        if rows == 1 or len(np.unique(scores)) > 1:
+            return int(np.argsort(-scores, kind="stable")[0])
+    return None

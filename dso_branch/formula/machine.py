@@ -160,6 +160,15 @@ def best_candidate(scores: Pointer, count: int) -> int:
 
 
 @helper
+def all_alike(scores: Pointer, count: int) -> bool:
+    """Whether there are several candidates and all have one score, which may be NaN."""
+    for k in range(1, count):
+        if scores[k] != scores[0] and not (np.isnan(scores[k]) and np.isnan(scores[0])):
+            return False
+    return count > 1
+
+
+@helper
 def scale(values: Pointer, count: int, step: int) -> None:
     """Min-max scale, in place and in float32, one feature's values at one node. A constant feature becomes 0."""
     low = high = values[0]

@@ -7,6 +7,7 @@ from typing import Any
 from dso_branch.data import collection
 from dso_branch.data.importing import import_samples
 from dso_branch.data.planning import plan_splits
+from dso_branch.data.source import Source
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families
 from dso_branch.instances.sources import GeneratedInstance, source_name
@@ -16,8 +17,8 @@ from dso_branch.settings.loading import Layer, load_settings
 
 
 def collect(instance: str, layers: Sequence[Layer], root: Path) -> dict[str, Any]:
-    settings = load_settings(instance, *layers, {"collect.source": "native"})
-    plans = plan_splits(instance, settings, root)
+    source = Source.load(instance, *layers, {"collect.source": "native"})
+    settings, plans = source.settings, plan_splits(source, root)
     collection.collect(plans.values(), settings.jobs, settings.collect.budget_seconds, settings.ray)
     for plan in plans.values():
         if not len(plan.store):

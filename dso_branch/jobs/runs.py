@@ -1,29 +1,165 @@
-"""Run folders as jobs see them: making one, its summary, and the rule and settings that it hands on."""
+"""A run folder as jobs see it: its summary, its settings and its rule."""
 
 import itertools
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dso_branch.data.pooling import Chosen
+from dso_branch.data.source import Source, located
 from dso_branch.errors import Paused, UserError
+from dso_branch.evaluation.comparison import versions
 from dso_branch.formula.expression import Formula
-from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
-from dso_branch.settings.loading import CONFIG_FILE, Layer, file_layer, load_settings
-from dso_branch.solver.rule import Rule, load_rule, rule_path
+from dso_branch.runtime.progress import log
+from dso_branch.settings.loading import CONFIG_FILE, PAPERS, SCIP_DEFAULTS, Layer, file_layer, save_settings
+from dso_branch.settings.schema import Settings
+from dso_branch.solver.rule import RULE_FILE, Rule
+from dso_branch.solver.rule_files import Given, load_rule, rule_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of summary.json, which also vouches for the folder's text and CSV files."""
 SUMMARY_FILE = "summary.json"
-SHORT_HASH = 12
+RULE_NAME = "rule"
+"""In a final check."""
 
-Given = Formula | str | os.PathLike[str]
-"""A rule as a user names it."""
-Summary = dict[str, Any]
+Result = dict[str, Any]
+
+_OF_THE_RULE = ("rule", "deployment", "check", "verdict", "recommended", "tuning", "test")
+
+
+class Run:
+    """The only reader and writer of the summary. Whoever changes a run holds its folder's lock."""
+
+    def __init__(self, folder: Path, entries: Result) -> None:
+        self.folder, self._entries = folder, entries | {"run": str(folder)}
+
+    @classmethod
+    def new(cls, folder: Path, kind: str, instances: Sequence[str], **entries: Any) -> "Run":
+        instances = list(dict.fromkeys(instances))
+        about = {"kind": kind, "instances": instances, "paths": [*map(located, instances)], "versions": versions()}
+        return cls(folder, {"run": str(folder)} | about | entries)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        if not cls.is_at(folder):
+            raise UserError(f"{folder} is not a run folder: it has no {SUMMARY_FILE}. Check the path.")
+        entries = storage.read_document(folder / SUMMARY_FILE, "run", FORMAT_VERSION)
+        if not isinstance(entries.get("instances"), list) or not isinstance(entries.get("status"), str):
+            raise UserError(f"{folder / SUMMARY_FILE} is damaged. Restore it, or train again.")
+        return cls(folder, entries)
+
+    @classmethod
+    def of(cls, given: Given) -> "Run | None":
+        """The run that a rule was given by, if it was."""
+        path = None if isinstance(given, Formula) else rule_path(given)
+        return cls.open(path) if path and cls.is_at(path) and (path / CONFIG_FILE).is_file() else None
+
+    @staticmethod
+    def is_at(folder: Path | None) -> bool:
+        return folder is not None and (folder / SUMMARY_FILE).is_file()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._entries.get(name, default)
+
+    def note(self, **entries: Any) -> None:
+        self._entries |= entries
+
+    def result(self) -> Result:
+        """What the job returns, and `--json` prints."""
+        return dict(self._entries)
+
+    def save(self) -> None:
+        version = 2 if self.get("parameter_race") or self.get("rule", {}).get("parameters") else 1
+        storage.write_document(self.folder / SUMMARY_FILE, "run", version, self._entries)
+
+    @property
+    def paths(self) -> list[str]:
+        """Its families and folders, as they are found from anywhere."""
+        return list(self.get("paths", []))
+
+    @property
+    def chosen_samples(self) -> Chosen | None:
+        return self.get("chosen_samples")
+
+    @property
+    def checked(self) -> dict[str, Any] | None:
+        """The rule's figures in the final check."""
+        return next((row for row in (self.get("check") or {}).get("policies", ()) if row["name"] == RULE_NAME), None)
+
+    @property
+    def has_verdict(self) -> bool:
+        return "verdict" in self._entries
+
+    @property
+    def config(self) -> Layer:
+        return file_layer(self.folder / CONFIG_FILE)
+
+    def save_config(self, settings: Settings, sources: Sequence[Source]) -> None:
+        save_settings(settings, self.folder / CONFIG_FILE, [source.settings for source in sources])
+
+    def save_rule(self, rule: Rule) -> None:
+        """A tuned rule that this replaces has a copy in its tuning's folder, and the user is told."""
+        path = self.folder / RULE_FILE
+        with suppress(UserError):
+            if (old := load_rule(path)).origin.tuned_on and not rule.origin.tuned_on:
+                copies = (copy for copy in self.folder.glob(f"tuning/*/{RULE_FILE}") if load_rule(copy) == old)
+                log.warning("The earlier, tuned rule is kept in %s.", next(copies, self.folder / "tuning"))
+        rule.save(path)
+
+    def note_command(self, command: str | None) -> None:
+        """The rule's origin lists the commands that made it."""
+        if command and command not in (commands := self.get("commands") or []):
+            self.note(commands=[*commands, command])
+
+    def forget(self, *names: str) -> None:
+        """Without names, all that is said of a finished rule, which a further search outdates."""
+        for name in names or _OF_THE_RULE:
+            self._entries.pop(name, None)
+
+    def begin(self, stage: str) -> None:
+        self.note(stage=stage)
+        self.save()
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Keeps `status` and `seconds` true to how the block ends."""
+        started = time.monotonic()
+        self.forget("error")
+        self.note(status="running")
+        self.save()
+        try:
+            yield
+            self.note(status="done")
+        except Paused:
+            self.note(status="paused")
+        except BaseException as error:
+            paused = isinstance(error, KeyboardInterrupt)
+            self.note(**{"status": "paused"} if paused else {"status": "failed", "error": str(error) or repr(error)})
+            with suppress(OSError):  # the disk may be full
+                self.save()
+            raise
+        finally:
+            self.note(seconds=self.get("seconds", 0.0) + time.monotonic() - started)
+        self.save()
+
+    def hands_on(self, instances: Sequence[str], sections: tuple[str, ...], against_defaults: bool = False) -> Layer:
+        """Its settings, for what it was trained on. From one folder to another, only its SCIP parameters carry.
+
+        `against_defaults` leaves out the papers' settings where a family, and not the user, brought them in.
+        """
+        own, paths = self.config, [*map(located, instances)]
+        if (baseline := self.get("baseline")) is not None:
+            own = {name: value for name, value in own.items() if not name.startswith("scip.")}
+            own |= SCIP_DEFAULTS | {f"scip.{name}": value for name, value in baseline.items()}
+        elif against_defaults and not all(map(os.path.isabs, self.paths)):
+            own = {name: value for name, value in own.items() if (name, value) not in PAPERS.items()}
+        if not set(paths) <= set(self.paths):
+            sections = ("scip.",) if all(map(os.path.isabs, [*self.paths, *paths])) else ()
+        return {name: value for name, value in own.items() if name.startswith(sections)}
 
 
 def new_folder(out: Path | None, name: str) -> Path:
@@ -36,80 +172,7 @@ def new_folder(out: Path | None, name: str) -> Path:
                 return path
     assert out is not None
     if out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
-        again = f", or go on with `dso-branch train --resume {out}`" if (out / SUMMARY_FILE).is_file() else ""
+        again = f", or go on with `dso-branch train --resume {out}`" if Run.is_at(out) else ""
         raise UserError(f"{out} already exists and is not an empty folder. Choose another --out{again}.")
     out.mkdir(parents=True, exist_ok=True)
     return out
-
-
-def read_summary(run: Path) -> Summary:
-    if not (run / SUMMARY_FILE).is_file():
-        raise UserError(f"{run} is not a run folder: it has no {SUMMARY_FILE}. Check the path.")
-    summary = storage.read_document(run / SUMMARY_FILE, "run", FORMAT_VERSION)
-    if not isinstance(summary.get("instances"), list) or not isinstance(summary.get("status"), str):
-        raise UserError(f"{run / SUMMARY_FILE} is damaged. Restore it, or train again.")
-    return summary | {"run": str(run)}
-
-
-def write_summary(run: Path, summary: Summary) -> None:
-    storage.write_document(run / SUMMARY_FILE, "run", FORMAT_VERSION, summary)
-
-
-def note_command(summary: Summary, command: str | None) -> None:
-    """The rule's origin lists the commands that made it."""
-    if command and command not in summary.get("commands", []):
-        summary["commands"] = [*summary.get("commands", []), command]
-
-
-@contextmanager
-def working_on(run: Path, summary: Summary) -> Iterator[None]:
-    """Keeps the summary's `status` and `seconds` true to how the block ends. The caller holds the folder's lock."""
-    started = time.monotonic()
-    summary.pop("error", None)
-    summary["status"] = "running"
-    write_summary(run, summary)
-    try:
-        yield
-        summary["status"] = "done"
-    except Paused:
-        summary["status"] = "paused"
-    except BaseException as error:
-        paused = isinstance(error, KeyboardInterrupt)
-        summary |= {"status": "paused"} if paused else {"status": "failed", "error": str(error) or repr(error)}
-        with suppress(OSError):  # the disk may be full
-            write_summary(run, summary)
-        raise
-    finally:
-        summary["seconds"] = summary.get("seconds", 0.0) + time.monotonic() - started
-    write_summary(run, summary)
-
-
-def folder_of(given: Given) -> Path | None:
-    """The run folder that a rule was given by, if it was."""
-    path = None if isinstance(given, Formula) else rule_path(given)
-    return path if path and (path / SUMMARY_FILE).is_file() and (path / CONFIG_FILE).is_file() else None
-
-
-def inherited(run: Path | None, instances: Sequence[str], sections: tuple[str, ...] = ("collect.", "scip.")) -> Layer:
-    """A run's settings, for what it was trained on. From one folder to another, only its SCIP parameters carry."""
-    if run is None:
-        return {}
-    trained_on, own = read_summary(run).get("paths", []), file_layer(run / CONFIG_FILE)
-    if not {located(instance) for instance in instances} <= set(trained_on):
-        all_files = all(map(os.path.isabs, [*trained_on, *map(located, instances)]))
-        sections = ("scip.",) if all_files else ()
-    return {name: value for name, value in own.items() if name.startswith(sections)}
-
-
-def located(instance: str) -> str:
-    """A family's name, or a path that does not depend on the current folder."""
-    return instance if is_family(instance) else str(Path(instance).resolve())
-
-
-def deployed(given: Given, layers: Sequence[Layer]) -> Rule:
-    """The rule as it says itself, but for what the layers set of its deployment and its candidates."""
-    rule, settings = load_rule(given), load_settings(None, *layers)
-    changes = settings.rule.model_dump(exclude_unset=True)
-    if "candidates" in settings.collect.model_fields_set:
-        changes["candidates"] = settings.collect.candidates
-    return replace(rule, **changes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from dso_branch.data.pooling import load_chosen
 from dso_branch.errors import Paused
-from dso_branch.jobs import runs
+from dso_branch.jobs.runs import Run
 from dso_branch.runtime import interruptions
 from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.search import checkpoints
@@ -31,17 +31,15 @@ def warm_start(settings: Settings) -> checkpoints.State | None:
     return {key: state[key] for key in ("agent", "tokens")}
 
 
-def run_search(
-    run: Path, summary: runs.Summary, settings: Settings, pause_after: int | None, at: int | None
-) -> Finalists:
+def run_search(run: Run, settings: Settings, pause_after: int | None, at: int | None) -> Finalists:
     """Raises `Paused` after `pause_after` further iterations. `at` chooses a checkpoint other than the latest."""
-    state = checkpoints.latest_checkpoint(run) if at is None else checkpoints.chosen_checkpoint(run, at)
-    search = Search(*load_chosen(summary["chosen_samples"]), settings)
+    state = checkpoints.latest_checkpoint(run.folder) if at is None else checkpoints.chosen_checkpoint(run.folder, at)
+    search = Search(*load_chosen(run.chosen_samples or {}), settings)
     search.begin(state, None if state else warm_start(settings))
     if state:
         log.info("Going on from iteration %d.", search.iteration)
     last = search.iteration + (pause_after or settings.search.iterations)
-    with Records(run, state) as records, progress_bar("Searching, in percent of its limit", 100) as update:
+    with Records(run.folder, state) as records, progress_bar("Searching, in percent of its limit", 100) as update:
         while not search.stop_reason:
             if search.iteration >= last:
                 raise Paused
@@ -50,13 +48,14 @@ def run_search(
                 due = search.iteration % settings.search.checkpoint_every == 0 or search.iteration == last
                 stored = bool(due or search.stop_reason)
                 if stored:
-                    _store(run, summary, search, records)
+                    _store(run, search, records)
                 note = f"iteration {search.iteration}, validation top-1 {search.finalists.ranked[0].valid_top1:.1%}"
                 update(round(100 * search.progress), note)
                 if interrupted() and not stored:
-                    _store(run, summary, search, records)
-    summary |= findings(search.state())
-    search.finalists.save(run)
+                    _store(run, search, records)
+    found = findings(search.state())
+    run.note(**{"search": found["search"]} if run.has_verdict else found)
+    search.finalists.save(run.folder)
     return search.finalists
 
 
@@ -68,8 +67,9 @@ def findings(state: checkpoints.State) -> dict[str, Any]:
     return {"formula": best["formula"], "search": found | state["samples"]}
 
 
-def _store(run: Path, summary: runs.Summary, search: Search, records: Records) -> None:
+def _store(run: Run, search: Search, records: Records) -> None:
     state = search.state()
+    run.forget()
+    run.note(**findings(state))
+    run.save()  # first, so that no verdict outlives the search that it was about
     records.checkpoint(state)
-    summary |= findings(state)
-    runs.write_summary(run, summary)

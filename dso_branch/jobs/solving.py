@@ -1,24 +1,25 @@
 """One solve of a user's file."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.evaluation.solving import solve
+from dso_branch.evaluation.outcome import outcome_of
 from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
-from dso_branch.jobs import runs
+from dso_branch.jobs.given import deployed
 from dso_branch.runtime import storage
 from dso_branch.runtime.capture import stdout_to_stderr
 from dso_branch.settings.loading import Layer, load_settings
-from dso_branch.solver import parameters
+from dso_branch.solver import parameters, plugin
 
 
 def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_file: Path | None) -> dict[str, Any]:
     settings = load_settings(None, *layers)
-    rule = None if given is None else runs.deployed(given, layers)
+    rule = None if given is None else deployed(given, layers)
     if rule:
         rule.warn_if_unproved()
     if solution_file and solution_file.exists() and not _is_solution(solution_file):
@@ -26,7 +27,10 @@ def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_
     with stdout_to_stderr():
         model = read_model(path)
         parameters.apply(model, settings.scip)
-        outcome = solve(model, rule)
+        handle = plugin.attach(model, rule, keep=settings.scip) if rule else None
+        started = time.process_time()
+        model.optimizeNogil()
+        outcome = outcome_of(model, time.process_time() - started, handle)
     solution = None
     if outcome.objective is not None:
         values = ((variable.name, model.getSolVal(model.getBestSol(), variable)) for variable in model.getVars())
@@ -34,7 +38,11 @@ def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_
         if solution_file:
             lines = (f"{name} {value:.15g}\n" for name, value in solution.items())
             storage.write_text(solution_file, f"objective value: {outcome.objective:.15g}\n" + "".join(lines))
-    return {**asdict(outcome), "formula": str(rule.formula) if rule else None, "solution": solution}
+    used = {
+        "formula": str(rule.formula) if rule and rule.formula else None,
+        "parameters": rule.parameters if rule else {},
+    }
+    return {**asdict(outcome), **used, "solution": solution}
 
 
 def _is_solution(path: Path) -> bool:

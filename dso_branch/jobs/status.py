@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.jobs import runs
+from dso_branch.jobs.runs import SUMMARY_FILE, Run
 from dso_branch.runtime import storage
 
 _LEAVES = {"checkpoints", "evaluations", "tuning", "trial", "solves"}
@@ -16,31 +16,30 @@ def statuses(folder: Path) -> list[dict[str, Any]]:
         raise UserError(f"There is no folder {folder}. Give the one that holds your runs.")
     found = []
     for here, subfolders, files in os.walk(folder):
-        is_run = runs.SUMMARY_FILE in files
+        is_run = SUMMARY_FILE in files
         subfolders[:] = sorted(name for name in subfolders if not (name[0] == "." or (is_run and name in _LEAVES)))
         if is_run:
             found.append(_status(Path(here)))
     return found
 
 
-def _status(run: Path) -> dict[str, Any]:
+def _status(folder: Path) -> dict[str, Any]:
     try:
-        summary = runs.read_summary(run)
+        run = Run.open(folder)
     except UserError as error:
-        summary = {"status": "failed", "error": str(error)}
-    status, search = summary["status"], summary.get("search") or {}
+        run = Run(folder, {"status": "failed", "error": str(error)})
+    status, search = run.get("status"), run.get("search") or {}
     # A process that was killed could not say so, but its lock has gone with it. A trial may be under its sweep's.
-    owners = [run, *([run.resolve().parents[1]] if "trial" in summary else [])]
+    owners = [folder, *([] if run.get("trial") is None else [folder.resolve().parents[1]])]
     if status == "running" and not any(map(storage.is_locked, owners)):
         status = "paused"
-    check = summary.get("check")
     return {
-        "run": str(run),
+        "run": str(folder),
         "status": status,
-        "stage": None if status == "done" else summary.get("stage"),
+        "stage": None if status == "done" else run.get("stage"),
         "iterations": search.get("iterations"),
         "valid_top1": search.get("valid_top1"),
-        "speedup": check["policies"][1]["speedup"] if check else None,
-        "formula": summary.get("formula"),
-        "error": summary.get("error"),
+        "speedup": run.checked and run.checked["speedup"],
+        "formula": run.get("formula"),
+        "error": run.get("error"),
     }

@@ -12,20 +12,19 @@ from optuna.trial import TrialState
 from torch.utils.tensorboard import SummaryWriter
 
 from dso_branch.data import pooling
-from dso_branch.data.planning import plan_sources
+from dso_branch.data.planning import plan_sources, plan_splits
+from dso_branch.data.source import Source, load_sources, located
 from dso_branch.errors import Failure, UserError
-from dso_branch.instances.sources import source_name
-from dso_branch.jobs import runs, training, tuning
-from dso_branch.jobs.cases import Sources
+from dso_branch.jobs import training
+from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.jobs.searching import check_start, findings, warm_start
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.search.checkpoints import State, latest_checkpoint
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.records import Records
-from dso_branch.settings.loading import CONFIG_FILE, Layer, load_sources, save_settings
+from dso_branch.settings.loading import Layer
 from dso_branch.settings.schema import Settings
-from dso_branch.solver.rule import RULE_FILE
 from dso_branch.sweep.legs import Leg, run_leg
 from dso_branch.sweep.space import choices, grid_size, layer_of, read_space
 from dso_branch.sweep.study import Study
@@ -42,35 +41,37 @@ def sweep(
     out: Path | None,
     space_file: Path | None,
     trials: int | None,
-) -> runs.Summary:
+) -> Result:
     """Without a space, the trials differ in their seeds alone, and none is pruned. The same `out` goes on."""
-    settings, sources, plans = plan_sources(instances, layers, root)
+    settings, sources = plan_sources(instances, layers, root)
+    if settings.tune.scip:
+        raise UserError("A sweep only searches. Leave out tune.scip, and give its folder to `tune --tune-scip`.")
     check_start(settings, resuming=False)
     seeds = {"seed": choices(list(range(settings.seed, settings.seed + (trials or _DEFAULT_SEEDS))))}
     space = read_space(space_file) if space_file else seeds
     fixed = [settings.model_dump(exclude={"jobs": True, "ray": True, "collect": {"budget_seconds"}}), sorted(space)]
-    key = storage.key_of([fixed, [*map(runs.located, instances)]])
+    key = storage.key_of([fixed, [*map(located, instances)]])
 
-    again = out is not None and (out / runs.SUMMARY_FILE).is_file() and runs.read_summary(out).get("kind") == "sweep"
-    run = out if out and again else runs.new_folder(out, "+".join(map(source_name, plans)) + "-sweep")
-    with storage.exclusive(run):
-        summary: runs.Summary = (
-            runs.read_summary(run) if again else training.new_summary(run, instances, root) | {"kind": "sweep"}
-        )
-        if summary.setdefault("settings_key", key) != key:
-            raise UserError(f"The sweep in {run} has other settings. Give those again, or choose another --out.")
-        save_settings(settings, run / CONFIG_FILE, sources)
-        runs.write_summary(run, {"status": "paused"} | summary)
-        study = Study(run, space, trials or grid_size(space) or _DEFAULT_TRIALS, settings.seed, prune=bool(space_file))
-        log.info("The sweep is in %s. If it stops, the same command with --out %s goes on.", run, run)
-        with runs.working_on(run, summary):
-            pooling.secure_samples(summary, plans, sources)
-            runs.write_summary(run, summary)
+    again = out is not None and Run.is_at(out) and Run.open(out).get("kind") == "sweep"
+    folder = out if out and again else new_folder(out, "+".join(source.name for source in sources) + "-sweep")
+    with storage.exclusive(folder):
+        fresh = {"samples": str(root.resolve()), "settings_key": key, "status": "paused"}
+        run = Run.open(folder) if again else Run.new(folder, "sweep", instances, **fresh)
+        if run.get("settings_key") != key:
+            raise UserError(f"The sweep in {folder} has other settings. Give those again, or choose another --out.")
+        run.save_config(settings, sources)
+        run.save()
+        count = trials or grid_size(space) or _DEFAULT_TRIALS
+        study = Study(folder, space, count, settings.seed, prune=bool(space_file))
+        log.info("The sweep is in %s. If it stops, the same command with --out %s goes on.", folder, folder)
+        with run.working():
+            training.secure_samples(run, [plan_splits(source, root) for source in sources], settings)
+            run.save()
             shared = [*layers, {"collect.seed": settings.collect.seed}]
             with open_pool(settings.jobs, settings.ray) as pool:
-                _Trials(run, summary, shared, study).run(pool)
-            _gather(run, summary, settings, sources, study)
-    return summary
+                _Trials(run, shared, study).run(pool)
+            _gather(run, settings, sources, study)
+    return run.result()
 
 
 def _folder(run: Path, number: int) -> Path:
@@ -80,9 +81,9 @@ def _folder(run: Path, number: int) -> Path:
 class _Trials:
     """Each trial is a run folder of its own, written here from what the workers send back."""
 
-    def __init__(self, run: Path, summary: runs.Summary, layers: Sequence[Layer], study: Study) -> None:
-        self.folder, self.summary, self.layers, self.study = run, summary, layers, study
-        self.samples = pooling.load_chosen(summary["chosen_samples"])
+    def __init__(self, sweep: Run, layers: Sequence[Layer], study: Study) -> None:
+        self.sweep, self.folder, self.layers, self.study = sweep, sweep.folder, layers, study
+        self.samples = pooling.load_chosen(sweep.chosen_samples or {})
         self.waiting: list[optuna.Trial] = []
 
     def run(self, pool: Pool) -> None:
@@ -103,8 +104,8 @@ class _Trials:
                 self._take(trial, None, Leg([], None, 0, traceback.format_exc()))
                 continue
             if state is None:
-                save_settings(settings, folder / CONFIG_FILE, sources)
-                self._write(trial, {"status": "running"})
+                (run := self._run(trial, status="running")).save_config(settings, sources)
+                run.save()
             return Job(f"trial {trial.number}", (trial, state), run_leg, arguments)
         return None
 
@@ -113,7 +114,7 @@ class _Trials:
         if leg.state is None:
             cause = (leg.error or "").strip().splitlines()[-1].removeprefix("dso_branch.errors.UserError: ")
             storage.write_text(folder / "traceback.txt", leg.error or "")
-            self._write(trial, {"status": "failed", "error": cause})
+            self._run(trial, status="failed", error=cause).save()
             log.warning("Trial %d failed: %s Its traceback is in %s.", trial.number, cause, folder)
             study.tell(trial, state=TrialState.FAIL)
             return
@@ -124,13 +125,13 @@ class _Trials:
         found, finalists = findings(leg.state), Finalists.from_plain(leg.state["finalists"])
         finalists.save(folder)
         settings, sources = self._settings(trial)
-        training.searched_rule(finalists, self.summary, settings, sources).save(folder / RULE_FILE)
+        self._run(trial).save_rule(training.searched_rule(finalists, self.sweep, settings, sources))
 
         accuracy = found["search"]["valid_top1"]
         if leg.number not in study.trials[trial.number].intermediate_values:
             trial.report(accuracy, leg.number)
         status = "done" if leg.state["stop_reason"] else "pruned" if trial.should_prune() else "running"
-        self._write(trial, found | {"status": status})
+        self._run(trial, **found, status=status).save()
         if status == "running":
             self.waiting.append(trial)
             return
@@ -140,34 +141,26 @@ class _Trials:
             board.add_hparams(shown | {"status": status}, {"best_valid_precision": accuracy}, run_name=".")
         study.tell(trial, accuracy) if status == "done" else study.tell(trial, state=TrialState.PRUNED)
 
-    def _settings(self, trial: optuna.Trial) -> tuple[Settings, dict[str, Settings]]:
-        return load_sources(self.summary["paths"], *self.layers, _layer(trial))
+    def _settings(self, trial: optuna.Trial) -> tuple[Settings, list[Source]]:
+        return load_sources(self.sweep.paths, *self.layers, _layer(trial))
 
-    def _write(self, trial: optuna.Trial, entries: dict[str, Any]) -> None:
-        folder = _folder(self.folder, trial.number)
+    def _run(self, trial: optuna.Trial, **entries: Any) -> Run:
         kept = ("instances", "paths", "samples", "versions", "chosen_samples", "candidates")
-        own = {
-            "run": str(folder),
-            "kind": "training",
-            "stage": "search",
-            "trial": trial.number,
-            "varied": _layer(trial),
-        }
-        runs.write_summary(folder, own | {key: self.summary[key] for key in kept} | entries)
+        own = {"kind": "training", "stage": "search", "trial": trial.number, "varied": _layer(trial)}
+        return Run(_folder(self.folder, trial.number), own | {key: self.sweep.get(key) for key in kept} | entries)
 
 
 def _layer(trial: optuna.Trial) -> Layer:
     return layer_of(trial.user_attrs["parameters"])
 
 
-def _gather(run: Path, summary: runs.Summary, settings: Settings, sources: Sources, study: Study) -> None:
-    trials = [runs.read_summary(_folder(run, trial.number)) for trial in study.study.trials]
-    summary["trials"] = [
-        {key: each.get(key) for key in ("trial", "status", "varied", "search", "error")} for each in trials
-    ]
-    found = [Finalists.load(Path(each["run"])) for each in trials if "search" in each and each["status"] != "failed"]
+def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -> None:
+    trials = [Run.open(_folder(run.folder, trial.number)) for trial in study.study.trials]
+    shown = ("trial", "status", "varied", "search", "error")
+    run.note(trials=[{key: each.get(key) for key in shown} for each in trials])
+    found = [Finalists.load(each.folder) for each in trials if each.get("search") and each.get("status") != "failed"]
     if not found:
-        raise Failure(f"Every trial failed, the first with: {trials[0].get('error')} See {run / 'trials'}.")
+        raise Failure(f"Every trial failed, the first with: {trials[0].get('error')} See {run.folder / 'trials'}.")
     # Trials may differ in their rewards, so all formulas are ranked anew by the sweep's own.
     reward = settings.reward
     finalists = Finalists(
@@ -175,8 +168,10 @@ def _gather(run: Path, summary: runs.Summary, settings: Settings, sources: Sourc
         for each in found
         for entry in each.ranked + each.front
     )
-    finalists.save(run)
+    if run.has_verdict and Finalists.load(run.folder).ranked == finalists.ranked:
+        return  # its rule comes from a later `tune`
+    finalists.save(run.folder)
     best = finalists.ranked[0]
-    training.searched_rule(finalists, summary, settings, sources).save(run / RULE_FILE)
-    summary |= {"formula": str(best.formula), "search": {"formula": str(best.formula), "valid_top1": best.valid_top1}}
-    tuning.forget_rule(summary)
+    run.save_rule(training.searched_rule(finalists, run, settings, sources))
+    run.note(formula=str(best.formula), search={"formula": str(best.formula), "valid_top1": best.valid_top1})
+    run.forget()

@@ -7,11 +7,13 @@ from typing import Any
 from dso_branch.data import accuracy
 from dso_branch.data.collection import collect, require_samples
 from dso_branch.data.planning import plan_splits, stand_in
-from dso_branch.jobs import runs
+from dso_branch.data.source import Source
+from dso_branch.jobs.given import inherited
+from dso_branch.jobs.runs import Run
 from dso_branch.search.finalists import Finalists
-from dso_branch.settings.loading import Layer, load_settings
+from dso_branch.settings.loading import Layer
 from dso_branch.solver.features.differences import warn_of_differences
-from dso_branch.solver.rule import load_rule, rule_path
+from dso_branch.solver.rule_files import load_rule, rule_path
 
 
 def score_rule(given: str, instance: str, layers: Sequence[Layer], root: Path, top: int | None) -> dict[str, Any]:
@@ -21,11 +23,11 @@ def score_rule(given: str, instance: str, layers: Sequence[Layer], root: Path, t
     """
     rule = load_rule(given)
     others = [entry.formula for entry in Finalists.load(Path(given)).ranked] if top else []
-    formulas = list(dict.fromkeys([rule.formula, *others]))[:top]
-    base = runs.inherited(runs.folder_of(given), [instance]) | {"collect.candidates": rule.candidates}
-    settings = load_settings(instance, base, *layers)
+    formulas = list(dict.fromkeys([rule.required_formula("test"), *others]))[:top]
+    base = inherited(Run.of(given), [instance], rule.rivals_defaults) | {"collect.candidates": rule.candidates}
+    source = Source.load(instance, base, *layers).under(rule.parameters)
 
-    plan = plan_splits(instance, settings, root, ["test"])["test"]
+    settings, plan = source.settings, plan_splits(source, root, ["test"])["test"]
     asked = any(name.startswith(("collect.", "scip.")) for layer in layers for name in layer)
     # A formula's bare text is not tied to a kind of candidates.
     store = None if asked else stand_in(plan, plan.recipe.candidates if rule_path(given) else None)
@@ -34,6 +36,6 @@ def score_rule(given: str, instance: str, layers: Sequence[Layer], root: Path, t
         require_samples([plan])
         store = plan.store
     if store.source == "symb4co":
-        warn_of_differences(rule.formula.features)
+        warn_of_differences(formulas[0].features)
     report = accuracy.report(formulas, store.load(plan.wanted, scored_only=True), ensemble=bool(top))
     return report | {"store": str(store.folder), "candidates": store.description["candidates"]}

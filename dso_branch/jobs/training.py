@@ -1,26 +1,29 @@
-"""From nothing to a rule: collect what is missing, search, tune, and measure the result."""
+"""From nothing to a rule: choose SCIP's parameters, collect what is missing, search, tune, and measure the result."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dso_branch.data import accuracy, pooling
-from dso_branch.data.planning import plan_sources
+from dso_branch.data.collection import NoSamples
+from dso_branch.data.planning import plan_sources, plan_splits
+from dso_branch.data.source import Source, load_sources
 from dso_branch.errors import UserError
-from dso_branch.evaluation.comparison import versions
-from dso_branch.instances.sources import source_name
-from dso_branch.jobs import runs, tuning
-from dso_branch.jobs.cases import Sources
+from dso_branch.jobs import tuning
+from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import interruptions, storage
 from dso_branch.runtime.progress import log
 from dso_branch.search.finalists import Finalists
-from dso_branch.settings.loading import CONFIG_FILE, Layer, file_layer, flatten, load_sources, save_settings
+from dso_branch.settings.loading import Layer, flatten
 from dso_branch.settings.schema import Settings
-from dso_branch.solver.rule import RULE_FILE, Rule
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import load_rule
 
 CHANGEABLE = (
-    *("jobs", "ray", "device", "trial_", "tune.", "rule.", "collect.budget_seconds"),
+    *("jobs", "ray", "device", "trial_", "rule.", "collect.budget_seconds"),
+    *(f"tune.{name}" for name in ("enabled", "seconds", "formulas", "size", "time_limit", "measure")),
     *("search.iterations", "search.seconds", "search.patience", "search.checkpoint_every"),
 )
 """The settings that a resumed run may change: none that its samples or its state depend on."""
@@ -41,65 +44,79 @@ def train(
     out: Path | None,
     pause: Pause | None = None,
     command: str | None = None,
-) -> runs.Summary:
+) -> Result:
     """Train one rule for all the families or folders, write its run folder, and return the run's summary."""
-    settings, sources, plans = plan_sources(instances, layers, root)
+    settings, sources = plan_sources(instances, layers, root)
     _check_search(settings)
     root.mkdir(parents=True, exist_ok=True)
-    run = runs.new_folder(out, "+".join(map(source_name, plans)))
-    with storage.exclusive(run):
-        runs.new_folder(run, "")  # another command may have had the lock first
-        summary = new_summary(run, instances, root)
-        runs.note_command(summary, command)
-        save_settings(settings, run / CONFIG_FILE, sources)
-        return _carry_on(run, summary, settings, sources, plans, pause or Pause(), None)
+    folder = new_folder(out, "+".join(source.name for source in sources))
+    with storage.exclusive(folder):
+        new_folder(folder, "")  # another command may have had the lock first
+        run = Run.new(folder, "training", instances, samples=str(root.resolve()))
+        run.note_command(command)
+        return _carry_on(run, settings, sources, pause or Pause(), None)
 
 
 def resume(
-    run: Path,
+    folder: Path,
     layers: Sequence[Layer],
     pause: Pause | None = None,
     checkpoint: int | None = None,
     command: str | None = None,
     root: Path | None = None,
-) -> runs.Summary:
-    """`root` is where the samples are now, if they have moved. Unless it is given, that is taken to be samples/."""
-    if runs.read_summary(run).get("kind") != "training":
-        raise UserError(f"{run} was not made by `train`. To go on with it, give its own command again.")
-    with storage.exclusive(run):
-        summary, own = runs.read_summary(run), file_layer(run / CONFIG_FILE)
-        if summary["status"] == "done" and "check" in summary and not any(layers) and checkpoint is None:
-            return summary  # its rule may come from a later `tune`
-        for name, value in (item for layer in layers for item in flatten(layer).items()):
-            if not name.startswith(CHANGEABLE) and (name not in own or own[name] != value):
-                load_sources(summary["paths"], {name: value})  # an unknown name gets its own message
-                raise UserError(f"A resumed run cannot change {name}. Start a new one, with --from {run} if you like.")
-        if root or not Path(summary["samples"]).is_dir():
-            summary["samples"] = str((root or Path("samples")).resolve())
-        settings, sources, plans = plan_sources(summary["paths"], [own, *layers], Path(summary["samples"]))
+) -> Result:
+    """`root` is where the samples are now, if they have moved. Unless it is given, that is taken to be samples/.
+
+    The run's rule may come from a later `tune`. It stays unless the search goes on or the rule's settings change.
+    """
+    if Run.open(folder).get("kind") != "training":
+        raise UserError(f"{folder} was not made by `train`. To go on with it, give its own command again.")
+    with storage.exclusive(folder):
+        run = Run.open(folder)
+        own = {"tune.scip": False} | run.config
+        given = {name: value for layer in layers for name, value in flatten(layer).items()}
+        changed = {name: value for name, value in given.items() if name not in own or own[name] != value}
+        if run.get("status") == "done" and run.has_verdict and not changed and checkpoint is None:
+            return run.result()
+        for name in (name for name in changed if not name.startswith(CHANGEABLE)):
+            load_sources(run.paths, {name: changed[name]})  # an unknown name gets its own message
+            raise UserError(f"A resumed run cannot change {name}. Start a new one, with --from {folder} if you like.")
+        if root or not Path(run.get("samples")).is_dir():
+            run.note(samples=str((root or Path("samples")).resolve()))
+        settings, sources = plan_sources(run.paths, [own, *layers], Path(run.get("samples")))
         _check_search(settings, resuming=True)
         if checkpoint is not None:
             from dso_branch.search.checkpoints import chosen_checkpoint
 
-            chosen_checkpoint(run, checkpoint)
+            chosen_checkpoint(folder, checkpoint)
         if any(layers):
-            runs.note_command(summary, command)
-        save_settings(settings, run / CONFIG_FILE, sources)
-        return _carry_on(run, summary, settings, sources, plans, pause or Pause(), checkpoint)
+            run.note_command(command)
+        retuning = "tune." if settings.tune.enabled else "trial_" if not run.get("tuning") else "rule."
+        if checkpoint is not None or any(name.startswith(("rule.", retuning)) for name in changed):
+            run.forget()
+        return _carry_on(run, settings, sources, pause or Pause(), checkpoint)
 
 
-def new_summary(run: Path, instances: Sequence[str], root: Path) -> runs.Summary:
-    instances = list(dict.fromkeys(instances))
-    summary: runs.Summary = {"run": str(run), "kind": "training", "instances": instances}
-    return summary | {"paths": [*map(runs.located, instances)], "samples": str(root.resolve()), "versions": versions()}
+def secure_samples(run: Run, plans: pooling.Plans, settings: Settings) -> None:
+    """Choose a run's samples, or mend those that it has chosen."""
+    if run.chosen_samples:
+        run.note(chosen_samples=pooling.mended(run.chosen_samples, plans, settings))
+        return
+    started = time.monotonic()
+    chosen = pooling.choose(plans, settings)
+    run.note(chosen_samples=chosen, candidates=plans[0]["train"].store.description["candidates"])
+    run.note(collect_seconds=time.monotonic() - started)
 
 
-def searched_rule(finalists: Finalists, summary: runs.Summary, settings: Settings, sources: Sources) -> Rule:
-    origin = {key: summary.get(key) for key in ("instances", "commands", "versions")} | {"seed": settings.seed}
-    origin["seen_files"] = tuning.seen_files(sources)
-    rule = Rule(finalists.ranked[0].formula, summary["candidates"], **settings.rule.model_dump(), origin=origin)
-    origin["contenders"] = [str(each.formula) for each in tuning.contenders(finalists, rule, settings.tune.formulas)]
-    return rule
+def searched_rule(finalists: Finalists, run: Run, settings: Settings, sources: Sequence[Source]) -> Rule:
+    rule = _with_origin(Rule(finalists.ranked[0].formula, run.get("candidates"), settings.rule), run, settings, sources)
+    others = tuning.contenders(finalists, rule, settings.tune.formulas)
+    return rule.noting(contenders=[str(each.formula) for each in others])
+
+
+def _with_origin(rule: Rule, run: Run, settings: Settings, sources: Sequence[Source]) -> Rule:
+    about = {name: run.get(name) for name in ("instances", "commands", "versions")}
+    return rule.noting(**about, seed=settings.seed, seen_files=tuning.seen_files(sources))
 
 
 def _check_search(settings: Settings, resuming: bool = False) -> None:
@@ -110,46 +127,54 @@ def _check_search(settings: Settings, resuming: bool = False) -> None:
         check_start(settings, resuming)
 
 
-def _carry_on(
-    run: Path,
-    summary: runs.Summary,
-    settings: Settings,
-    sources: Sources,
-    plans: pooling.Plans,
-    pause: Pause,
-    checkpoint: int | None,
-) -> runs.Summary:
-    def begin(stage: str) -> None:
-        summary["stage"] = stage
-        runs.write_summary(run, summary)
-
-    log.info("The run is in %s. If it stops, `dso-branch train --resume %s` goes on.", run, run)
-    with runs.working_on(run, summary), interruptions.pausing_after(pause.seconds):
-        if "chosen_samples" not in summary:
-            begin("collection")
-        pooling.secure_samples(summary, plans, sources)
-
-        from dso_branch.jobs.searching import run_search  # torch is loaded only once it is needed
-
-        tuning.forget_rule(summary)
-        begin("search")
-        finalists = run_search(run, summary, settings, pause.iterations, checkpoint)
-        rule = searched_rule(finalists, summary, settings, sources)
-        rule.save(run / RULE_FILE)
-        if settings.tune.enabled:
-            begin("tuning")
-            summary |= tuning.choose(run, tuning.listed_contenders(rule), sources, settings)
-        else:
-            begin("trial")
-            summary |= tuning.try_out(run, rule, sources, settings)
-        summary["test"] = _test_accuracy(run, summary["instances"], plans)
-    return summary
+def _carry_on(run: Run, settings: Settings, sources: list[Source], pause: Pause, checkpoint: int | None) -> Result:
+    run.save_config(settings, sources)
+    log.info("The run is in %s. If it stops, `dso-branch train --resume %s` goes on.", run.folder, run.folder)
+    with run.working(), interruptions.pausing_after(pause.seconds):
+        # A later `tune` may race the parameters anew, but the samples stay those of the first race.
+        if settings.tune.scip and not run.get("collected_under"):
+            run.begin("choice of parameters")
+            race = tuning.race_parameters(run.folder, Rule(), sources, settings)
+            run.note(parameter_race=race, collected_under=race)
+        race = run.get("collected_under")
+        carried = race["parameters"] if race else {}
+        plans = [plan_splits(source.under(carried), Path(run.get("samples"))) for source in sources]
+        rule = replace(_search(run, plans, settings, sources, pause, checkpoint), parameters=carried)
+        if not run.has_verdict:
+            run.save_rule(rule)
+            if settings.tune.enabled:
+                run.begin("tuning")
+                run.note(**tuning.choose(run, tuning.listed_contenders(rule), sources, settings, race))
+            else:
+                run.begin("trial")
+                run.note(**tuning.try_out(run, rule, sources, settings, race))
+        run.note(test=_test_accuracy(run, plans))
+    return run.result()
 
 
-def _test_accuracy(run: Path, names: Sequence[str], plans: pooling.Plans) -> dict[str, Any]:
-    formula, found = runs.deployed(run, []).formula, {}
-    for name, own in zip(names, plans.values(), strict=False):
+def _search(
+    run: Run, plans: pooling.Plans, settings: Settings, sources: list[Source], pause: Pause, checkpoint: int | None
+) -> Rule:
+    if not run.chosen_samples:
+        run.begin("collection")
+    try:
+        secure_samples(run, plans, settings)
+    except NoSamples as error:
+        if not settings.tune.scip:
+            raise
+        log.warning("%s The rule gets no formula.", error)
+        return _with_origin(Rule(), run, settings, sources)
+
+    from dso_branch.jobs.searching import run_search  # torch is loaded only once it is needed
+
+    run.begin("search")
+    return searched_rule(run_search(run, settings, pause.iterations, checkpoint), run, settings, sources)
+
+
+def _test_accuracy(run: Run, plans: pooling.Plans) -> dict[str, Any]:
+    formula, found = load_rule(run.folder).formula, {}
+    for name, own in zip(run.get("instances"), plans, strict=False):
         store = own["test"].store
-        if len(store) and set(formula.features) <= set(store.features):
+        if formula and len(store) and set(formula.features) <= set(store.features):
             found[name] = accuracy.report([formula], store.load(own["test"].wanted, scored_only=True))
     return found

@@ -6,73 +6,80 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from dso_branch.data.planning import instances_of
+from dso_branch.data.source import Source, load_sources, located
+from dso_branch.evaluation.baselines import DEFAULT
 from dso_branch.evaluation.comparison import versions
-from dso_branch.evaluation.policies import DEFAULT, Policy
 from dso_branch.evaluation.solving import Case, load_native_code
-from dso_branch.instances.sources import FileSplit, source_name
-from dso_branch.jobs import runs
-from dso_branch.jobs.cases import Sources, case_stream
-from dso_branch.jobs.evaluating import compare
+from dso_branch.instances.sources import FileSplit
+from dso_branch.jobs.cases import case_stream
+from dso_branch.jobs.evaluating import SHORT_HASH, compare
+from dso_branch.jobs.given import deployed, inherited
+from dso_branch.jobs.runs import RULE_NAME, Result, Run, new_folder
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
-from dso_branch.settings.loading import CONFIG_FILE, Layer, load_sources, save_settings
+from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
+from dso_branch.solver import presets
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
+from dso_branch.solver.rule_files import Given
+from dso_branch.tuning.parameter_race import ParameterRace
+from dso_branch.tuning.track import Track
 from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Pool
 
-RULE_NAME = "rule"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _CHOICE_FILE = "choice.json"
+_PARAMETER_SHARE = 0.3
+"""Of `tune.seconds`, for the first race of SCIP's parameters. What it leaves goes to the formulas."""
+_NOT_TUNED = (
+    "Tuning could compare nothing, so the rule is not tuned: too few solves came to branch within the budget. "
+    "Unless SCIP solves these models without branching, raise tune.seconds. "
+)
 
 
 def tune(
-    given: runs.Given, instances: Sequence[str], layers: Sequence[Layer], out: Path | None, command: str | None = None
-) -> runs.Summary:
+    given: Given, instances: Sequence[str], layers: Sequence[Layer], out: Path | None, command: str | None = None
+) -> Result:
     """A run is tuned in its own folder unless `out` is given. Any other rule gets a new folder.
 
     A rule file races against the contenders of its search, which it lists.
     """
-    source = runs.folder_of(given)
-    if source and not instances:
-        instances = runs.read_summary(source)["paths"]
-    inherited = runs.inherited(source, instances, ("collect.", "scip.", "tune.", "seed"))
-    settings, sources = load_sources(instances, inherited, *layers)
-    rule = runs.deployed(given, layers)
+    source, rule = Run.of(given), deployed(given, layers)
+    instances = instances or (source.paths if source else [])
+    against_defaults = rule.rivals_defaults or load_settings(None, *layers).tune.scip
+    own = inherited(source, instances, against_defaults, ("collect.", "scip.", "tune.", "seed"))
+    settings, sources = load_sources(instances, own, *layers)
     rules = listed_contenders(rule)[: settings.tune.formulas]
-    if source and (source / FINALISTS_FILE).is_file():
+    if source and (source.folder / FINALISTS_FILE).is_file():
         # Tuning a run again starts from its search, and not from the last tuning's choice.
-        searched, _ = load_sources(
-            instances, runs.inherited(source, runs.read_summary(source)["paths"], ("rule.",)), *layers
-        )
-        rules = contenders(Finalists.load(source), replace(rule, **searched.rule.model_dump()), settings.tune.formulas)
+        deployment = load_settings(None, source.hands_on(source.paths, ("rule.",)), *layers, {"tune.scip": False}).rule
+        candidates = rule.candidates if rule.formula else source.get("candidates", rule.candidates)
+        template = replace(rule, candidates=candidates, deployment=deployment)
+        rules = contenders(Finalists.load(source.folder), template, settings.tune.formulas)
+    if not settings.tune.scip:
+        rules[0].required_formula("tune without --tune-scip")
     case_stream(sources, "valid", 1.0)  # names a bad file before anything is written
 
-    paths = [runs.located(instance) for instance in instances]
-    run = out or source
-    again = (
-        run is not None and (run / runs.SUMMARY_FILE).is_file() and (run == source or _is_tuning_of(run, rules, paths))
-    )
-    if run is None or not again:
-        run = runs.new_folder(run, "+".join(map(source_name, instances)) + "-tuned")
-    with storage.exclusive(run):
-        summary: runs.Summary = (
-            runs.read_summary(run) if again else {"run": str(run), "instances": list(instances), "paths": paths}
-        )
-        if not again:
-            summary |= {"kind": "tuning", "versions": versions(), "started_from": _key(rules)}
-            save_settings(settings, run / CONFIG_FILE, sources)
-            summary["commands"] = earlier if isinstance(earlier := rule.origin.get("commands"), list) else []
-        runs.note_command(summary, command)
-        rules[0] = replace(rules[0], origin=rule.origin | {"commands": summary.get("commands")})
-        summary["stage"] = "tuning"
-        with runs.working_on(run, summary):
-            summary |= choose(run, rules, sources, settings)
-            if any(test["formula"] != summary["formula"] for test in summary.get("test", {}).values()):
-                del summary["test"]
-    return summary
+    folder = out or (source.folder if source else None)
+    again = bool(folder and Run.is_at(folder) and _goes_on(Run.open(folder), source, rules, instances))
+    if folder is None or not again:
+        folder = new_folder(folder, "+".join(each.name for each in sources) + "-tuned")
+    with storage.exclusive(folder):
+        if again:
+            run = Run.open(folder)
+        else:
+            run = Run.new(folder, "tuning", instances, started_from=_key(rules), commands=rule.origin.commands or [])
+            run.save_config(settings, sources)
+        run.note_command(command)
+        rules[0] = replace(rules[0], origin=rule.origin).noting(commands=run.get("commands"))
+        run.note(stage="tuning")
+        with run.working():
+            race = race_parameters(folder, rules[0], sources, settings) if settings.tune.scip else None
+            run.note(**choose(run, rules, sources, settings, race))
+            if any(test["formula"] != run.get("formula") for test in run.get("test", {}).values()):
+                run.forget("test")
+    return run.result()
 
 
 def contenders(finalists: Finalists, template: Rule, count: int) -> list[Rule]:
@@ -87,80 +94,112 @@ def contenders(finalists: Finalists, template: Rule, count: int) -> list[Rule]:
 
 def listed_contenders(rule: Rule) -> list[Rule]:
     """The rule, and the other formulas that its origin lists, deployed alike."""
-    listed = rule.origin.get("contenders")
-    others = [replace(rule, formula=parse(str(text))) for text in (listed if isinstance(listed, list) else ())]
-    return list(dict.fromkeys([rule, *others]))
+    others = [replace(rule, formula=parse(text)) for text in rule.origin.contenders or ()]
+    return list(dict.fromkeys([rule, *others] if rule.formula else others or [rule]))
 
 
-def forget_rule(summary: runs.Summary) -> None:
-    """Drop what a summary says of a finished rule, which a further search outdates."""
-    for name in ("rule", "deployment", "check", "verdict", "recommended", "tuning", "test"):
-        summary.pop(name, None)
+def race_parameters(run: Path, start: Rule, sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
+    """SCIP's parameters for SCIP's own branching, from those of `start`. Returns them with what the race found."""
+    seconds, start = _PARAMETER_SHARE * settings.tune.seconds, start.without_formula
+    cases = case_stream(sources, "valid", 0.0, settings.tune.size)
+    folder = _folder(run, [start], [*map(cases, range(len(sources)))], settings, "parameters-")
+    if not (folder / _CHOICE_FILE).is_file():
+        log.info("Choosing SCIP's parameters for about %d s; each finished solve is stored in %s.", seconds, folder)
+        load_native_code()
+        with open_pool(settings.jobs, settings.ray) as pool:
+            track = Track(folder, cases, pool, seconds)
+            race = ParameterRace(start, settings.scip, 0, settings.tune.time_limit or seconds / 3)
+            found = {"parameters": dict(race.run(track, seconds).parameters), **race.findings(), "seconds": track.spent}
+        storage.write_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION, found)
+        log.info("SCIP's parameters: %s.", presets.describe(found["parameters"]) or "no change won")
+    return storage.read_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION)
 
 
-def choose(run: Path, rules: Sequence[Rule], sources: Sources, settings: Settings) -> dict[str, Any]:
-    """Tune, check the choice on test instances, and write it as the run's rule. Returns the summary's entries."""
+def choose(
+    run: Run, rules: Sequence[Rule], sources: Sequence[Source], settings: Settings, race: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Tune, check the choice on test instances, and write it as the run's rule. Returns the summary's entries.
+
+    `race` is what `race_parameters` found.
+    """
     from dso_branch.tuning.tuner import Tuner
 
-    own = settings.tune
-    limit = own.time_limit or own.seconds / 4
-    # Solve times have heavy tails, and one hard instance must not cost a race its time.
-    heat_limit = own.time_limit or min(limit, max(own.seconds / 20, 15))
-    cases, unseen = case_stream(sources, "valid", heat_limit, tuning=True), case_stream(sources, "test", limit)
-    first = [(case.instance.sha256, case.seed, dict(case.scip)) for case in map(cases, range(len(sources)))]
-    folder = run / "tuning" / storage.key_of([_key(rules), first, own.model_dump(exclude={"enabled"}), versions()])[:8]
+    own, origin = settings.tune, rules[0].origin
+    cases = case_stream(sources, "valid", 0.0, own.size)
+    unseen = case_stream(sources, "test", own.time_limit or own.seconds / 4)
+    if race:
+        rules = [replace(rule, parameters=race["parameters"]) for rule in rules]
+        own = own.model_copy(update={"seconds": own.seconds - min(race["seconds"], own.seconds / 2)})
+    folder = _folder(run.folder, rules, [*map(cases, range(len(sources)))], settings)
     log.info("Tuning for about %d s; each finished solve is stored in %s.", own.seconds, folder)
     load_native_code()
     with open_pool(settings.jobs, settings.ray) as pool:
         if not (folder / _CHOICE_FILE).is_file():
-            tuner = Tuner(folder, cases, own, pool)
+            tuner = Tuner(folder, cases, own, pool, race["seconds_before"] if race else 0.0)
             rule = tuner.tune(rules, settings.seed)
             content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
-            storage.write_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION, content | {"stages": tuner.record})
+            content["stages"] = tuner.record
+            storage.write_document(folder / _CHOICE_FILE, "tuning", rule.format_version, content)
         choice = storage.read_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION)
-        origin = rules[0].origin | {"tuned_on": list(sources), "seen_files": seen_files(sources, rules[0])}
         rule = replace(Rule.from_definition(choice["rule"]), origin=origin)
-        found = _check(run, folder, rule, [unseen(index) for index in range(choice["check_cases"])], pool)
+        if compared := choice["stages"].get("compared", True) or (race and race["compared"]):
+            rule = rule.noting(tuned_on=[source.given for source in sources], seen_files=seen_files(sources, rule))
+        checks = [unseen(index) for index in range(choice["check_cases"])]
+        found = _check(run, folder, rule, checks, pool, race, "" if compared else _NOT_TUNED)
     return found | {"tuning": choice["stages"]}
 
 
-def try_out(run: Path, rule: Rule, sources: Sources, settings: Settings) -> dict[str, Any]:
+def try_out(
+    run: Run, rule: Rule, sources: Sequence[Source], settings: Settings, race: dict[str, Any] | None
+) -> dict[str, Any]:
     """In place of tuning: a few solves of the rule as it is."""
     if not settings.trial_solves:
-        return {
-            "verdict": "The rule was not tried on real solves.",
-            "recommended": False,
-            "check": None,
-            "tuning": None,
-        }
+        found = _described(rule) | {"verdict": "The rule was not tried on real solves.", "recommended": False}
+        return found | {"check": None, "tuning": None}
     unseen = case_stream(sources, "test", settings.trial_seconds)
     with open_pool(settings.jobs, settings.ray) as pool:
         cases = [unseen(index) for index in range(settings.trial_solves * len(sources))]
-        return _check(run, run / "trial", rule, cases, pool) | {"tuning": None}
+        return _check(run, run.folder / "trial", rule, cases, pool, race) | {"tuning": None}
 
 
-def seen_files(sources: Sources, earlier: Rule | None = None) -> list[str]:
-    """Short hashes of the files that had a part in a choice, so that `evaluate` can warn of them."""
-    splits = [instances_of(name, own, split, 0) for name, own in sources.items() for split in ("train", "valid")]
-    hashes = {key[: runs.SHORT_HASH] for split in splits if isinstance(split, FileSplit) for key in split.files}
-    before = earlier.origin.get("seen_files") if earlier else None
-    return sorted(hashes.union(map(str, before if isinstance(before, list) else ())))
+def seen_files(sources: Sequence[Source], earlier: Rule | None = None) -> list[str]:
+    splits = [source.split(split) for source in sources for split in ("train", "valid")]
+    hashes = {key[:SHORT_HASH] for split in splits if isinstance(split, FileSplit) for key in split.files}
+    return sorted(hashes.union((earlier and earlier.origin.seen_files) or ()))
 
 
-def _check(run: Path, folder: Path, rule: Rule, cases: list[Case], pool: Pool) -> dict[str, Any]:
-    check = compare(folder, cases, [DEFAULT, Policy(RULE_NAME, rule)], pool, {"name": "final check"})
-    own = check["policies"][1]
-    rule = replace(rule, origin=rule.origin | {"verdict": own["verdict"], "recommended": own["recommended"]})
+def _check(
+    run: Run, folder: Path, rule: Rule, cases: list[Case], pool: Pool, race: dict[str, Any] | None, preface: str = ""
+) -> dict[str, Any]:
+    check = compare(folder, cases, {DEFAULT: Rule(), RULE_NAME: rule}, pool, {"name": "final check"})
+    advice = {
+        "verdict": preface + check["policies"][-1]["verdict"],
+        "recommended": check["policies"][-1]["recommended"],
+    }
+    rule = rule.noting(**advice, **{"tuned_scip": True} if race else {})
     rule.save(folder / RULE_FILE)
-    rule.save(run / RULE_FILE)
-    found = {"formula": str(rule.formula), "rule": rule.definition, "deployment": rule.describe(), "check": check}
-    return found | {"verdict": own["verdict"], "recommended": own["recommended"]}
+    run.save_rule(rule)
+    against = {"baseline": check["scip"]} if rule.rivals_defaults else {}
+    return _described(rule) | {"check": check} | advice | against | ({"parameter_race": race} if race else {})
+
+
+def _described(rule: Rule) -> dict[str, Any]:
+    formula, deployment = (str(rule.formula), rule.deployment.describe()) if rule.formula else (None, None)
+    return {"formula": formula, "rule": rule.definition, "deployment": deployment}
+
+
+def _folder(run: Path, rules: Sequence[Rule], first: Sequence[Case], settings: Settings, prefix: str = "") -> Path:
+    """Named after all that a tuning depends on, so that the same command finds its heats again."""
+    cases = [(case.instance.sha256, case.seed, dict(case.scip)) for case in first]
+    key = storage.key_of([_key(rules), cases, settings.tune.model_dump(exclude={"enabled"}), versions()])
+    return run / "tuning" / f"{prefix}{key[:8]}"
 
 
 def _key(rules: Sequence[Rule]) -> str:
     return storage.key_of([rule.definition for rule in rules])
 
 
-def _is_tuning_of(run: Path, rules: Sequence[Rule], paths: list[str]) -> bool:
-    summary = runs.read_summary(run)
-    return summary.get("started_from") == _key(rules) and summary.get("paths") == paths
+def _goes_on(run: Run, source: Run | None, rules: Sequence[Rule], instances: Sequence[str]) -> bool:
+    if source and run.folder == source.folder:
+        return True
+    return run.get("started_from") == _key(rules) and run.paths == [*map(located, dict.fromkeys(instances))]

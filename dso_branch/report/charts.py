@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from dso_branch.evaluation.policies import DEFAULT, ROOT
-from dso_branch.evaluation.solving import FINISHED
+from dso_branch.evaluation.baselines import DEFAULT, ROOT
+from dso_branch.evaluation.outcome import FINISHED
 from dso_branch.solver.scip import CRASHED
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#6b7280"
@@ -68,7 +68,7 @@ def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, 
 
 def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str) -> list[str]:
     """The policy `rule` against the default on each case, and a performance profile of all in `labels`."""
-    own = {name: [solve for solve in solves if solve["policy"] == name] for name in labels if name != ROOT.name}
+    own = {name: [solve for solve in solves if solve["policy"] == name] for name in labels if name != ROOT}
     whole = np.all([[solve["status"] != CRASHED for solve in each] for each in own.values()], axis=0)
     seconds = {name: np.array([max(solve["seconds"], 1e-3) for solve in each])[whole] for name, each in own.items()}
     solved = {name: np.array([solve["status"] in FINISHED for solve in each])[whole] for name, each in own.items()}
@@ -76,7 +76,7 @@ def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str) -> list[s
     if not whole.any():
         return charts
     with chart(charts, "seconds with SCIP's default", "seconds with the rule") as axes:
-        x, y, both = seconds[DEFAULT.name], seconds[rule], solved[DEFAULT.name] & solved[rule]
+        x, y, both = seconds[DEFAULT], seconds[rule], solved[DEFAULT] & solved[rule]
         ends = (0.7 * min(x.min(), y.min()), 1.4 * max(x.max(), y.max()))
         axes.plot(ends, ends, color=GREY, linewidth=1, label="equal; below it the rule is faster")
         axes.scatter(x[both], y[both], color=BLUE, s=22, alpha=0.8)
@@ -90,7 +90,7 @@ def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str) -> list[s
         ratios = {name: np.sort((seconds[name] / fastest)[solved[name]]) for name in own}
         end = 1.05 * max(1.5, *(each.max(initial=1) for each in ratios.values()))
         for turn, (name, each) in enumerate(ratios.items()):
-            colour = BLUE if name == rule else GREY if name == DEFAULT.name else f"C{turn % 9 + 1}"
+            colour = BLUE if name == rule else GREY if name == DEFAULT else f"C{turn % 9 + 1}"
             shares = np.r_[0 : len(each) + 1, len(each)] / len(fastest)
             axes.step(np.r_[1, each, end], shares, where="post", color=colour, label=labels[name])
         axes.set(xlim=(1, end), ylim=(0, 1.03))

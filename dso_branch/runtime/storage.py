@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import filelock
 
-from dso_branch.errors import UserError
+from dso_branch.errors import NewerFormat, UserError
 
 LOCK_FILE = ".lock"
 
@@ -122,6 +122,6 @@ def check_version(path: Path, found: object, newest: int) -> None:
     if not isinstance(found, int) or found < 1:
         raise UserError(f"{path} has no valid format version. Restore it, or make it again.")
     if found > newest:
-        raise UserError(
+        raise NewerFormat(
             f"{path} has format version {found}, and this release reads up to {newest}. Upgrade dso-branch."
         )

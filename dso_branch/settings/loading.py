@@ -13,19 +13,20 @@ from dso_branch.errors import UserError, unknown
 from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import notice_once
-from dso_branch.settings.schema import Section, Settings
+from dso_branch.settings.schema import Settings
 from dso_branch.solver import parameters
 from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.rule import parse
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_FILE = "config.yaml"
 
 Layer = dict[str, Any]
 """Values by dotted name, such as `agent.units` or `scip.limits/gap`."""
 
-_NO_PARAMETERS = "scip.*"
-"""In a layer, it takes out the SCIP parameters of all earlier layers."""
+SCIP_DEFAULTS: Layer = {"scip.*": None}
+"""Takes out the SCIP parameters of all earlier layers."""
+PAPERS: Layer = {f"scip.{name}": value for name, value in parameters.PAPER_PARAMETERS.items()}
 
 FAMILY_DEFAULTS: dict[str, Layer] = {
     "setcover": {},
@@ -44,6 +45,17 @@ FAMILY_DEFAULTS: dict[str, Layer] = {
     },
 }
 """What fits each family's collection into its budget on two cores."""
+
+TUNING_SCIP: Layer = {
+    "tune.seconds": 1800,
+    "collect.budget_seconds": 600,
+    "collect.per_instance": 60,
+    "collect.cap": 16,
+    "collect.test_samples": 150,
+    "collect.test_cap": 32,
+    "rule.max_depth": -1,
+}
+"""The defaults with `tune.scip`. Real solves get most of the time, and labels are cheaper, for models of minutes."""
 
 QUICK: Layer = {
     "collect.train_samples": 250,
@@ -75,14 +87,9 @@ _Loader.add_implicit_resolver(
 
 def load_settings(instance: str | None, *layers: Layer) -> Settings:
     """The settings for a family or folder. A later layer wins over an earlier one."""
-    merged: Layer = {}
-    if instance is not None and is_family(instance):
-        merged = flatten({"scip": parameters.PAPER_PARAMETERS}) | FAMILY_DEFAULTS.get(instance, {})
-    for layer in layers:
-        if _NO_PARAMETERS in (layer := flatten(layer)):
-            merged = {name: value for name, value in merged.items() if not name.startswith("scip.")}
-        merged |= layer
-    settings = _validate(merged)
+    family = FAMILY_DEFAULTS.get(instance, {}) if instance is not None and is_family(instance) else None
+    if (settings := _merged(*([] if family is None else [PAPERS, family]), *layers)).tune.scip:
+        settings = _merged(family or {}, TUNING_SCIP, *layers)
 
     parameters.apply(pyscipopt.Model(), settings.scip)
     for name in settings.language.features if isinstance(settings.language.features, list) else ():
@@ -94,12 +101,13 @@ def load_settings(instance: str | None, *layers: Layer) -> Settings:
     return settings
 
 
-def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, dict[str, Settings]]:
-    """The settings of a job on one or several families or folders, and those of each."""
-    if not instances:
-        raise UserError("There are no instances. Give --instance a family or a folder.")
-    own = {instance: load_settings(instance, *layers) for instance in instances}
-    return own[instances[0]] if len(own) == 1 else load_settings(None, *layers), own
+def _merged(*layers: Layer) -> Settings:
+    merged: Layer = {}
+    for layer in map(flatten, layers):
+        if SCIP_DEFAULTS.keys() <= layer.keys():
+            merged = {name: value for name, value in merged.items() if not name.startswith("scip.")}
+        merged |= layer
+    return _validate(merged)
 
 
 def file_layer(path: Path) -> Layer:
@@ -134,13 +142,13 @@ def scip_layer(given: Iterable[str]) -> Layer:
     return {f"scip.{name}": value for name, value in found.items()}
 
 
-def save_settings(settings: Settings, path: Path, sources: Mapping[str, Settings]) -> None:
+def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:
     """With several sources, collection settings that were not given are left out, so each family keeps its own."""
-    content = {"version": FORMAT_VERSION, **settings.model_dump()}
+    content = {"version": 2 if settings.tune.scip else 1, **settings.model_dump()}
     # A parameter that was taken out would come back with a family's defaults.
-    absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in sources.values())]
+    absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in each)]
     content["scip"] = dict.fromkeys(absent) | content["scip"]
-    if len(sources) > 1:
+    if len(each) > 1:
         content["collect"] = settings.collect.model_dump(exclude_unset=True)
     storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
 
@@ -153,11 +161,13 @@ def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Layer:
     return flat
 
 
-def setting_fields(section: type[Section] = Settings, prefix: str = "") -> dict[str, pydantic.fields.FieldInfo]:
+def setting_fields(
+    section: type[pydantic.BaseModel] = Settings, prefix: str = ""
+) -> dict[str, pydantic.fields.FieldInfo]:
     """Every setting by its dotted name."""
     fields: dict[str, pydantic.fields.FieldInfo] = {}
     for name, field in section.model_fields.items():
-        nested = isinstance(field.default, Section)
+        nested = isinstance(field.default, pydantic.BaseModel)
         fields |= setting_fields(type(field.default), f"{prefix}{name}.") if nested else {prefix + name: field}
     return fields
 

@@ -1,12 +1,22 @@
 """Every setting, with its type, default and meaning."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_serializer,
+    model_validator,
+)
 
 from dso_branch.errors import unknown
 from dso_branch.formula.operators import OPERATORS
-from dso_branch.solver.rule import DEFAULT_MAX_DEPTH, LARGEST, FirstChild
+from dso_branch.solver.rule import Deployment
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -23,8 +33,18 @@ def _operator_name(text: object) -> str:
     return names[str(text).lower()]
 
 
+ADDED = "added after the first release"
+"""Marks a setting that dumps leave out while it has its default. Stored keys hash the dumps, and so stay the same."""
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: Callable[[Any], dict[str, Any]]):  # type: ignore[no-untyped-def]
+        fields = type(self).model_fields
+        unused = [name for name, its in fields.items() if ADDED in its.metadata and getattr(self, name) == its.default]
+        return {name: value for name, value in dump(self).items() if name not in unused}
 
 
 class CollectSettings(Section):
@@ -174,19 +194,6 @@ class SearchSettings(Section):
     """Shorten the finalists wherever no pick on a train or valid sample changes."""
 
 
-class RuleSettings(Section):
-    max_depth: Annotated[int, Field(ge=-1, le=LARGEST)] = DEFAULT_MAX_DEPTH
-    """The deepest level at which the rule decides; -1 for all. SCIP's default rule decides below."""
-    max_nodes: Annotated[int, Field(ge=-1, le=LARGEST)] = -1
-    """SCIP's default rule takes over after this many nodes; -1 for never."""
-    lookahead: Annotated[int, Field(ge=0, le=LARGEST)] = 0
-    """Strong branching chooses among this many of the formula's best candidates; 0 and 1 switch it off."""
-    lookahead_depth: Annotated[int, Field(ge=0, le=LARGEST)] = 0
-    """The deepest level at which it does."""
-    first_child: FirstChild = "auto"
-    """The child that is solved first: down, up, or auto for SCIP's choice."""
-
-
 class TuneSettings(Section):
     enabled: bool = True
     """Whether `train` ends by tuning; `--no-tune` switches it off."""
@@ -197,9 +204,11 @@ class TuneSettings(Section):
     size: Size | None = None
     """The size of generated instances to tune on, if not `collect.size`."""
     time_limit: PositiveFloat | None = None
-    """The time limit of one solve; null for a twentieth of the budget in heats, and a quarter in the check."""
+    """The time limit of one solve; null derives it from the budget and from the solve times seen so far."""
     measure: Literal["auto", "seconds", "work"] = "auto"
     """What solves are ranked by. `auto` takes counted work where it predicts processor time, and else that time."""
+    scip: Annotated[bool, ADDED] = False
+    """Whether SCIP's parameters are chosen too, against SCIP's own defaults; `--tune-scip` switches it on."""
 
 
 class EvaluateSettings(Section):
@@ -236,7 +245,7 @@ class Settings(Section):
     reward: RewardSettings = RewardSettings()
     genetic: GeneticSettings = GeneticSettings()
     search: SearchSettings = SearchSettings()
-    rule: RuleSettings = RuleSettings()
+    rule: Deployment = Deployment()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
 

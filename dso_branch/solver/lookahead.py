@@ -18,7 +18,10 @@ def look_ahead(solver: int, variables: np.ndarray, scores: np.ndarray, count: in
     for its children, down and up. The first infeasible child ends the trials and tightens the variable's bound.
     """
     choice, top, proven = best_candidate(scores, len(variables)), -1.0, np.full(2, -np.inf)
-    bound, sound = scip.getLPObjval(solver), scip.allColsInLP(solver) != 0
+    # A child's LP proves nothing while a pricer may add columns, in floating point when the solve is to be exact,
+    # or for the later objectives under which reoptimisation takes this tree up again.
+    sound = scip.allColsInLP(solver) != 0 and not scip.isExact(solver) and not scip.isReoptEnabled(solver)
+    bound = scip.getLPObjval(solver)
     out = stack_words()
     children, valid, infeasible, failed = doubles(out), ints(out + 16), ints(out + 24), ints(out + 32)
     var, value, cut = 0, 0.0, False

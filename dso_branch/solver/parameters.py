@@ -8,10 +8,11 @@ from functools import cache
 
 import pyscipopt
 
-from dso_branch.errors import UserError, unknown
+from dso_branch.errors import UserError, quoted, unknown
 from dso_branch.runtime.capture import scip_errors
 
-Parameters = Mapping[str, bool | int | float | str]
+Value = bool | int | float | str
+Parameters = Mapping[str, Value]
 
 PAPER_PARAMETERS = {"separating/maxrounds": 0, "presolving/maxrestarts": 0}
 """Cuts at the root only and no restarts, as in the literature on learning to branch."""
@@ -22,26 +23,31 @@ _SET_LINE = re.compile(r'\s*([^\s=#]+)\s*=\s*("[^"]*"|[^\s#]+)(?:\s+fix)?\s*(?:#
 
 
 @cache
-def _defaults() -> Parameters:
+def defaults() -> Parameters:
     return pyscipopt.Model().getParams()
+
+
+def changed_in(model: pyscipopt.Model) -> dict[str, Value]:
+    """Those of SCIP's own parameters that the model has at another value than the default."""
+    return {name: value for name, value in model.getParams().items() if value != defaults().get(name, value)}
 
 
 @cache
 def _names() -> dict[str, str]:
-    return {name.lower(): name for name in _defaults()}
+    return {name.lower(): name for name in defaults()}
 
 
 def spelled(name: str) -> str:
     """A parameter's name, given in any letter case, as SCIP spells it."""
     if name.lower() not in _names():
-        raise unknown("SCIP parameter", name, _defaults(), "SCIP's manual lists them all.")
+        raise unknown("SCIP parameter", name, defaults(), "SCIP's manual lists them all.")
     return _names()[name.lower()]
 
 
 def apply(model: pyscipopt.Model, parameters: Parameters) -> None:
     for name, value in parameters.items():
         name = spelled(name)
-        kind = type(_defaults()[name])
+        kind = type(defaults()[name])
         try:
             # PySCIPOpt would turn 0.5 into 0 and "no" into an error from deep inside.
             if kind is not str and (isinstance(value, str) or kind(value) != value):
@@ -50,14 +56,14 @@ def apply(model: pyscipopt.Model, parameters: Parameters) -> None:
                 model.setParam(name, value)
         except (ValueError, TypeError, OverflowError):
             raise UserError(
-                f"SCIP's parameter {name} cannot be {value!r}. Give a {kind.__name__} in its range; "
-                f"the default is {_defaults()[name]!r}."
+                f"SCIP's parameter {name} cannot be {quoted(value)}. Give a {kind.__name__} in its range; "
+                f"the default is {defaults()[name]!r}."
             ) from None
 
 
-def _read_value(name: str, text: str) -> bool | int | float | str:
+def _read_value(name: str, text: str) -> Value:
     """A value as a .set file writes it. What is malformed stays text, for `apply` to refuse."""
-    kind = type(_defaults()[name])
+    kind = type(defaults()[name])
     if kind is str:
         return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
     if kind is bool:
@@ -69,7 +75,7 @@ def _read_value(name: str, text: str) -> bool | int | float | str:
         return text
 
 
-def read_settings(text: str, where: str) -> dict[str, bool | int | float | str]:
+def read_settings(text: str, where: str) -> dict[str, Value]:
     """The lines of a .set file. SCIP's own reader passes over a misspelt name with a warning."""
     found = {}
     for number, line in enumerate(text.splitlines(), start=1):

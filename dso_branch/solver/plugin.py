@@ -1,6 +1,7 @@
 """The branching rule inside SCIP: native callbacks that interpret a formula's program, with no Python per node."""
 
 import ctypes
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from llvmlite import binding
 from numba import types
 
 from dso_branch.errors import UserError
-from dso_branch.formula.machine import TILE, best_candidate, run_tile, scale
+from dso_branch.formula.expression import Formula
+from dso_branch.formula.machine import TILE, all_alike, best_candidate, run_tile, scale
 from dso_branch.formula.program import Compiler
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.native import addresses, callback, floats, ints, keep_alive, kernel, record_cast, stack_words
-from dso_branch.solver import scip
+from dso_branch.native import addresses, callback, floats, helper, ints, keep_alive, kernel, record_cast, stack_words
+from dso_branch.solver import presets, scip
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
 from dso_branch.solver.lookahead import branch_on, look_ahead
-from dso_branch.solver.rule import DEPLOYMENT, Rule
+from dso_branch.solver.rule import Deployment, Rule
 
 PRIORITY = 1_000_000
 """Above all of SCIP's own rules, which take over wherever this one declines."""
@@ -25,7 +27,17 @@ CHILD_CODES = {"auto": -1, "down": scip.DOWN, "up": scip.UP}
 
 _NAME = np.frombuffer(b"dso_branch\0", np.uint8)
 _DESCRIPTION = np.frombuffer(b"branching by a learned formula\0", np.uint8)
-_FIELDS = ("handle", "extractor", "code", "stack_depth", "used", "used_count", "calls", *DEPLOYMENT)
+_FIELDS = (
+    "handle",
+    "extractor",
+    "code",
+    "stack_depth",
+    "used",
+    "used_count",
+    "calls",
+    "ties",
+    *Deployment.model_fields,
+)
 _DATA = np.dtype([*((field, np.intp) for field in _FIELDS), ("seconds", np.float64), ("formula_seconds", np.float64)])
 _data_at = record_cast(_DATA)
 
@@ -55,22 +67,28 @@ class Handle:
         return int(self._data["calls"][0])
 
     @property
+    def ties(self) -> int:
+        """Decisions left to SCIP, because the formula gave every candidate the same score."""
+        return int(self._data["ties"][0])
+
+    @property
     def seconds(self) -> float:
-        """Time spent on them, by SCIP's clock."""
+        """Time spent on both, by SCIP's clock."""
         return float(self._data["seconds"][0])
 
     def __repr__(self) -> str:
-        return f"<Handle: {self.calls} calls, {self.seconds:.3g} s>"
+        return f"<Handle: {self.calls} calls, {self.ties} ties, {self.seconds:.3g} s>"
 
 
 def deploy(handle: Handle, rule: Rule) -> None:
-    """Give the handle another rule. Its model, if it is being solved, must not have come to a decision yet."""
-    features = rule.formula.features
-    extractor, vocabulary = Extractor(features, rule.candidates), Vocabulary.of([rule.formula])
-    program = Compiler(vocabulary, extractor.slots)(vocabulary.encode([rule.formula]))
+    """Give the handle another rule's formula. If its model is being solved, it must not have branched yet."""
+    formula, deployment = rule.formula or Formula((1.0,)), rule.deployment if rule.formula else Deployment(max_nodes=0)
+    features = formula.features
+    extractor, vocabulary = Extractor(features, rule.candidates), Vocabulary.of([formula])
+    program = Compiler(vocabulary, extractor.slots)(vocabulary.encode([formula]))
     used = np.array([extractor.slots[name] for name in features], np.intp)
     handle._pointed_to = (extractor, program, used)
-    fields = rule.deployment | {"first_child": CHILD_CODES[rule.first_child], "handle": id(handle)}
+    fields = dict(deployment) | {"first_child": CHILD_CODES[deployment.first_child], "handle": id(handle)}
     fields |= {"extractor": extractor.address, "code": program.code.ctypes.data, "stack_depth": program.stack_depth}
     for name, value in (fields | {"used": used.ctypes.data, "used_count": len(used)}).items():
         handle._data[name] = value
@@ -81,7 +99,8 @@ def formula_seconds(handle: Handle) -> float:
     return float(handle._data["formula_seconds"][0])
 
 
-def attach(model: pyscipopt.Model, rule: Rule) -> Handle:
+def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = ()) -> Handle:
+    """Its formula and its parameters. `keep` names parameters that the user has set, if only to their defaults."""
     if not isinstance(model, pyscipopt.Model):
         raise UserError(f"Cannot attach a rule to a {type(model).__name__}. Pass a pyscipopt.Model first.")
     if model.getStage() > pyscipopt.SCIP_STAGE.PROBLEM:
@@ -102,6 +121,7 @@ def attach(model: pyscipopt.Model, rule: Rule) -> Handle:
     scip.check(code, "including the rule")
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
+    presets.carry(model, rule.parameters, keep)
     return handle
 
 
@@ -121,6 +141,29 @@ def _include(solver: int, data: int, name: int, text: int, branch: int, end_run:
     return code
 
 
+@helper
+def _scores(data: Any, values: np.ndarray, count: int) -> np.ndarray:
+    """A feature that is the same for all candidates scales to 0, and takes a whole product with it. So if every
+    candidate gets one score, the formula is run again with such features at 1, and the other factors rank.
+    """
+    width = values.shape[1]
+    scores = np.empty(width + data.stack_depth * TILE, np.float32)
+    out = scores.ctypes.data
+    for again in (False, True):
+        for i in range(data.used_count):
+            feature = values[addresses(data.used)[i]]
+            if not again:
+                scale(floats(feature.ctypes.data), count, np.int64(1))
+            elif all_alike(feature, count):
+                feature[:count] = 1
+        for at in range(0, 4 * width, 4 * TILE):
+            run_tile(data.code, values.ctypes.data + at, 4 * width, out + 4 * width, out + at, False)
+        if not all_alike(scores, count):
+            break
+    keep_alive(values)
+    return scores
+
+
 def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int) -> int:
     data, depth = _data_at(scip.branchruleGetData(branchrule)), scip.getDepth(solver)
     ints(result)[0] = scip.DIDNOTRUN
@@ -131,16 +174,13 @@ def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int)
     if code != scip.OKAY or len(variables) == 0:
         return code
 
-    width = values.shape[1]
-    for i in range(data.used_count):
-        scale(floats(values.ctypes.data + 4 * width * addresses(data.used)[i]), len(variables), np.int64(1))
-    scores = np.empty(width + data.stack_depth * TILE, np.float32)
-    out = scores.ctypes.data
-    for at in range(0, 4 * width, 4 * TILE):
-        run_tile(data.code, values.ctypes.data + at, 4 * width, out + 4 * width, out + at, False)
-    keep_alive(values)
-
-    data.formula_seconds += scip.getSolvingTime(solver) - started
+    scores = _scores(data, values, len(variables))
+    spent = scip.getSolvingTime(solver) - started
+    data.formula_seconds += spent
+    if all_alike(scores, len(variables)):
+        data.ties += 1
+        data.seconds += spent
+        return scip.OKAY
 
     if data.lookahead > 1 and depth <= data.lookahead_depth and len(variables) > 1:
         code, outcome, choice, proven = look_ahead(solver, variables, scores, data.lookahead)

@@ -1,83 +1,45 @@
-"""A rule: a formula, how to deploy it, and where it came from."""
+"""A rule: a formula, where it decides, the SCIP parameters that go with it, and where it came from."""
 
-import difflib
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from dso_branch.errors import UserError, unknown
-from dso_branch.formula import best_txt, parsing
+import pydantic
+from pydantic import BaseModel, ConfigDict, Field
+
+from dso_branch.errors import UserError, quoted, unknown
+from dso_branch.formula import parsing
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import notice_once
+from dso_branch.solver import presets
 from dso_branch.solver.extractor import Candidates
-from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
-from dso_branch.solver.features.differences import warn_of_differences
+from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.parameters import Parameters
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RULE_FILE = "rule.json"
-DEFAULT_MAX_DEPTH = 15
-SHIPPED = Path(__file__).parents[1] / "rules"
 LARGEST = 2**31 - 1
 
-DEPLOYMENT = ("max_depth", "max_nodes", "lookahead", "lookahead_depth", "first_child")
-FirstChild = Literal["auto", "down", "up"]
 
+class Deployment(BaseModel):
+    """Where and how a formula decides. It is also the `rule` section of the settings."""
 
-@dataclass(frozen=True)
-class Rule:
-    """The `rule` section of the settings gives the meaning of the fields in DEPLOYMENT."""
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
-    formula: Formula
-    candidates: Candidates = "fractional"
-    max_depth: int = DEFAULT_MAX_DEPTH
-    max_nodes: int = -1
-    lookahead: int = 0
-    lookahead_depth: int = 0
-    first_child: FirstChild = "auto"
-    origin: dict[str, Any] = field(default_factory=dict, compare=False)
-
-    def __post_init__(self) -> None:
-        for name, choices in (("candidates", get_args(Candidates)), ("first_child", get_args(FirstChild))):
-            if (value := getattr(self, name)) not in choices:
-                raise UserError(f"A rule's {name} cannot be {value!r}. Use {' or '.join(map(repr, choices))}.")
-        for name, least in (("max_depth", -1), ("max_nodes", -1), ("lookahead", 0), ("lookahead_depth", 0)):
-            if type(value := getattr(self, name)) is not int or not least <= value <= LARGEST:
-                unlimited = ", or -1 for no limit" if least else ""
-                raise UserError(f"A rule's {name} cannot be {value!r}. Use a whole number from 0{unlimited}.")
-
-    @property
-    def deployment(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in DEPLOYMENT}
-
-    @property
-    def definition(self) -> dict[str, Any]:
-        """All that decides what it does, as plain values."""
-        return {"formula": str(self.formula), "candidates": self.candidates, **self.deployment}
-
-    @classmethod
-    def from_definition(cls, content: Mapping[str, Any]) -> "Rule":
-        if "formula" not in content:
-            raise UserError("It has no 'formula' entry. Add it, or make the rule again.")
-        if not isinstance(content["formula"], str):
-            raise UserError("Its formula is not text. Put it in quotes.")
-        known = ("formula", "candidates", *DEPLOYMENT, "origin")
-        for name in content.keys() - known:
-            raise unknown("entry", name, known)
-        origin = content["origin"] if isinstance(content.get("origin"), dict) else {}
-        return cls(**{**content, "formula": parse(content["formula"]), "origin": origin})
-
-    def save(self, path: Path) -> None:
-        storage.write_document(path, "rule", FORMAT_VERSION, self.definition | {"origin": self.origin})
-
-    def warn_if_unproved(self) -> None:
-        if self.origin.get("recommended") is False and isinstance(self.origin.get("verdict"), str):
-            notice_once(f"This rule is not known to help. {self.origin['verdict']}")
+    max_depth: Annotated[int, Field(ge=-1, le=LARGEST)] = 15
+    """The deepest level at which the rule decides; -1 for all. SCIP's default rule decides below."""
+    max_nodes: Annotated[int, Field(ge=-1, le=LARGEST)] = -1
+    """SCIP's default rule takes over after this many nodes; -1 for never."""
+    lookahead: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """Strong branching chooses among this many of the formula's best candidates; 0 and 1 switch it off."""
+    lookahead_depth: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """The deepest level at which it does."""
+    first_child: Literal["auto", "down", "up"] = "auto"
+    """The child that is solved first: down, up, or auto for SCIP's choice."""
 
     def describe(self) -> str:
-        """Its deployment in words."""
         parts = ["at every depth" if self.max_depth < 0 else f"at depths 0 to {self.max_depth}"]
         if self.max_nodes >= 0:
             parts.append(f"for the first {self.max_nodes} nodes")
@@ -88,61 +50,111 @@ class Rule:
         return ", ".join(parts)
 
 
-def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.json"))
+class Origin(BaseModel):
+    """How a rule was made. None of it changes a solve, so a user's own entries are kept and bad ones passed over."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    instances: list[str] | None = None
+    commands: list[str] | None = None
+    versions: dict[str, str] | None = None
+    seed: int | None = None
+    seen_files: list[str] | None = None
+    """Short hashes of the files that had a part in a choice, so that `evaluate` can warn of them."""
+    contenders: list[str] | None = None
+    """The other formulas of its search, which `tune` races again."""
+    tuned_on: list[str] | None = None
+    tuned_scip: bool | None = None
+    verdict: str | None = None
+    recommended: bool | None = None
+
+    @pydantic.field_validator("*", mode="wrap")
+    @classmethod
+    def _or_none(cls, value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except pydantic.ValidationError:
+            return None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The one thing that is raced, compared, stored, attached and exported. `Rule()` is SCIP as it comes."""
+
+    formula: Formula | None = None
+    """None leaves the branching to SCIP."""
+    candidates: Candidates = "fractional"
+    deployment: Deployment = field(default_factory=Deployment)
+    parameters: Parameters = field(default_factory=dict, hash=False)
+    """SCIP's parameters and presets, by name. What the user has set wins over them."""
+    origin: Origin = field(default_factory=Origin, compare=False)
+
+    def deployed(self, **changes: Any) -> "Rule":
+        return replace(self, deployment=self.deployment.model_copy(update=changes))
+
+    def noting(self, **entries: Any) -> "Rule":
+        """With these entries in its origin."""
+        return replace(self, origin=self.origin.model_copy(update=entries))
+
+    @property
+    def without_formula(self) -> "Rule":
+        return Rule(parameters=self.parameters, origin=self.origin)
+
+    @property
+    def rivals_defaults(self) -> bool:
+        """Whether it was made to beat SCIP's own defaults, even on a family, and not the papers' settings."""
+        return bool(self.parameters or self.origin.tuned_scip)
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold it, for every file that it goes into."""
+        return 2 if self.parameters or self.formula is None else 1
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """All that decides what it does, as plain values. Stored keys hash it, so what is not in use is left out."""
+        branching = {"formula": self.formula and str(self.formula), "candidates": self.candidates}
+        return branching | dict(self.deployment) | ({"parameters": dict(self.parameters)} if self.parameters else {})
+
+    @classmethod
+    def from_definition(cls, content: Mapping[str, Any]) -> "Rule":
+        if "formula" not in content:
+            raise UserError("It has no 'formula' entry. Add it, or make the rule again.")
+        if not isinstance(text := content["formula"], str | None):
+            raise UserError("Its formula is not text. Put it in quotes.")
+        known = ("formula", "candidates", *Deployment.model_fields, "parameters", "origin")
+        for name in content.keys() - known:
+            raise unknown("entry", name, known)
+        if (candidates := content.get("candidates", "fractional")) not in get_args(Candidates):
+            raise UserError(f"A rule's candidates cannot be {quoted(candidates)}. Use 'fractional' or 'pseudo'.")
+        try:
+            deployment = Deployment.model_validate(
+                {name: content[name] for name in Deployment.model_fields if name in content}, strict=True
+            )
+        except pydantic.ValidationError as failure:
+            error = failure.errors()[0]
+            raise UserError(f"A rule's {error['loc'][0]} cannot be {quoted(error['input'])}. {error['msg']}.") from None
+        origin = Origin.model_validate(content["origin"] if isinstance(content.get("origin"), dict) else {})
+        parameters = presets.checked(content.get("parameters", {}))
+        return cls(None if text is None else parse(text), candidates, deployment, parameters, origin)
+
+    def save(self, path: Path) -> None:
+        origin = self.origin.model_dump(exclude_unset=True)
+        storage.write_document(path, "rule", self.format_version, self.definition | {"origin": origin})
+
+    def required_formula(self, purpose: str) -> Formula:
+        if self.formula is None:
+            raise UserError(
+                f"This rule has no formula to {purpose}: it only sets SCIP's parameters. "
+                "`dso-branch export RULE --format set` writes those."
+            )
+        return self.formula
+
+    def warn_if_unproved(self) -> None:
+        if self.origin.recommended is False and self.origin.verdict:
+            notice_once(f"This rule is not known to help. {self.origin.verdict[:1000]}")
 
 
 def parse(text: str) -> Formula:
     """Read a formula such as `"slack * (ps_product + 0.1)"`. Bad text raises `UserError`; none is executed."""
     return parsing.parse(text, FEATURES)
-
-
-def rule_path(rule: str | os.PathLike[str]) -> Path | None:
-    """The file or folder that a rule's name stands for; None if it is a formula's text, good or bad."""
-    if not isinstance(rule, str | os.PathLike):
-        raise UserError(f"A {type(rule).__name__} is no rule. Give a shipped rule's name, a path or a formula.")
-    if not isinstance(rule, str):
-        return Path(rule).expanduser()
-    # A name or a formula stays one, whatever files lie in the current folder.
-    if rule.strip().lower() in shipped_names():
-        return SHIPPED / f"{rule.strip().lower()}.json"
-    try:
-        parse(rule)
-    except UserError:
-        if _looks_like_path(rule):
-            return Path(rule).expanduser()
-        if difflib.get_close_matches(rule[:100].lower(), shipped_names(), cutoff=0.8):
-            raise unknown("shipped rule", rule, shipped_names()) from None
-    return None
-
-
-def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
-    """The rule that a shipped rule's name, a rule file, a run folder, a formula or a formula's text stands for."""
-    if isinstance(rule, Formula):
-        return Rule(rule)
-    path = rule_path(rule)
-    if path is None:
-        return Rule(parse(str(rule)))
-    if path.is_dir():
-        path /= RULE_FILE
-    if not path.is_file():
-        raise UserError(f"There is no rule at {path}. Give a rule file, a finished run's folder or a formula.")
-    if path.suffix.lower() == ".txt":
-        formula, from_symb4co = best_txt.last_formula(path, FEATURES, SYMB4CO)
-        if from_symb4co:
-            warn_of_differences(formula.features)
-        return Rule(formula, "pseudo" if from_symb4co else "fractional")
-    content = storage.read_document(path, "rule", FORMAT_VERSION)
-    try:
-        return Rule.from_definition(content)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-
-
-def _looks_like_path(text: str) -> bool:
-    if os.path.exists(text):
-        return True
-    folder = text.replace("\\", "/").split("/")[0]
-    return text.lower().endswith((".json", ".txt")) or (
-        folder != text and (folder in ("", "~") or os.path.isdir(folder))
-    )

@@ -91,6 +91,10 @@ def reductions(model: pyscipopt.Model) -> int:
     return sum(function("branchruleGetNDomredsFound")(rule) + function("branchruleGetNCutoffs")(rule) for rule in rules)
 
 
+def is_fixed(model: pyscipopt.Model, parameter: str) -> bool:
+    return bool(function("isParamFixed")(address(model), parameter.encode()))
+
+
 def check(code: int, doing: str) -> None:
     if code != OKAY:
         raise RuntimeError(f"SCIP returned error code {code} while {doing}.")
@@ -151,11 +155,15 @@ getVarStrongbranchFrac = _declare("getVarStrongbranchFrac", "i:ppiippppppppp")
 includeBranchruleBasic = _declare("includeBranchruleBasic", "i:ppppiidp")
 infinity = _declare("infinity", "d:p")
 isEQ = _declare("isEQ", "i:pdd")
+isExact = _declare("isExact", "i:p")
 isFeasIntegral = _declare("isFeasIntegral", "i:pd")
 isInfinity = _declare("isInfinity", "i:pd")
 isLPSolBasic = _declare("isLPSolBasic", "i:p")
+isParamFixed = _declare("isParamFixed", "i:pp")
+isReoptEnabled = _declare("isReoptEnabled", "i:p")
 rowGetBasisStatus = _declare("rowGetBasisStatus", "i:p")
 rowGetCols = _declare("rowGetCols", "p:p")
+rowGetConstant = _declare("rowGetConstant", "d:p")
 rowGetDualsol = _declare("rowGetDualsol", "d:p")
 rowGetLPPos = _declare("rowGetLPPos", "i:p")
 rowGetLhs = _declare("rowGetLhs", "d:p")

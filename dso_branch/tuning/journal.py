@@ -1,45 +1,65 @@
 """Finished heats, each stored as it ends, so that a stopped tuning goes on where it was."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dso_branch.errors import UserError
-from dso_branch.evaluation.solving import Outcome
+from dso_branch.errors import NewerFormat, UserError
+from dso_branch.evaluation.objective import TIME
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.solving import Solve
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning.heats import Entrant, Lap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Heat:
+    """One case, solved by one or several entrants on one worker."""
+
     stage: str
     case: int
     instance: str
-    entrants: list[Entrant]
+    entrants: list[Rule]
+    """All have the same parameters."""
     points: list[list[float]]
     """Where the optimiser proposed the entrants, the vector behind each."""
-    root: Outcome | None
-    laps: list[Lap]
+    solves: list[Solve]
+    """Of the first entrants, as far as the heat went."""
     at: float
     """The seconds of the budget that were spent when it ended."""
 
     @property
-    def complete(self) -> bool:
-        return self.root is not None and len(self.laps) == len(self.entrants)
+    def root(self) -> Outcome | None:
+        return self.solves[0].root if self.solves else None
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [solve.outcome for solve in self.solves]
+
+    @property
+    def compares(self) -> bool:
+        """Whether it says anything about its entrants' branching."""
+        return self.root is not None and len(self.solves) == len(self.entrants) and TIME.compares(self.outcomes)
 
 
-def write_heat(folder: Path, heat: Heat) -> None:
+def write_heat(folder: Path, number: int, heat: Heat) -> None:
     content: dict[str, Any] = {name: getattr(heat, name) for name in ("stage", "case", "instance", "points", "at")}
-    content |= {
-        "entrants": [rule and rule.definition for rule in heat.entrants],
-        "root": heat.root and asdict(heat.root),
-    }
-    content["laps"] = [asdict(lap) for lap in heat.laps]
-    storage.write_document(folder / "heats" / f"{heat.case:05d}.json", "heat", FORMAT_VERSION, content)
+    content["entrants"] = [None if rule == Rule() else rule.definition for rule in heat.entrants]
+    content["root"] = heat.root and heat.root.stored()
+    content["laps"] = [
+        {"outcome": solve.outcome.stored(), "formula_seconds": solve.formula_seconds}
+        | ({"profile": solve.profile} if solve.profile else {})
+        for solve in heat.solves
+    ]
+    new = any(rule.parameters for rule in heat.entrants) or any(s.profile or s.outcome.rule_ties for s in heat.solves)
+    storage.write_document(folder / "heats" / f"{number:05d}.json", "heat", 2 if new else 1, content)
+
+
+def next_number(folder: Path) -> int:
+    return 1 + max((int(path.stem) for path in folder.glob("heats/*.json") if path.stem.isdecimal()), default=-1)
 
 
 def read_heats(folder: Path) -> list[Heat]:
@@ -48,10 +68,14 @@ def read_heats(folder: Path) -> list[Heat]:
     for path in folder.glob("heats/*.json"):
         try:
             content = storage.read_document(path, "heat", FORMAT_VERSION)
-            content["entrants"] = [rule and Rule.from_definition(rule) for rule in content["entrants"]]
-            content["root"] = content["root"] and Outcome(**content["root"])
-            content["laps"] = [Lap.from_plain(lap) for lap in content["laps"]]
-            heats.append(Heat(**content))
+            content["entrants"] = [Rule.from_definition(rule) if rule else Rule() for rule in content["entrants"]]
+            root = Outcome(**stored) if (stored := content.pop("root")) else None
+            solves = [
+                Solve(**lap | {"outcome": Outcome(**lap["outcome"]), "root": root}) for lap in content.pop("laps")
+            ]
+            heats.append(Heat(**content, solves=solves))
+        except NewerFormat:
+            raise
         except (UserError, KeyError, TypeError):
             log.warning("%s cannot be read, and is passed over.", path)
     return sorted(heats, key=lambda heat: heat.at)

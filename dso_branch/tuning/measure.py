@@ -1,4 +1,4 @@
-"""What a lap cost: processor time, or counted work where that predicts the time and has none of its noise."""
+"""What a solve in a heat cost: processor time, or counted work where that predicts the time, with less noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from dso_branch.evaluation.statistics import TIME_SHIFT
+from dso_branch.evaluation.objective import TIME
 from dso_branch.solver.scip import CRASHED
 from dso_branch.tuning.journal import Heat
 
@@ -24,18 +24,16 @@ class Measure:
 
     def costs(self, heat: Heat) -> np.ndarray:
         """Logarithms of shifted seconds, so that a mean difference is a ratio of shifted geometric means."""
-        seconds = np.array([lap.outcome.seconds for lap in heat.laps])
-        if self.weights is not None and not _crashed(heat):
+        seconds = np.array([outcome.seconds for outcome in heat.outcomes])
+        if self.weights is not None and _countable(heat):
             counts, rest = _tree(heat)
             seconds = seconds - rest + _scaled(counts @ self.weights, rest)
-        # A lap that a node limit stopped, or the wall clock of a busy machine, could look like the fastest.
-        seconds[[not lap.outcome.finished for lap in heat.laps]] = seconds.max()
-        return np.log(np.maximum(seconds, 0) + TIME_SHIFT)
+        return TIME.costs(heat.outcomes, seconds)
 
 
 def choose_measure(heats: Sequence[Heat], wanted: str) -> Measure:
     """Fit the weights of work to the times, with a scale for each heat: an iteration's time depends on the model."""
-    heats = [heat for heat in heats if heat.complete and not _crashed(heat)][-_FITTED_HEATS:]
+    heats = [heat for heat in heats if heat.compares and _countable(heat)][-_FITTED_HEATS:]
     if wanted == "seconds" or len(heats) < _FEWEST_HEATS:
         return Measure()
     trees = [_tree(heat) for heat in heats]
@@ -53,18 +51,19 @@ def choose_measure(heats: Sequence[Heat], wanted: str) -> Measure:
     return Measure(weights if wanted == "work" or fit >= GOOD_FIT else None, fit)
 
 
-def _crashed(heat: Heat) -> bool:
-    return any(lap.outcome.status == CRASHED for lap in heat.laps)
+def _countable(heat: Heat) -> bool:
+    statuses = [outcome.status for outcome in heat.outcomes]
+    return len(statuses) > 1 and CRASHED not in statuses and any(outcome.finished for outcome in heat.outcomes)
 
 
 def _tree(heat: Heat) -> tuple[np.ndarray, np.ndarray]:
-    """Each lap's counts after the root, and its seconds without the root's and the formula's."""
-    root, outcomes = heat.root, [lap.outcome for lap in heat.laps]
+    """Each solve's counts after the root, and its seconds without the root's and the formula's."""
+    root, outcomes = heat.root, heat.outcomes
     assert root is not None
     counts = [
         (o.lp_iterations - root.lp_iterations, o.strong_iterations - root.strong_iterations, o.nodes) for o in outcomes
     ]
-    rest = [lap.outcome.seconds - root.seconds - lap.formula_seconds for lap in heat.laps]
+    rest = [solve.outcome.seconds - root.seconds - solve.formula_seconds for solve in heat.solves]
     return np.maximum(np.array(counts, float), (0, 0, 1)), np.maximum(rest, 1e-6)
 
 

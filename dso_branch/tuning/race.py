@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import stdtrit
 
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning.heats import Entrant
 from dso_branch.tuning.journal import Heat
 from dso_branch.tuning.measure import Measure
 
@@ -20,64 +19,77 @@ _SLIGHT = 0.05
 """A steady deficit below this drops nobody: one large tree can outweigh that of many small ones."""
 
 
+Proposal = tuple[list[Rule], list[list[float]]]
+"""A heat's entrants, and an optimiser's vector behind each."""
+
+
 class Timing:
-    """A rule beside the default, until one heat is complete: the races are sized by its times."""
+    """A rule beside SCIP's own branching, until a heat has come to branch: the races are sized by its times.
 
-    def __init__(self, rule: Rule) -> None:
-        self.rule, self.over = rule, False
+    Like every stage, it proposes heats, or None for now, and records each heat, or None if it showed nothing.
+    """
 
-    def propose(self) -> tuple[list[Entrant], list[list[float]]]:
-        return [self.rule, None], []
+    def __init__(self, entrants: list[Rule]) -> None:
+        self.entrants, self.over = entrants, False
+        self.lead = 0.0
+        """Of the first entrant over the second."""
 
-    def record(self, heat: Heat, measure: Measure, progress: float) -> None:
-        self.over = True
+    def propose(self) -> Proposal | None:
+        return None if self.over else (self.entrants, [])
+
+    def record(self, heat: Heat | None, measure: Measure, progress: float) -> None:
+        if heat is not None:
+            self.over, self.lead = True, self.lead + float(np.diff(measure.costs(heat))[0])
 
 
 class Race:
-    """The first entrant is the incumbent, and a rule. A challenger must beat it by `margin` standard errors."""
+    """The first entrant is the incumbent. A challenger must beat it by `margin` standard errors.
 
-    def __init__(self, entrants: Sequence[Entrant], margin: float = 0.0) -> None:
-        self.entrants, self.margin = list(dict.fromkeys(entrants)), margin
+    The `reference` runs for comparison, and cannot win.
+    """
+
+    def __init__(self, entrants: Sequence[Rule], margin: float = 0.0, reference: Rule | None = None) -> None:
+        self.entrants, self.margin, self.reference = list(dict.fromkeys(entrants)), margin, reference
         self.alive = list(self.entrants)
         """Best first."""
         self.heats: list[Heat] = []
         self._measure = Measure()
 
-    @property
-    def over(self) -> bool:
-        return sum(entrant is not None for entrant in self.alive) < 2
+    def propose(self) -> Proposal | None:
+        return (list(self.alive), []) if len(set(self.alive) - {self.reference}) > 1 else None
 
-    def propose(self) -> tuple[list[Entrant], list[list[float]]]:
-        return list(self.alive), []
-
-    def record(self, heat: Heat, measure: Measure, progress: float) -> None:
+    def record(self, heat: Heat | None, measure: Measure, progress: float) -> None:
         """`progress` is the share of the race's time that is spent. The field narrows with it in any case."""
-        if not set(self.alive) <= set(heat.entrants):
+        if heat is None or not set(self.alive) <= set(heat.entrants):
             return
         self.heats.append(heat)
         self._measure = measure
         if len(self.heats) < FEWEST_HEATS:
             return
-        costs = self._costs(self.alive)
-        order = np.argsort(costs.mean(axis=0), kind="stable")
-        rules = [self.alive[i] for i in order if self.alive[i] is not None]
-        # Entrants are held against the best rule. So while the default leads, it stays and the rules still race.
-        behind = costs - costs[:, [self.alive.index(rules[0])]]
-        lost = behind.mean(axis=0) > np.maximum(stdtrit(len(costs) - 1, _CONFIDENCE) * _standard_error(behind), _SLIGHT)
+        self.alive = [self.alive[i] for i in np.argsort(self._costs(self.alive).mean(axis=0), kind="stable")]
+        # Entrants are held against the best that can win. So while the reference leads, the others still race.
+        behind = self._costs(self.alive) - self._costs([self._leader])
+        lost = behind.mean(axis=0) > np.maximum(
+            stdtrit(len(behind) - 1, _CONFIDENCE) * _standard_error(behind), _SLIGHT
+        )
         field = len(self.entrants)
-        room = math.ceil(field * min(_LAST_FEW / field, 1) ** min(1.5 * progress, 1))
-        kept = [self.alive[i] for i in order if not lost[i]]
-        self.alive = kept[: max(room, 2)]
+        room = max(math.ceil(field * min(_LAST_FEW / field, 1) ** min(1.5 * progress, 1)), 2)
+        kept = [entrant for entrant, out in zip(self.alive, lost, strict=True) if not out]
+        # Lack of room must not take out an incumbent that its margin protects.
+        self.alive = kept[:room] + [each for each in kept[room:] if self.margin and each == self.entrants[0]]
 
     @property
     def winner(self) -> Rule:
-        incumbent = self.entrants[0]
-        leader = next(entrant for entrant in self.alive if entrant is not None)
-        if incumbent is not None and incumbent in self.alive and incumbent != leader:
+        incumbent, leader = self.entrants[0], self._leader
+        if incumbent in self.alive and incumbent != leader:
             lead = self._costs([incumbent]) - self._costs([leader])
             if lead.mean() <= self.margin * _standard_error(lead)[0]:
                 return incumbent
         return leader
+
+    @property
+    def _leader(self) -> Rule:
+        return next(entrant for entrant in self.alive if entrant != self.reference)
 
     def standings(self) -> list[dict[str, Any]]:
         """For each entrant, its heats and its speed relative to the winner's on those."""
@@ -86,13 +98,15 @@ class Race:
             ran = [heat for heat in self.heats if entrant in heat.entrants]
             behind = [np.diff(self._row(heat, [winner, entrant]))[0] for heat in ran]
             speed = float(np.exp(-np.mean(behind))) if ran else None
-            rows.append({"rule": entrant and entrant.definition, "heats": len(ran), "relative_speed": speed})
+            rows.append(
+                {"rule": entrant.definition if entrant.formula else None, "heats": len(ran), "relative_speed": speed}
+            )
         return rows
 
-    def _costs(self, entrants: Sequence[Entrant]) -> np.ndarray:
+    def _costs(self, entrants: Sequence[Rule]) -> np.ndarray:
         return np.array([self._row(heat, entrants) for heat in self.heats])
 
-    def _row(self, heat: Heat, entrants: Sequence[Entrant]) -> np.ndarray:
+    def _row(self, heat: Heat, entrants: Sequence[Rule]) -> np.ndarray:
         return self._measure.costs(heat)[[heat.entrants.index(entrant) for entrant in entrants]]
 
 

@@ -1,6 +1,6 @@
 """The stages of tuning, and how they share a time budget."""
 
-import time
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,155 +8,167 @@ from typing import Any
 import numpy as np
 
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.solving import Case
+from dso_branch.evaluation.solving import Case, Terms
 from dso_branch.evaluation.statistics import contradictions
-from dso_branch.runtime.progress import counted, log, progress_bar
+from dso_branch.runtime.progress import log
 from dso_branch.settings.schema import TuneSettings
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning import journal, variants
-from dso_branch.tuning.heats import Entrant, Result, run_heat
+from dso_branch.tuning import parameter_race, variants
 from dso_branch.tuning.journal import Heat
 from dso_branch.tuning.measure import Measure, choose_measure
+from dso_branch.tuning.pace import Pace
+from dso_branch.tuning.parameter_race import ParameterRace
 from dso_branch.tuning.race import FEWEST_HEATS, Race, Timing
 from dso_branch.tuning.refinement import POPULATION, Refinement
-from dso_branch.workers.pool import Job, Pool
+from dso_branch.tuning.track import Entry, Track
+from dso_branch.workers.pool import Pool
 
-STAGES = ("timing", "formulas", "deployments", "refinement", "playoff")
+STAGES = ("timing", "formulas", "deployments", "refinement", "playoff", "formula or none", parameter_race.STAGE)
 _MOST_HEATS = 150
 """Of one stage. On tiny models, more would only resolve differences that do not matter."""
 _PATIENCE = 30
+_CAP = 3.0
 _FEWEST_GENERATIONS = 10
 _CHECK_CASES = (8, 40)
-"""The final check is given time for the first, within 40% of the budget, and has at most the second."""
+"""The final check is given time for the first, within a share of the budget, and has at most the second."""
+_STARTING = 10.0
+"""Starting the workers takes seconds, so a budget is stretched to so many."""
 
 
 class Tuner:
-    """Stored heats are played back first, and their time counts as spent."""
-
-    def __init__(self, folder: Path, cases: Callable[[int], Case], settings: TuneSettings, pool: Pool) -> None:
-        self.folder, self.cases, self.settings, self.pool = folder, cases, settings, pool
-        self._stored = journal.read_heats(folder)
-        self._origin = time.monotonic() - max((heat.at for heat in self._stored), default=0.0)
-        self._next_case = 1 + max((heat.case for heat in self._stored), default=-1)
-        self._barren: set[str] = set()
-        self._barren_in_a_row = 0
-        self.heats: list[Heat] = []
+    def __init__(
+        self, folder: Path, cases: Callable[[int], Case], settings: TuneSettings, pool: Pool, default_seconds: float = 0
+    ) -> None:
+        """`default_seconds` is the time of a solve without the rules' parameters, if they have any and it is known."""
+        self.settings, self.default_seconds = settings, default_seconds
+        self.track = Track(folder, cases, pool, max(settings.seconds, _STARTING))
         self.measure = Measure()
-        self.record: dict[str, Any] = {}
+        self.record: dict[str, Any] = {"compared": False}
         """What each stage found, as plain values."""
+        self._next_case = 1 + max((heat.case for heat in self.track.stored), default=-1)
+        self._passed_over: set[str] = set()
+        self._idle_in_a_row = 0
+        self._rows = 2
 
     def tune(self, rules: Sequence[Rule], seed: int) -> Rule:
         """The best rule that the budget finds. The first of `rules` wins where nothing is known."""
-        self._run("timing", Timing(rules[0]), 0.5)
-        best = self._race("formulas", Race(self._field(variants.formulas(rules), 0.4)), 0.4)
-        refining = self._affordable(0.35, POPULATION) >= _FEWEST_GENERATIONS
-        share = 0.5 if refining else 1.0
-        # Most levers change little on most models, so the luckiest of them must not win on noise.
-        best = self._race("deployments", Race(self._field(variants.deployments(best), share), margin=1.0), share)
-        if refining:
-            refinement = Refinement(best, seed)
-            self._run("refinement", refinement, 0.7)
-            self.record["refinement"] = {"generations": refinement.generations, "rule": refinement.winner.definition}
-            best = self._race("playoff", Race([best, refinement.winner], margin=1.0), 1.0)
+        self._rows += bool(rules[0].parameters)
+        best = self._choose_formula(rules, seed) if rules[0].formula else rules[0]
+        if self.settings.scip:
+            best = self._look_again(best)
         ranked_by = "seconds" if self.measure.weights is None else "work"
-        self.record |= {"heats": len(self.heats), "seconds": self._spent, "measure": ranked_by, "fit": self.measure.fit}
+        self.record |= {"heats": len(self.track.heats), "seconds": self.track.spent}
+        self.record |= {"measure": ranked_by, "fit": self.measure.fit}
+        return best
+
+    def _choose_formula(self, rules: Sequence[Rule], seed: int) -> Rule:
+        plain, scip = rules[0].without_formula, self.settings.scip
+        self._run("timing", timing := Timing([rules[0], plain]), 0.5)
+        formulas = self._race("formulas", variants.formulas(rules), 0.4, reference=plain)
+        refining = self._affordable(0.2 if scip else 0.35, POPULATION) >= _FEWEST_GENERATIONS
+        share = 0.35 if scip else 0.5 if refining else 1.0
+        # Most levers change little on most models, so the luckiest of them must not win on noise.
+        best = self._race("deployments", variants.deployments(formulas.winner), share, margin=1.0).winner
+        if refining:
+            refinement = Refinement(best, seed, len(self.track.pool))
+            self._run("refinement", refinement, 0.4 if scip else 0.7)
+            self.record["refinement"] = {"generations": refinement.generations, "rule": refinement.winner.definition}
+            best = self._race("playoff", [best, refinement.winner], 0.25 if scip else 1.0, margin=1.0).winner
+        if scip and (plain in formulas.alive or plain not in formulas.entrants):
+            # If that race is too short to decide, the earlier solves do.
+            ahead = formulas.alive[0] != plain if len(formulas.heats) >= FEWEST_HEATS else timing.lead >= 0
+            best = self._race("formula or none", [best, plain] if ahead else [plain, best], 0.5).winner
         return best
 
     def check_cases(self, fewest: int) -> int:
         """How many cases the rest of the budget gives the final check."""
-        pair = self._pair_seconds()
-        return int(np.clip((self.settings.seconds - self._spent) / pair, fewest, _CHECK_CASES[1])) if pair else fewest
+        each, left = self._check_seconds(), self.settings.seconds - self.track.spent
+        return int(np.clip(round(left / each), fewest, max(fewest, _CHECK_CASES[1]))) if each else fewest
 
     @property
-    def _spent(self) -> float:
-        return self.heats[-1].at if self.heats else 0.0
+    def _pace(self) -> Pace:
+        heats = [heat for heat in self.track.heats if heat.stage != parameter_race.STAGE]
+        return Pace(heats, self.settings.seconds, self.settings.time_limit)
 
-    def _heat_seconds(self, entrants: int, default: bool = False) -> float:
-        """The expected time of a heat, from those so far that were not given up; 0 at first."""
-        timed = [heat for heat in self.heats if any(lap.outcome.finished for lap in heat.laps)]
-        roots = [heat.root.seconds for heat in timed if heat.root]
-        trees = [
-            lap.outcome.seconds - heat.root.seconds
-            for heat in timed
-            for entrant, lap in zip(heat.entrants, heat.laps, strict=False)
-            if heat.root and (entrant is None) == default
-        ]
-        return float(np.mean(roots) + entrants * np.mean(trees)) if trees else 0.0
-
-    def _pair_seconds(self) -> float:
+    def _check_seconds(self) -> float:
         """Of the budget, for one case of the final check."""
-        with_rule = self._heat_seconds(1)
-        return (with_rule + (self._heat_seconds(1, default=True) or with_rule)) / len(self.pool)
+        with_formula = self._pace.heat_seconds(1)
+        without = self._pace.heat_seconds(1, formulas=False) or with_formula or self.default_seconds
+        default = (self.default_seconds or without) if self._rows > 2 else 0.0
+        return (with_formula + without + default) / len(self.track.pool)
 
     def _end(self) -> float:
         """When the stages must be over, to leave the final check its time."""
-        budget = self.settings.seconds
-        return budget - float(np.clip(_CHECK_CASES[0] * self._pair_seconds(), 0.2 * budget, 0.4 * budget))
+        budget = self.track.budget
+        return budget - float(np.clip(_CHECK_CASES[0] * self._check_seconds(), 0.2 * budget, 0.2 * self._rows * budget))
+
+    def _worker_seconds(self, share: float) -> float:
+        return share * (self._end() - self.track.spent) * len(self.track.pool)
 
     def _affordable(self, share: float, entrants: int) -> float:
-        each = self._heat_seconds(entrants)
-        return share * (self._end() - self._spent) * len(self.pool) / each if each else 0.0
+        each = self._pace.heat_seconds(entrants)
+        return self._worker_seconds(share) / each if each else 0.0
 
-    def _field(self, entrants: Sequence[Entrant], share: float) -> Sequence[Entrant]:
-        """As many of the first entrants as the time can tell apart. Losers drop out, so later heats cost less."""
-        sizes = range(len(entrants), 1, -1)
-        return entrants[: next((size for size in sizes if self._affordable(share, size) >= FEWEST_HEATS + 1), 1)]
-
-    def _race(self, name: str, race: Race, share: float) -> Rule:
-        self._run(name, race, share)
+    def _race(
+        self, name: str, entrants: Sequence[Rule], share: float, margin: float = 0.0, reference: Rule | None = None
+    ) -> Race:
+        """With as many of the first entrants as the time can tell apart."""
+        size, limit = self._pace.plan(len(entrants), self._worker_seconds(share))
+        stored = next((heat.entrants for heat in self.track.stored if heat.stage == name), [])
+        race = Race(stored if stored and stored[0] == entrants[0] else entrants[:size], margin, reference)
+        self._run(name, race, share, limit if limit < self._pace.limit else None)
         self.record[name] = race.standings()
-        return race.winner
+        self.record["compared"] |= len(race.heats) >= FEWEST_HEATS
+        return race
 
-    def _run(self, name: str, stage: Timing | Race | Refinement, share: float) -> None:
-        """Give the stage `share` of the time that is left."""
-        start, begun = self._spent, 0
+    def _look_again(self, rule: Rule) -> Rule:
+        """At the parameters, since the best ones for a formula need not be those for SCIP's own branching."""
+        begun = [heat.case for heat in self.track.stored if heat.stage == parameter_race.STAGE]
+        race = ParameterRace(rule, self.track.cases(0).scip, min(begun, default=self._next_case), self._pace.limit)
+        race.run(self.track, self._end())
+        self.record[parameter_race.STAGE] = found = race.findings()
+        self.record["compared"] |= found["compared"]
+        return race.leader
+
+    def _run(self, name: str, stage: Timing | Race | Refinement, share: float, short: float | None = None) -> None:
+        """Give the stage `share` of the time that is left. `short` is a limit that few solves will finish in."""
+        track, start = self.track, self.track.spent
+        begun = sum(heat.stage == name for heat in track.stored)
 
         def deadline() -> float:
             return start + share * (self._end() - start)
 
         def take(heat: Heat) -> None:
-            self.heats.append(heat)
-            if self._usable(heat):
-                self.measure = choose_measure(self.heats, self.settings.measure)
-                stage.record(heat, self.measure, (heat.at - start) / max(deadline() - start, 1e-9))
+            if usable := self._usable(heat):
+                self.measure = choose_measure(track.heats, self.settings.measure)
+            stage.record(heat if usable else None, self.measure, (heat.at - start) / max(deadline() - start, 1e-9))
 
-        def offer(machine: str) -> Job | None:
+        def propose() -> Entry | None:
             nonlocal begun
-            now = time.monotonic() - self._origin
-            if stage.over or begun >= _MOST_HEATS or self._barren_in_a_row >= _PATIENCE:
+            if begun >= _MOST_HEATS or self._idle_in_a_row >= _PATIENCE or (proposal := stage.propose()) is None:
                 return None
-            entrants, points = stage.propose()
-            if now + self._heat_seconds(len(entrants)) / 2 > deadline():
+            (entrants, points), pace = proposal, self._pace
+            limit = short or pace.limit
+            if track.now + pace.heat_seconds(len(entrants), limit) / 2 > deadline():
                 return None
+            # Where most solves finish, an instance on which the first two do not would only use up the budget.
+            terms = Terms(self._end() - track.now, _CAP, 2 if pace.mostly_finish and not short else math.inf)
             for index in range(self._next_case, self._next_case + 10_000):
-                if (case := self.cases(index)).instance.name not in self._barren:
+                if track.cases(index).instance.name not in self._passed_over:
                     self._next_case, begun = index + 1, begun + 1
-                    arguments = (case, entrants, self._end() - now)
-                    return Job(case.instance.name, (index, entrants, points), run_heat, arguments)
+                    return Entry(index, entrants, limit, terms, points)
             return None
 
-        for heat in self._stored:
-            if heat.stage == name:
-                take(heat)
-                begun += 1
-        if any(STAGES.index(heat.stage) > STAGES.index(name) for heat in self._stored):
-            return
-        with progress_bar(f"Tuning: {name}, in seconds of the budget", round(self.settings.seconds)) as update:
-            for done in self.pool.run(offer):
-                (index, entrants, points), result = done.job.key, done.result or Result(None, [])
-                now = time.monotonic() - self._origin
-                heat = Heat(name, index, done.job.name, entrants, points, result.root, result.laps, now)
-                journal.write_heat(self.folder, heat)
-                take(heat)
-                update(round(now), f"{counted(len(self.heats), 'heat')}, {len(entrants)} in the last")
+        track.run(name, STAGES[STAGES.index(name) + 1 :], propose, take)
 
     def _usable(self, heat: Heat) -> bool:
-        """An instance that needs no branching, or that no entrant solves, is not taken again."""
-        telling = any(lap.outcome.finished for lap in heat.laps)
-        self._barren_in_a_row = 0 if telling else self._barren_in_a_row + 1
-        if not telling and not any(other.complete and other.instance == heat.instance for other in self.heats[:-1]):
-            self._barren.add(heat.instance)
-        outcomes = {f"entrant {i + 1}": lap.outcome for i, lap in enumerate(heat.laps)}
+        """An instance that needs no branching, or is far harder than the others, is not taken again."""
+        self._idle_in_a_row = 0 if heat.compares else self._idle_in_a_row + 1
+        solved = any(outcome.finished for outcome in heat.outcomes)
+        unfit = solved if heat.root is None else not solved and len(heat.solves) < len(heat.entrants)
+        if unfit and not any(other.compares and other.instance == heat.instance for other in self.track.heats):
+            self._passed_over.add(heat.instance)
+        outcomes = {f"entrant {i + 1}": outcome for i, outcome in enumerate(heat.outcomes)}
         for text in (wrong := contradictions([Row(heat.instance, "", 0, outcomes)])):
             log.warning("%s. That heat is left out.", text)
-        return heat.complete and telling and not wrong
+        return heat.compares and not wrong

@@ -21,27 +21,27 @@ _MOST_CONSTANTS = 4
 _NEGLIGIBLE = 0.03
 
 
-def formulas(rules: Sequence[Rule]) -> list[Rule | None]:
-    """The field of the first race, with None for SCIP's default. A short budget takes only the first few."""
+def formulas(rules: Sequence[Rule]) -> list[Rule]:
+    """The field of the first race, with SCIP's own branching. A short budget takes only the first few."""
     by_degree = [replace(rules[0], formula=parse(text), candidates="fractional") for text in _BY_DEGREE]
-    mixed = replace(rules[0], formula=blended(rules[0].formula, "nnzrs", 1.5))
+    mixed = replace(rules[0], formula=blended(rules[0].required_formula("tune"), "nnzrs", 1.5))
     others = [rule for pair in zip_longest(by_degree, rules[1:]) for rule in pair if rule]
-    return list(dict.fromkeys([rules[0], mixed, None, *others]))
+    return list(dict.fromkeys([rules[0], mixed, rules[0].without_formula, *others]))
 
 
 def deployments(rule: Rule) -> list[Rule]:
     """The rule, and then variants that each pull one lever, the most promising first."""
-    deep = replace(rule, max_depth=-1)
+    deep = rule.deployed(max_depth=-1)
     variants = [
         deep,
-        replace(deep, formula=blended(rule.formula, "ps_score", 0.4)),
-        replace(deep, first_child="up"),
-        replace(deep, lookahead=4, lookahead_depth=3),
-        replace(deep, first_child="down"),
-        replace(deep, lookahead=3, lookahead_depth=10),
-        replace(deep, lookahead=12, lookahead_depth=1),
-        replace(deep, max_nodes=1000),
-        replace(rule, max_depth=8),
+        replace(deep, formula=blended(rule.required_formula("tune"), "ps_score", 0.4)),
+        deep.deployed(first_child="up"),
+        deep.deployed(lookahead=4, lookahead_depth=3),
+        deep.deployed(first_child="down"),
+        deep.deployed(lookahead=3, lookahead_depth=10),
+        deep.deployed(lookahead=12, lookahead_depth=1),
+        deep.deployed(max_nodes=1000),
+        rule.deployed(max_depth=8),
     ]
     return list(dict.fromkeys([rule, *variants]))
 
@@ -63,23 +63,26 @@ class Space:
     """Vectors around 0, which is the rule itself. A step of 1 is a large change."""
 
     def __init__(self, rule: Rule) -> None:
-        self.rule = rule
-        self.places = [i for i, token in enumerate(rule.formula.tokens) if isinstance(token, float)][-_MOST_CONSTANTS:]
-        limits = {"max_depth": rule.max_depth > 0, "max_nodes": rule.max_nodes > 0}
-        limits |= dict.fromkeys(("lookahead", "lookahead_depth"), rule.lookahead > 1)
+        self.rule, self.tokens, own = rule, rule.required_formula("tune").tokens, rule.deployment
+        self.places = [i for i, token in enumerate(self.tokens) if isinstance(token, float)][-_MOST_CONSTANTS:]
+        limits = {"max_depth": own.max_depth > 0, "max_nodes": own.max_nodes > 0}
+        limits |= dict.fromkeys(("lookahead", "lookahead_depth"), own.lookahead > 1)
         self.limits = [name for name, in_use in limits.items() if in_use]
         self.size = len(self.places) + len(self.limits) + len(_BLENDED)
 
     def at(self, point: np.ndarray) -> Rule:
-        steps, tokens = iter(np.clip(point, -4, 4).tolist()), list(self.rule.formula.tokens)
+        steps, tokens = iter(np.clip(point, -4, 4).tolist()), list(self.tokens)
         for place in self.places:
             if step := next(steps):
                 tokens[place] = _rounded(float(tokens[place]) * np.exp(step))
-        scaled = {name: (getattr(self.rule, name) + 1) * np.exp(0.7 * next(steps)) - 1 for name in self.limits}
+        scaled = {
+            name: (getattr(self.rule.deployment, name) + 1) * np.exp(0.7 * next(steps)) - 1 for name in self.limits
+        }
         formula = Formula(tuple(tokens))
         for feature in _BLENDED:
             formula = blended(formula, feature, 0.4 * next(steps))
-        return replace(self.rule, formula=formula, **{k: int(np.clip(round(v), 0, LARGEST)) for k, v in scaled.items()})  # type: ignore[arg-type]
+        limits = {name: int(np.clip(round(value), 0, LARGEST)) for name, value in scaled.items()}
+        return replace(self.rule, formula=formula).deployed(**limits)
 
 
 def _rounded(value: float) -> float:

@@ -7,7 +7,9 @@ static SCIP_RETCODE look_ahead(
 {
    SCIP* scip = node->scip;
    SCIP_VAR* var = NULL;
-   SCIP_Bool sound = SCIPallColsInLP(scip), cut = FALSE, failed, valid[2], infeasible[2] = {FALSE, FALSE};
+   /* With a pricer, in exact solving and under reoptimisation, a child's LP proves nothing. */
+   SCIP_Bool sound = SCIPallColsInLP(scip) && !SCIPisExact(scip) && !SCIPisReoptEnabled(scip);
+   SCIP_Bool cut = FALSE, failed, valid[2], infeasible[2] = {FALSE, FALSE};
    double bound = SCIPgetLPObjval(scip), top = -1, value = 0;
 
    SCIP_CALL( SCIPstartStrongbranch(scip, FALSE) );

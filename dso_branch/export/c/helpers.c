@@ -98,19 +98,28 @@ static SCIP_RETCODE move_costs(SCIP* scip, double** costs)
 }
 
 //// scale
-/* To run from 0 to 1. A constant feature becomes 0. */
-static void scale(float* values, int count)
+/* To run from 0 to 1. A feature that is the same for all becomes `constant`. Scaling again changes nothing else. */
+static void scale(float* values, int count, float constant)
 {
-   float low = values[0], high = values[0], span;
+   float low = values[0], high = values[0];
 
    for( int k = 1; k < count; ++k )
    {
       low = MIN(low, values[k]);
       high = MAX(high, values[k]);
    }
-   span = high > low ? high - low : 1.0f;
    for( int k = 0; k < count; ++k )
-      values[k] = (values[k] - low) / span;
+      values[k] = high > low ? (values[k] - low) / (high - low) : constant;
+}
+
+//// all_alike
+/* Whether there are several candidates and all have one score, which may be NaN. */
+static SCIP_Bool all_alike(const float* scores, int count)
+{
+   for( int k = 1; k < count; ++k )
+      if( scores[k] != scores[0] && !(isnan(scores[k]) && isnan(scores[0])) )
+         return FALSE;
+   return count > 1;
 }
 
 //// best_candidate

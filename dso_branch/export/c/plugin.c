@@ -3,7 +3,8 @@
  *    $formula
  *
  * SCIP branches on the candidate with the highest value, $description.
- * Each feature is first scaled to run from 0 to 1 over the node's candidates.
+ * Each feature is first scaled to run from 0 to 1 over the node's candidates. If all get the same value, features
+ * that are the same for all count as 1. If they still do, SCIP's own rule decides; SCIPgetNTiesDso(scip) says how often.
  *
  * Add this file to your program, and call SCIPincludeBranchruleDso(scip) after SCIPincludeDefaultPlugins(scip).
  * In C++, declare it as: extern "C" SCIP_RETCODE SCIPincludeBranchruleDso(SCIP* scip);
@@ -31,6 +32,12 @@
 #define PSEUDO      $pseudo /* 1: all unfixed integer variables are candidates; 0: the fractional ones */
 #define FIRST_CHILD $first_child
 
+/* SCIP parameters that go with the rule. One that the program has changed or fixed by then is left alone. */
+static const struct { const char* name; double value; } PARAMETERS[] =
+{
+$parameters   {NULL, 0}
+};
+
 /* The rows of the table of feature values. Features come in groups that share their work. */
 enum
 {
@@ -52,6 +59,7 @@ struct SCIP_BranchruleData
    float* root; /* ROOT_SLOTS values for each column index from first on; NaN marks a column without any */
    int first;
    int span;
+   SCIP_Longint ties;
 };
 
 $pieces
@@ -127,9 +135,9 @@ static SCIP_RETCODE features(SCIP_BRANCHRULEDATA* data, Node* node, float* value
 $node_calls   return SCIP_OKAY;
 }
 
-${operators}static void formula(const Node* node, float* values, float* scores)
+${operators}static void formula(const Node* node, float* values, float* scores, float constant)
 {
-   (void)values;
+   (void)values, (void)constant;
 $scaling   for( int k = 0; k < node->count; ++k )
    {
 $reading      scores[k] = $expression;
@@ -198,9 +206,14 @@ static SCIP_DECL_BRANCHEXECLP(branchExeclpDso)
       SCIP_CALL( SCIPallocBufferArray(scip, &values, (SLOTS + 1) * node.count) );
       scores = values + SLOTS * node.count;
       SCIP_CALL( features(SCIPbranchruleGetData(branchrule), &node, values) );
-      formula(&node, values, scores);
+      formula(&node, values, scores, 0.0f);
+      if( all_alike(scores, node.count) )
+         formula(&node, values, scores, 1.0f);
       choice = best_candidate(scores, node.count);
-      *result = SCIP_BRANCHED;
+      if( all_alike(scores, node.count) )
+         ++SCIPbranchruleGetData(branchrule)->ties;
+      else
+         *result = SCIP_BRANCHED;
 $looking_ahead      if( *result == SCIP_BRANCHED )
       {
          SCIP_CALL( branch_on(scip, SCIPcolGetVar(node.cols[choice]), proven) );
@@ -231,6 +244,38 @@ static SCIP_DECL_BRANCHFREE(branchFreeDso)
    return SCIP_OKAY;
 }
 
+static SCIP_RETCODE set_parameters(SCIP* scip)
+{
+   for( int i = 0; PARAMETERS[i].name != NULL; ++i )
+   {
+      SCIP_PARAM* param = SCIPgetParam(scip, PARAMETERS[i].name);
+      double value = PARAMETERS[i].value;
+
+      if( param == NULL || SCIPparamIsFixed(param) || !SCIPparamIsDefault(param) )
+         continue;
+      switch( SCIPparamGetType(param) )
+      {
+      case SCIP_PARAMTYPE_BOOL: SCIP_CALL( SCIPchgBoolParam(scip, param, value != 0) ); break;
+      case SCIP_PARAMTYPE_INT: SCIP_CALL( SCIPchgIntParam(scip, param, (int)value) ); break;
+      case SCIP_PARAMTYPE_CHAR: SCIP_CALL( SCIPchgCharParam(scip, param, (char)value) ); break;
+      case SCIP_PARAMTYPE_REAL: SCIP_CALL( SCIPchgRealParam(scip, param, value) ); break;
+      case SCIP_PARAMTYPE_LONGINT:
+         SCIP_CALL( SCIPchgLongintParam(scip, param, value < 9e18 ? (SCIP_Longint)value : SCIP_LONGINT_MAX) );
+         break;
+      default: break;
+      }
+   }
+   return SCIP_OKAY;
+}
+
+#ifdef __cplusplus
+extern "C"
+#endif
+SCIP_Longint SCIPgetNTiesDso(SCIP* scip)
+{
+   return SCIPbranchruleGetData(SCIPfindBranchrule(scip, "dso_branch"))->ties;
+}
+
 /* There is no copy callback, so sub-SCIPs keep SCIP's own rules. */
 #ifdef __cplusplus
 extern "C"
@@ -246,7 +291,7 @@ SCIP_RETCODE SCIPincludeBranchruleDso(SCIP* scip)
    SCIP_CALL( SCIPsetBranchruleExecLp(scip, rule, branchExeclpDso) );
    SCIP_CALL( SCIPsetBranchruleExitsol(scip, rule, branchExitsolDso) );
    SCIP_CALL( SCIPsetBranchruleFree(scip, rule, branchFreeDso) );
-   return SCIP_OKAY;
+   return set_parameters(scip);
 }
 
 #ifdef DSO_MAIN

@@ -60,7 +60,8 @@ static SCIP_RETCODE side_ratios(const Node* node)
          for( int left = 0; left < 2; ++left )
          {
             double value = (1 - 2 * left) * SCIPcolGetVals(node->cols[k])[i];
-            double side = left ? -SCIProwGetLhs(row) : SCIProwGetRhs(row);
+            double constant = SCIProwGetConstant(row);
+            double side = left ? constant - SCIProwGetLhs(row) : SCIProwGetRhs(row) - constant;
             if( !SCIPisInfinity(node->scip, side) )
                widen(side < 0 ? extremes + 2 : extremes, value / (fabs(value) + fabs(side)));
          }

@@ -83,7 +83,9 @@ def side_ratios(node: Node) -> int:
     matrix = all_rows(node)
     sides = np.empty((matrix.height, 2))
     for place in range(matrix.height):
-        for which, side in enumerate((scip.rowGetRhs(matrix.rows[place]), -scip.rowGetLhs(matrix.rows[place]))):
+        row = matrix.rows[place]
+        constant = scip.rowGetConstant(row)
+        for which, side in enumerate((scip.rowGetRhs(row) - constant, constant - scip.rowGetLhs(row))):
             sides[place, which] = np.inf if scip.isInfinity(node.scip, side) else side
     for k in range(node.count):
         positive = negative = (-1.0, 1.0)

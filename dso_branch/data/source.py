@@ -1,0 +1,60 @@
+"""A family or a folder of models with its settings: where a job's instances come from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dso_branch.errors import UserError
+from dso_branch.instances import families, folders
+from dso_branch.instances.sources import GeneratedSplit, Split, is_family, source_name
+from dso_branch.settings.loading import Layer, load_settings
+from dso_branch.settings.schema import Settings
+from dso_branch.solver import presets
+from dso_branch.solver.parameters import Parameters
+
+
+@dataclass(frozen=True)
+class Source:
+    given: str
+    """As the user names it."""
+    settings: Settings
+
+    @classmethod
+    def load(cls, given: str, *layers: Layer) -> "Source":
+        return cls(given, load_settings(given, *layers))
+
+    @property
+    def name(self) -> str:
+        return source_name(self.given)
+
+    def split(self, stream: str, seed: int | None = None) -> Split:
+        """A folder has no more instances to draw, so its "unseen" ones are its test files."""
+        if not is_family(self.given):
+            return folders.split_folder(Path(self.given))["test" if stream == "unseen" else stream]
+        collect = self.settings.collect
+        seed = next(each for each in (seed, collect.seed, self.settings.seed) if each is not None)
+        return GeneratedSplit(
+            self.given, families.dimensions(self.given, collect.size, collect.dimensions), seed, stream
+        )
+
+    def collecting(self, **changes: Any) -> "Source":
+        return replace(self, settings=self.settings.collecting(**changes))
+
+    def under(self, carried: Parameters) -> "Source":
+        """For collecting under a rule's parameters. The user's own win."""
+        scip = presets.expanded(carried) | self.settings.scip
+        return replace(self, settings=self.settings.model_copy(update={"scip": scip}))
+
+
+def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, list[Source]]:
+    """The settings of a job on one or several families or folders, and each of those."""
+    if not instances:
+        raise UserError("There are no instances. Give --instance a family or a folder.")
+    sources = [Source.load(instance, *layers) for instance in dict.fromkeys(instances)]
+    return sources[0].settings if len(sources) == 1 else load_settings(None, *layers), sources
+
+
+def located(instance: str) -> str:
+    """A family's name, or a path that does not depend on the current folder."""
+    return instance if is_family(instance) else str(Path(instance).resolve())

@@ -1,0 +1,67 @@
+"""What is measured of one solve."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pyscipopt
+
+from dso_branch.solver import plugin, scip
+
+FINISHED = ("optimal", "infeasible", "unbounded", "inforunbd", "gaplimit")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    """SCIP's, or CRASHED."""
+    seconds: float = 0.0
+    """Processor time, with the rule's own cost but without reading the model or loading the rule's code."""
+    objective: float | None = None
+    """None if no solution was found."""
+    bound: float | None = None
+    gap: float | None = None
+    """Relative, as SCIP defines it; None if it is infinite."""
+    primal_dual_integral: float = 0.0
+    maximising: bool = False
+    nodes: int = 0
+    """Over all of SCIP's runs."""
+    fair_nodes: int = 0
+    """With two more for each bound change or cutoff that strong branching found in place of a branching."""
+    lp_iterations: int = 0
+    strong_iterations: int = 0
+    rule_calls: int = 0
+    rule_seconds: float = 0.0
+    rule_ties: int = 0
+    """Decisions that the formula left to SCIP, because it gave every candidate the same score."""
+
+    @property
+    def finished(self) -> bool:
+        return self.status in FINISHED
+
+    def stored(self) -> dict[str, Any]:
+        """As plain values. Version 1 of the formats can hold them unless there were ties."""
+        return {name: value for name, value in asdict(self).items() if value or name != "rule_ties"}
+
+
+def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | None) -> Outcome:
+    def finite(value: float) -> float | None:
+        return None if model.isInfinity(abs(value)) else value
+
+    status, nodes = model.getStatus(), model.getNTotalNodes()
+    has_lp = model.getStage() in (pyscipopt.SCIP_STAGE.SOLVING, pyscipopt.SCIP_STAGE.SOLVED)
+    return Outcome(
+        status=status,
+        seconds=seconds,
+        objective=finite(model.getPrimalbound()) if model.getNSols() else None,
+        bound=finite(model.getDualbound()),
+        gap=finite(model.getGap()),
+        primal_dual_integral=model.getPrimalDualIntegral(),
+        maximising=model.getObjectiveSense() == "maximize",
+        nodes=nodes,
+        fair_nodes=nodes + 2 * scip.reductions(model),
+        lp_iterations=model.getNLPIterations() if has_lp else 0,
+        strong_iterations=model.getNStrongbranchLPIterations() if has_lp else 0,
+        rule_calls=handle.calls if handle else 0,
+        rule_seconds=handle.seconds if handle else 0.0,
+        rule_ties=handle.ties if handle else 0,
+    )

@@ -1,0 +1,27 @@
+"""What a job takes from a rule that the user names: the rule itself, and the settings that come with it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dso_branch.jobs.runs import Run
+from dso_branch.settings.loading import SCIP_DEFAULTS, Layer, load_settings
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import Given, load_rule
+
+
+def deployed(given: Given, layers: Sequence[Layer]) -> Rule:
+    """The rule as it says itself, but for what the layers set of its deployment and its candidates."""
+    rule, settings = load_rule(given), load_settings(None, *layers, {"tune.scip": False})
+    if rule.formula is None:
+        return rule
+    if "candidates" in settings.collect.model_fields_set:
+        rule = replace(rule, candidates=settings.collect.candidates)
+    return rule.deployed(**settings.rule.model_dump(exclude_unset=True))
+
+
+def inherited(
+    run: Run | None, instances: Sequence[str], against_defaults: bool, sections: tuple[str, ...] = ("collect.", "scip.")
+) -> Layer:
+    """The layer below the user's own. `against_defaults` starts a family from SCIP's defaults, as a folder does."""
+    own = run.hands_on(instances, sections, against_defaults) if run else {}
+    return SCIP_DEFAULTS | own if against_defaults else own

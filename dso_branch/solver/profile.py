@@ -1,0 +1,45 @@
+"""Where a solve's time went, by SCIP's own statistics."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyscipopt
+
+from dso_branch.solver import parameters
+
+Profile = dict[str, float]
+"""Seconds by part: `total`, `presolving`, `lp`, `conflict`, `separating`, `heuristics` and `branching`, and by single
+plugin, as in `heuristics/rens`. `restarts` is a count."""
+
+
+def profile_of(model: pyscipopt.Model) -> Profile:
+    """After a solve, finished or not. SCIP leaves out the tables of stages that it has not reached."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.writeStatisticsJson(str(path := Path(folder, "statistics.json")))
+        tables = json.loads(path.read_text("utf-8", "replace"), strict=False)
+
+    def rows(table: str) -> Mapping[str, Any]:
+        return tables.get(table, {}).get("plugins", {})
+
+    found = {
+        "total": model.getSolvingTime(),
+        "presolving": model.getPresolvingTime(),
+        "restarts": max(model.getNRuns() - 1, 0),
+        "lp": sum(tables.get("lp", {}).get(f"{kind}_lp", {}).get("time", 0) for kind in ("primal", "dual", "barrier")),
+        "conflict": sum(value for name, value in tables.get("conflict", {}).items() if name.endswith("_time")),
+    }
+    for part, table, column, switch in (
+        ("heuristics", "heuristics", "time", "freq"),
+        ("separating", "separator", "exec_time", "freq"),
+        ("branching", "branchrules", "time", "priority"),
+    ):
+        seconds = {f"{part}/{name}": row.get(column, 0) for name, row in rows(table).items()}
+        found[part] = sum(seconds.values())
+        found |= {
+            name: value for name, value in seconds.items() if value and f"{name}/{switch}" in parameters.defaults()
+        }
+    found["separating"] += sum(row.get("separation_time", 0) for row in rows("constiming").values())
+    return {name: round(value, 4) for name, value in found.items()}

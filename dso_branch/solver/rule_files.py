@@ -1,0 +1,73 @@
+"""Finds and reads the rule that a user names."""
+
+import difflib
+import os
+from pathlib import Path
+
+from dso_branch.errors import UserError, unknown
+from dso_branch.formula import best_txt
+from dso_branch.formula.expression import Formula
+from dso_branch.runtime import storage
+from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
+from dso_branch.solver.features.differences import warn_of_differences
+from dso_branch.solver.rule import FORMAT_VERSION, RULE_FILE, Rule, parse
+
+SHIPPED = Path(__file__).parents[1] / "rules"
+
+Given = Formula | str | os.PathLike[str]
+"""A rule as a user names it."""
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.json"))
+
+
+def rule_path(rule: str | os.PathLike[str]) -> Path | None:
+    """The file or folder that a rule's name stands for; None if it is a formula's text, good or bad."""
+    if not isinstance(rule, str | os.PathLike):
+        raise UserError(f"A {type(rule).__name__} is no rule. Give a shipped rule's name, a path or a formula.")
+    if not isinstance(rule, str):
+        return Path(rule).expanduser()
+    # A name or a formula stays one, whatever files lie in the current folder.
+    if rule.strip().lower() in shipped_names():
+        return SHIPPED / f"{rule.strip().lower()}.json"
+    try:
+        parse(rule)
+    except UserError:
+        if _looks_like_path(rule):
+            return Path(rule).expanduser()
+        if difflib.get_close_matches(rule[:100].lower(), shipped_names(), cutoff=0.8):
+            raise unknown("shipped rule", rule, shipped_names()) from None
+    return None
+
+
+def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
+    """The rule that a shipped rule's name, a rule file, a run folder, a formula or a formula's text stands for."""
+    if isinstance(rule, Formula):
+        return Rule(rule)
+    path = rule_path(rule)
+    if path is None:
+        return Rule(parse(str(rule)))
+    if path.is_dir():
+        path /= RULE_FILE
+    if not path.is_file():
+        raise UserError(f"There is no rule at {path}. Give a rule file, a finished run's folder or a formula.")
+    if path.suffix.lower() == ".txt":
+        formula, from_symb4co = best_txt.last_formula(path, FEATURES, SYMB4CO)
+        if from_symb4co:
+            warn_of_differences(formula.features)
+        return Rule(formula, "pseudo" if from_symb4co else "fractional")
+    content = storage.read_document(path, "rule", FORMAT_VERSION)
+    try:
+        return Rule.from_definition(content)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _looks_like_path(text: str) -> bool:
+    if os.path.exists(text):
+        return True
+    folder = text.replace("\\", "/").split("/")[0]
+    return text.lower().endswith((".json", ".txt")) or (
+        folder != text and (folder in ("", "~") or os.path.isdir(folder))
+    )
