@@ -8,6 +8,7 @@ dependencies:
   - ecole>=0.8.2
   - scip=10.0  # PySCIPOpt is linked to this very series, though its package allows any 10
   - pyscipopt>=6.1
+  - charset-normalizer
   - filelock
   - loky
   - numba>=0.61

@@ -13,6 +13,7 @@ import numpy as np
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import Plan, plan_splits
 from dso_branch.data.samples import Samples
+from dso_branch.data.source import Source
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runtime import storage
 from dso_branch.settings.loading import Layer, file_layer, load_settings
@@ -43,8 +44,8 @@ logging.basicConfig(level=logging.INFO, format="%(message)s")
 
 def collected(family: str, split: str, changes: Layer | None = None) -> Plan:
     """A split as the default settings and `changes` collect it, with seed 0 unless they say otherwise."""
-    settings = load_settings(family, {"collect.seed": 0}, changes or {})
-    plan = plan_splits(family, settings, SAMPLES, [split])[split]
+    source = Source.load(family, {"collect.seed": 0}, changes or {})
+    plan = plan_splits(source, SAMPLES, [split])[split]
     if len(plan.store) < plan.wanted:
         collect([plan], core_count(), budget_seconds=1e6)
     return plan
@@ -52,9 +53,9 @@ def collected(family: str, split: str, changes: Layer | None = None) -> Plan:
 
 def as_collected(family: str) -> list[Plan]:
     """Train, valid and test as `dso-branch collect` has left them, which its time budget may have cut short."""
-    plans = plan_splits(family, settings := load_settings(family, {"collect.seed": 0}), SAMPLES).values()
+    plans = plan_splits(source := Source.load(family, {"collect.seed": 0}), SAMPLES).values()
     if not all(len(plan.store) for plan in plans):
-        collect(plans, None, settings.collect.budget_seconds)
+        collect(plans, None, source.settings.collect.budget_seconds)
     return [replace(plan, wanted=min(plan.wanted, len(plan.store))) for plan in plans]
 
 

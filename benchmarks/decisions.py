@@ -27,7 +27,9 @@ def easy_model(family: str, index: int, nodes: int) -> pyscipopt.Model:
 
 def microseconds(features: list[str]) -> np.ndarray:
     """A decision's mean time on two easy auctions: until the scores are known, and until SCIP has made the children."""
-    rule = Rule(parse(f"slack + 0 * ({' + '.join(features)})"), max_depth=-1)  # so that all search the same tree
+    rule = Rule(parse(f"slack + 0 * ({' + '.join(features)})")).deployed(
+        max_depth=-1
+    )  # so that all search the same tree
     calls, seconds = 0, np.zeros(2)
     for index in range(2):
         model = easy_model("cauctions", index, 400)

@@ -12,15 +12,25 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from dso_branch.evaluation.baselines import parameters_row
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import load_rule
 
 TABLE = Path(__file__).with_suffix(".csv")
 COLUMNS = ("instance", "seed", "policy", "status", "seconds", "nodes", "fair_nodes", "gap", "objective")
 
 LLM4BRANCH = "benchmarks/llm4branch.json"
 """A file, because `--set rule.max_depth` would change every rule of the run."""
+
+RHS_2 = "benchmarks/rhs-2.json"
+"""What `dso-branch train --instance rhs-2 --tune-scip` made."""
+USUAL = "usual relpscost"
+"""A rule's parameters without those that limit relpscost, and without its formula."""
+
+_FAST = {"setcover": 12, "cauctions": 20, "facilities": 8, "indset": 12}
+_NAMES = {LLM4BRANCH: "llm4branch", RHS_2: "rhs-2", parameters_row(RHS_2): parameters_row("rhs-2")}
 
 Solve = dict[str, str]
 
@@ -31,6 +41,8 @@ def _arguments(family: str, flags: str, baselines: str = "pscost") -> list[str]:
 
 
 RUNS = {
+    **{f"{name}-fast": [f"{name}-fast", "--instance", name, "--count", str(count)] for name, count in _FAST.items()},
+    "rhs-2": [RHS_2],
     **{f"{name}-easy": _arguments(name, "general root --count 20 --time-limit 240") for name in FAMILIES},
     **{f"{name}-medium": _arguments(name, "--size medium --count 8 --time-limit 600") for name in FAMILIES},
     **{f"{name}-default": _arguments(name, "--scip default --count 10 --time-limit 600", "") for name in FAMILIES},
@@ -53,6 +65,10 @@ def published() -> dict[str, list[Solve]]:
 
 
 def measure(name: str, *more: str) -> list[Solve]:
+    carried, usual = load_rule(RUNS[name][0]).parameters, Path(f"logs/solve_time/{name}.json")
+    if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
+        Rule(parameters=others).save(usual)
+        more = (str(usual), *more)
     command = [sys.executable, "-m", "dso_branch", "evaluate", *RUNS[name], *more, "--out", f"logs/solve_time/{name}"]
     result = json.loads(subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=True).stdout)
     keys = {each["name"]: rule_key(Rule.from_definition(each["rule"])) for each in result["policies"] if "rule" in each}
@@ -60,6 +76,7 @@ def measure(name: str, *more: str) -> list[Solve]:
         {
             "run": name,
             **{column: _cell(column, solve[column]) for column in COLUMNS},
+            "policy": USUAL if solve["policy"] == str(usual) else _NAMES.get(solve["policy"], solve["policy"]),
             "rule": keys.get(solve["policy"], ""),
         }
         for solve in result["solves"]
@@ -69,7 +86,7 @@ def measure(name: str, *more: str) -> list[Solve]:
 def _cell(column: str, value: Any) -> str:
     if isinstance(value, float):
         return format(value, ".9g" if column == "objective" else ".4g")
-    return "" if value is None else "llm4branch" if value == LLM4BRANCH else str(value)
+    return "" if value is None else str(value)
 
 
 def publish(name: str, solves: list[Solve]) -> None:
@@ -84,8 +101,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", metavar="RUN", help=", ".join(RUNS))
     parser.add_argument("--miplib", metavar="FOLDER", help="the MIPLIB 3 files; without it, that run is left out")
+    parser.add_argument("--rhs-2", metavar="FOLDER", help="the first 40 files of that series; the same")
     given = parser.parse_args()
-    for run in given.runs or [name for name in RUNS if name not in published() and (name != "miplib3" or given.miplib)]:
-        if run not in RUNS or (run == "miplib3" and not given.miplib):
-            parser.error(f"{run} is no run, or needs --miplib. See --help.")
-        publish(run, measure(run, *(["--instance", given.miplib] if run == "miplib3" else [])))
+    folders = {"miplib3": given.miplib, "rhs-2": given.rhs_2}
+    for run in given.runs or [name for name in RUNS if name not in published() and folders.get(name, True)]:
+        if run not in RUNS or not folders.get(run, True):
+            parser.error(f"{run} is no run, or needs its folder. See --help.")
+        publish(run, measure(run, *(["--instance", folders[run]] if run in folders else [])))

@@ -1,18 +1,26 @@
 """Writes the solve-time tables in docs/benchmarks.md and the README's plot, from solve_time.csv."""
 
+import csv
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.solve_time import RUNS, Solve, published
+import numpy as np
+
+from benchmarks.solve_time import RUNS, USUAL, Solve, published
+from dso_branch.evaluation.baselines import DEFAULT, parameters_row
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.solving import Outcome
+from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.statistics import summarise
 from dso_branch.instances.families import FAMILIES
 from dso_branch.report.charts import BLUE, GREY, ORANGE, chart
 
 DOCS = Path(__file__).parents[1] / "docs"
-_TABLES = re.compile(r"(<!-- solve_time_figures -->\n).*(<!-- end -->)", re.S)
+_TABLES = re.compile(r"(<!-- solve_time_figures: (\w+) -->\n).*?(<!-- end -->)", re.S)
+_OTHER_RUNS = Path(__file__).with_name("solve_time_other_runs.csv")
+"""Runs of the same rules on other instances, of which only the result was kept."""
+_WITH_PARAMETERS = [*(f"{family}-fast" for family in FAMILIES), "rhs-2"]
 
 Figures = dict[str, dict[str, Any]]
 """By policy. A family's own rule is "rule"."""
@@ -22,14 +30,51 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     cases: dict[tuple[str, str], dict[str, Outcome]] = {}
     for solve in solves:
         outcome = Outcome(solve["status"], float(solve["seconds"]), nodes=int(solve["nodes"]))
-        name = "rule" if solve["policy"] == run.split("-")[0] else solve["policy"]
+        name = re.sub(rf"^({run}|{run.split('-')[0]})(?=,|$)", "rule", solve["policy"])
         cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
     summary = summarise(rows, list(rows[0].outcomes))
-    return {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
+    found = {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
+    if parameters_row("rule") in found:
+        usual = USUAL if USUAL in found else parameters_row("rule")
+        pairs = [replace(row, outcomes={DEFAULT: row.outcomes[usual], "rule": row.outcomes["rule"]}) for row in rows]
+        found["over usual"] = summarise(pairs, [DEFAULT, "rule"])["policies"][1]
+    for other in csv.DictReader(_OTHER_RUNS.read_text().splitlines()):
+        if other["run"] == run:
+            found["rule"] |= _pooled(found["rule"], other)
+    return found
 
 
-def tables() -> str:
+def _pooled(own: dict[str, Any], other: dict[str, str]) -> dict[str, Any]:
+    """Logarithms are averaged by the number of instances, and the intervals' half-widths as independent errors."""
+    weights = np.array([own["cases"], int(other["instances"])]) / (own["cases"] + int(other["instances"]))
+    logs = np.log([[own["speedup"], *own["ci95"]], [float(other[key]) for key in ("speedup", "low", "high")]])
+    mean, half = weights @ logs[:, 0], np.linalg.norm(weights * (logs[:, 2] - logs[:, 1]) / 2)
+    return {"speedup": np.exp(mean), "ci95": np.exp([mean - half, mean + half]).tolist()}
+
+
+def tables_of_parameters() -> str:
+    rows = []
+    for name, solves in published().items():
+        if name in _WITH_PARAMETERS:
+            found = figures(name, solves)
+            own, default = found["rule"], found[DEFAULT]
+            parts = [*own["parts"].values(), found["over usual"]] if "parts" in own else [own]
+            cells = [f"{each['speedup']:.2f}{_interval(each)}" for each in parts] + ["no formula", ""]
+            rows.append(
+                [
+                    name,
+                    str(own["cases"]),
+                    f"{default['seconds']:.1f}{_unsolved(default)}",
+                    f"**{_speedup(own)}**",
+                    *cells[:3],
+                ]
+            )
+    header = ["Run", "Instances", "SCIP's defaults, s", "Whole rule", "Its parameters alone", "Its formula on top"]
+    return _markdown([*header, "Its formula over usual relpscost"], rows)
+
+
+def tables_of_formulas() -> str:
     solves = published()
     runs = {name: figures(name, each) for name, each in solves.items()}
 
@@ -74,8 +119,11 @@ def _markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 def _speedup(own: dict[str, Any]) -> str:
-    interval = " ({:.2f} to {:.2f})".format(*own["ci95"]) if own["ci95"] else ""
-    return f"{own['speedup']:.2f}{interval}" + _unsolved(own) * (own["name"] != "root")
+    return f"{own['speedup']:.2f}{_interval(own)}" + _unsolved(own) * (own["name"] != "root")
+
+
+def _interval(own: dict[str, Any]) -> str:
+    return " ({:.2f} to {:.2f})".format(*own["ci95"]) if own["ci95"] else ""
 
 
 def _unsolved(own: dict[str, Any]) -> str:
@@ -83,20 +131,25 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 
 def benchmarks_page() -> str:
-    return _TABLES.sub(lambda found: found[1] + tables() + found[2], (DOCS / "benchmarks.md").read_text("utf-8"))
+    tables = {"parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
+    return _TABLES.sub(
+        lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
+    )
 
 
 def plot() -> str:
     solves, drawn = published(), []
-    names = [name for size in ("easy", "medium") for family in FAMILIES if (name := f"{family}-{size}") in solves]
-    with chart(drawn, "speed-up over SCIP's default, with 95% intervals", "", (6.4, 0.9 + 0.34 * len(names))) as axes:
-        for policy, label, colour, shift in (("rule", "shipped rule", BLUE, -0.14), ("pscost", "pscost", ORANGE, 0.14)):
+    names = [name for name in _WITH_PARAMETERS if name in solves]
+    series = (("rule", "whole rule", BLUE, -0.14), (parameters_row("rule"), "its parameters alone", ORANGE, 0.14))
+    with chart(drawn, "speed-up over SCIP's defaults, with 95% intervals", "", (6.4, 0.9 + 0.4 * len(names))) as axes:
+        for policy, label, colour, shift in series:
             for row, name in enumerate(names):
-                own = figures(name, solves[name])[policy]
+                found = figures(name, solves[name])
+                own = found.get(policy, found["rule"])
                 axes.plot(own["ci95"], [row + shift] * 2, color=colour, linewidth=1.5)
                 axes.plot(own["speedup"], row + shift, "o", color=colour, label=None if row else label)
         axes.axvline(1, color=GREY, linewidth=1)
-        axes.set_yticks(range(len(names)), [name.replace("-", ", ") for name in names])
+        axes.set_yticks(range(len(names)), names)
         axes.invert_yaxis()
         axes.figure.legend(loc="outside upper right", ncols=2)
     return drawn[0]

@@ -6,11 +6,12 @@ import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numba
 import numpy as np
-import pyoperon
 import torch
 from numba import types
 from numba.core import cgutils
@@ -18,20 +19,24 @@ from numba.extending import intrinsic
 
 from benchmarks.common import PAPER_SEARCH, collected, print_table
 from benchmarks.eager import EagerScorer
+from dso_branch import accuracy
 from dso_branch.data.accuracy import scores_of
+from dso_branch.data.dataset import SampleDataset
 from dso_branch.data.samples import Samples
+from dso_branch.data.store import Store
 from dso_branch.formula import vectors
 from dso_branch.formula.expression import Formula, Token, fold
 from dso_branch.formula.machine import TILE
 from dso_branch.formula.vocabulary import lengths
 from dso_branch.native import kernel
-from dso_branch.search import fused_scorer
+from dso_branch.search import fused_scorer, sampling
 from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.search.loop import Search
 from dso_branch.search.sampling import sample
 from dso_branch.search.threads import in_threads
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.features.catalogue import SYMB4CO
+from dso_branch.workers import core_count
 
 THREADS = (1, 2)
 FORMULAS, NODES = 1024, 1000
@@ -68,6 +73,8 @@ def additions(values: np.ndarray, rounds: int) -> None:
 
 def operon_evaluator(formulas: list[Formula], samples: Samples) -> Callable[[int], np.ndarray]:
     """Evaluation alone, with no choice of a top candidate, into a buffer that is made beforehand."""
+    import pyoperon
+
     columns = np.asfortranarray(samples.values)
     dataset = pyoperon.Dataset(columns)  # a view, so `evaluate` keeps `columns` alive
     hashes = [variable.Hash for variable in sorted(dataset.Variables, key=lambda variable: variable.Index)]
@@ -104,11 +111,43 @@ def vector_instructions() -> str:
     return f"x86 assembly: {packed} packed ({vectors.LANES} lanes), {scalar} scalar and {fused} fused operations."
 
 
+def public_accuracy(formulas: list[Formula], samples: Samples, batch: tuple[Any, Any]) -> None:
+    """Both with their set-up, and on all cores."""
+    torch.set_num_threads(core_count())
+    ours, eager = partial(accuracy, formulas, SampleDataset(samples)), lambda: EagerScorer(samples).totals(*batch)
+    np.testing.assert_array_equal(ours(), eager().hits / len(samples))
+    fast, slow = np.median([(seconds(ours, 1), seconds(eager, 1)) for _ in range(3)], axis=0)
+    print(f"accuracy(): {1e3 * fast:.0f} ms. Eager torch: {1e3 * slow:.0f} ms ({slow / fast:.0f}x).")
+
+
+def sampler(samples: Samples) -> None:
+    """Whole iterations, in turns, of two searches that differ only in how they sample."""
+
+    def stepwise(agent: Any, grammar: Any, uniforms: np.ndarray, threads: int) -> np.ndarray:
+        return sampling.sample_stepwise(agent, grammar, uniforms)
+
+    rows = []
+    for name, layer in (("default", {"search.seconds": None}), ("symb4co.yaml", PAPER_SEARCH)):
+        ours, theirs = (Search(samples, samples.take(range(400)), load_settings(None, layer)) for _ in range(2))
+        by_torch = mock.patch.object(sampling, "sample_lstm", stepwise)(theirs.step)
+        native, plain = np.median([(seconds(ours.step, 1), seconds(by_torch, 1)) for _ in range(15)], axis=0)
+        rows.append((name, f"{1e3 * native:.0f}", f"{1e3 * plain:.0f} ({plain / native:.2f}x)"))
+    print_table(["An iteration, ms", "lstm_sampler.py", "torch, step by step"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--family", default="setcover")
-    family = parser.parse_args().family
-    samples = collected(family, "train", {"collect.train_samples": NODES}).store.load(NODES).with_features(SYMB4CO)
+    parser.add_argument("--only", choices=["accuracy", "sampler"], help="the public accuracy(), or the LSTM's sampler")
+    parser.add_argument("--store", metavar="FOLDER", help="a stored split to use, in place of collecting one")
+    given = parser.parse_args()
+    family, only = given.family, given.only
+    stored = (
+        Store.open(Path(given.store))
+        if given.store
+        else collected(family, "train", {"collect.train_samples": NODES}).store
+    )
+    samples = stored.load(NODES).with_features(SYMB4CO)
     samples = replace(samples, scores=np.nan_to_num(samples.scores))  # every candidate counts, scored or not
 
     def search(threads: int, make: Any = None) -> Search:
@@ -122,6 +161,8 @@ def main() -> None:
     print(
         f"{FORMULAS} formulas of {lengths(rows).mean():.1f} tokens, {len(samples)} nodes, {len(samples.values)} rows."
     )
+    if only:
+        return public_accuracy(formulas, samples, batch) if only == "accuracy" else sampler(samples)
     eager, operon = EagerScorer(samples), operon_evaluator(formulas, samples)
     np.testing.assert_array_equal(FusedScorer(samples).picks(*batch), eager.picks(*batch))
     print("The picks of the fused and the eager scorer are identical.", vector_instructions(), "\n")

@@ -34,7 +34,9 @@ def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
     """
     loaded = load_rule(rule)
     loaded.warn_if_unproved()
-    return plugin.attach(model, loaded)
+    handle = plugin.attach(model, loaded)
+    plugin.warn_of_other_rules(model, loaded)
+    return handle
 
 
 def collect(
@@ -147,12 +149,11 @@ def load_samples(
 
 def accuracy(formulas: Iterable[Formula | str], data: "SampleDataset") -> list[float]:
     """For each formula, the share of samples on which its top scored candidate has a best strong-branching score."""
-    from dso_branch.data.accuracy import of_formula
     from dso_branch.data.dataset import SampleDataset, samples_of
+    from dso_branch.search.fused_scorer import top1
 
     if isinstance(formulas, str | Formula):
         raise UserError("accuracy() takes several formulas. Put this one in a list.")
     if not isinstance(data, SampleDataset) or not len(data):
         raise UserError("accuracy() needs samples. Pass a dataset from load_samples(), or a non-empty slice of one.")
-    samples = samples_of(data).scored()
-    return [of_formula(parse(f) if isinstance(f, str) else f, samples).top1 for f in formulas]
+    return top1([parse(each) if isinstance(each, str) else each for each in formulas], samples_of(data))

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,8 @@ from numba.extending import intrinsic
 from dso_branch.runtime.progress import notice_once
 
 _ROOT = Path(__file__).parent.parent
+_FIRST_CALLBACK = threading.RLock()
+"""Threads that made one callback at once would key it twice, and free the code that one of them gave to SCIP."""
 
 Pointer = Any
 """In a kernel, a C pointer that can be indexed. Opaque pointers, such as SCIP's, travel as plain `int`."""
@@ -75,12 +78,17 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
-@cache
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """Compile a function with the C calling convention; its `address` stays valid until the process ends.
 
     Such a function cannot raise, so it reports failure through its return value.
     """
+    with _FIRST_CALLBACK:
+        return _callback(function, signature)
+
+
+@cache
+def _callback(function: Callable[..., Any], signature: Any) -> Any:
     return numba.cfunc(signature, cache=True, error_model="numpy")(_keyed(function))
 
 

@@ -23,6 +23,8 @@ PATIENCE = 30
 _BUDGET_SHARE = 1 / 3
 """The most that one solve gets of the budget, so that a few models that are far too hard leave time for the rest."""
 
+_MANY_TIES = 0.25
+
 _ENDINGS = {
     "optimal": "solved without a choice to branch on",
     "timelimit": "out of time (collect.instance_seconds)",
@@ -51,6 +53,7 @@ def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ra
             with open_pool(jobs, ray) as pool:
                 _run(list(plans), pool, budget_seconds)
     _name_barren_files(plans)
+    _warn_of_ties(plans)
     for plan in plans:
         if 0 < len(plan.store) < plan.wanted:
             log.warning("%s", shortfall(plan))
@@ -136,6 +139,17 @@ def _name_barren_files(plans: Collection[Plan]) -> None:
     for ending, names in barren.items():
         more = f" and {len(names) - 10} more" if len(names) > 10 else ""
         log.warning("No samples from %s%s: %s.", ", ".join(sorted(names)[:10]), more, ending)
+
+
+def _warn_of_ties(plans: Collection[Plan]) -> None:
+    tied = [node for plan in plans for part in plan.store.unscaled_parts(plan.wanted) for node in part.tied]
+    if sum(tied) > _MANY_TIES * len(tied):
+        log.warning(
+            "At %d of %s, strong branching gave all candidates the same score. Such ties teach nothing, and count as "
+            "hits in every accuracy. SCIP ignores gains below 1e-6, so scale up an objective whose costs are tiny. "
+            "Without an objective, or with a bound that does not move, only `tune` can tell rules apart.",
+            *(sum(tied), counted(len(tied), "sample")),
+        )
 
 
 def shortfall(plan: Plan) -> str:

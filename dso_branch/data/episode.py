@@ -118,7 +118,7 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         recorder.solve(model)
         ended = model.getStatus()
     finally:
-        model.free()
+        scip.free(model)
     if recorder.done:
         ended = FULL
     elif ended == "timelimit" and budget < limit:

@@ -26,6 +26,7 @@ MAX_BYTES = 2**28
 FEATURES = (*SYMB4CO, "frac_product", "ps_score")
 """The last two follow from the 91. The pseudocost baseline and the tuner use them."""
 _PER_FILE = 100
+_SUBFOLDERS = {name: name for name in SPLITS} | {"transfer": "test"}
 _NAME = re.compile(r"[^.].*\.(pkl|pickle)(\.gz)?", re.I)
 
 
@@ -115,15 +116,23 @@ def read_sample(path: Path) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def import_samples(folder: Path, home: Path, split: str | None) -> dict[str, Store]:
-    """From the subfolders train, valid and test, or from the folder itself into one `split`."""
+    """From the subfolders train, valid and test or transfer, or from the folder itself into one `split`."""
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the one that holds Symb4CO's samples.")
-    split = split or (folder.resolve().name if folder.resolve().name in SPLITS else None)
-    places = {split: folder} if split else {name: folder / name for name in SPLITS}
-    files = {name: [p for p in sorted(place.rglob("*")) if _NAME.fullmatch(p.name)] for name, place in places.items()}
+    split = split or _SUBFOLDERS.get(folder.resolve().name)
+    files: dict[str, list[Path]] = {name: [] for name in ([split] if split else SPLITS)}
+    skipped = set()
+    for path in (path for path in sorted(folder.rglob("*")) if _NAME.fullmatch(path.name)):
+        top = path.relative_to(folder).parts[0]
+        if name := split or _SUBFOLDERS.get(top):
+            files[name].append(path)
+        else:
+            skipped.add(top)
     if not any(files.values()):
-        hint = "" if split else ", in subfolders train, valid and test. For a single folder, give --split"
+        hint = "" if split else ", in subfolders train, valid and test or transfer. For a single folder, give --split"
         raise UserError(f"Found no samples in {folder}. They are .pkl files{hint}.")
+    if skipped:
+        log.warning("Not imported from %s: %s. Give each with --split.", folder, ", ".join(sorted(skipped)[:5]))
     stores = {name: _imported(paths, home, name) for name, paths in files.items() if paths}
     log.warning("These are pseudo-candidate samples. In Symb4CO's code, %s differ from ours.", ", ".join(DIFFERENCES))
     return stores

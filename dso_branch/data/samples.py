@@ -87,6 +87,11 @@ class Samples:
     def is_best(self) -> np.ndarray:
         return self.relative_scores >= 1 - TIE_TOLERANCE
 
+    @property
+    def tied(self) -> np.ndarray:
+        """For each node, whether all its scored candidates count as best."""
+        return np.logical_and.reduceat(self.is_best | np.isnan(self.scores), self.offsets[:-1])
+
 
 @kernel
 def _scale_nodes(values: np.ndarray, offsets: np.ndarray) -> None:

@@ -39,7 +39,7 @@ class Store:
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
-        content = storage.read_document(folder / MANIFEST, "samples", FORMAT_VERSION)
+        content = storage.read_document(folder / MANIFEST, "samples")
         try:
             store = cls(folder, dict(content["description"]), tuple(content["features"]))
             store.episodes = {int(index): Episode(**entry) for index, entry in content["episodes"].items()}

@@ -17,7 +17,6 @@ from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.pool import Job, Pool
 
-FORMAT_VERSION = 2
 _FAIR_SHARE = 0.8
 
 
@@ -46,7 +45,7 @@ class Comparison:
         self._versions, others = versions(), set()
         for path in sorted(self.folder.glob("*.json")):
             try:
-                content = storage.read_document(path, "solve", FORMAT_VERSION)
+                content = storage.read_document(path, "solve")
                 if content["versions"] != self._versions:
                     others.add(str(content["versions"]))
                 elif content["outcome"]["status"] != CRASHED and not _starved(content):

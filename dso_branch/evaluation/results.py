@@ -15,7 +15,6 @@ from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.verdict import recommended, verdict
 from dso_branch.runtime import storage
 
-FORMAT_VERSION = 1
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 
 
@@ -33,7 +32,7 @@ def write_results(folder: Path, rows: Sequence[Row], rules: Rules, about: dict[s
     ]
     wrong = statistics.contradictions(rows)
     result = {"folder": str(folder), **about, "versions": versions(), **summary, "contradictions": wrong}
-    storage.write_document(folder / RESULTS_FILE, "evaluation", FORMAT_VERSION, result | {"solves": solves})
+    storage.write_document(folder / RESULTS_FILE, "evaluation", 1, result | {"solves": solves})
     storage.write_text(folder / TABLE_FILE, _table(solves))
     if wrong:
         raise Failure(
@@ -44,7 +43,7 @@ def write_results(folder: Path, rows: Sequence[Row], rules: Rules, about: dict[s
 
 
 def read_results(folder: Path) -> dict[str, Any]:
-    return storage.read_document(folder / RESULTS_FILE, "evaluation", FORMAT_VERSION)
+    return storage.read_document(folder / RESULTS_FILE, "evaluation")
 
 
 def _table(solves: Sequence[dict[str, Any]]) -> str:

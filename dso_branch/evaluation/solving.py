@@ -6,12 +6,11 @@ more. So their root is solved once, and the process is forked there for each.
 
 import math
 import os
-import pickle
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, NoReturn
+from typing import Any
 
 import pyscipopt
 
@@ -96,8 +95,8 @@ class _Solver:
         self.case, self.rules, self.terms, self.fork = case, rules, terms, fork
         self.deadline = time.monotonic() + terms.allowance
         self.solves: list[Solve] = []
-        self.pipe: int | None = None
-        """In a forked process, where its solve goes."""
+        self.child: forking.Fork | None = None
+        """In a forked process."""
 
     @property
     def goes_on(self) -> bool:
@@ -121,19 +120,19 @@ class _Solver:
                 outcome = outcome_of(model, time.process_time() - self.started, self.handle)
                 profile = profile_of(model) if self.terms.profiled else None
                 solve = Solve(outcome, self.root, plugin.formula_seconds(self.handle), profile)
-                if self.pipe is not None:
-                    _report(solve, self.pipe)
+                if self.child:
+                    self.child.end(solve)
                 # With no branching, no formula makes a difference.
                 for _ in range(1 if self.root else self.end - start):
                     self._record(solve)
         except BaseException as error:
-            if self.pipe is not None:
-                os._exit(1)
+            if self.child:
+                self.child.end(None)
             if not scip.is_its_error(error):
                 raise
             self._record(Solve(Outcome(CRASHED), self.root))
         finally:
-            model.free()
+            scip.free(model)
 
     def at_first_branching(self) -> None:
         """Returns in a process that is to search a tree, or else with the solve interrupted."""
@@ -141,19 +140,15 @@ class _Solver:
         if not self.fork or self.end == len(self.solves) + 1:
             return
         while self.goes_on and len(self.solves) != self.end:
-            reading, writing = os.pipe()
             parent = os.getpid()
-            if (child := forking.fork()) == 0:
-                self.pipe, self.started = writing, time.process_time() - root.seconds
+            if (fork := forking.Fork()).in_child:
+                self.child, self.started = fork, time.process_time() - root.seconds
                 exit_with(parent)
                 # SCIP's clock has run on while the earlier trees were searched.
                 self.model.setParam("limits/time", self.model.getSolvingTime() + self._seconds_left(root.seconds))
                 plugin.deploy(self.handle, self.rules[len(self.solves)])
                 return
-            os.close(writing)
-            with open(reading, "rb") as pipe:
-                data = pipe.read()
-            self._record(pickle.loads(data) if os.waitpid(child, 0)[1] == 0 else Solve(Outcome(CRASHED), root))
+            self._record(fork.result() or Solve(Outcome(CRASHED), root))
         self.forked = True
         self.model.interruptSolve()
 
@@ -165,12 +160,6 @@ class _Solver:
     def _record(self, solve: Solve) -> None:
         if solve.outcome.finished or time.monotonic() < self.deadline:
             self.solves.append(solve)
-
-
-def _report(solve: Solve, pipe: int) -> NoReturn:
-    with open(pipe, "wb") as file:
-        pickle.dump(solve, file)
-    os._exit(0)
 
 
 class _FirstBranching(Watcher):

@@ -14,7 +14,7 @@ from dso_branch.errors import UserError
 from dso_branch.export.code import Language
 from dso_branch.formula.expression import Formula
 from dso_branch.solver import lookahead, presets
-from dso_branch.solver.features.catalogue import groups_for
+from dso_branch.solver.features.catalogue import groups_for, most_fractional
 from dso_branch.solver.plugin import PRIORITY
 from dso_branch.solver.rule import Deployment, Rule
 
@@ -62,6 +62,7 @@ def plugin(rule: Rule) -> str:
         f"static float {name}({', '.join(f'float {each}' for each in names)})\n{{\n   return {body};\n}}\n\n"
         for name, names, body in _C.definitions(formula)
     )
+    *steps, expression = _C.statements(formula)
     ahead = f"""\
       if( *result == SCIP_BRANCHED && SCIPgetDepth(scip) <= {own.lookahead_depth} && node.count > 1 )
       {{
@@ -75,6 +76,7 @@ def plugin(rule: Rule) -> str:
         "parameters": _parameters(rule),
         "description": own.describe(),
         "priority": PRIORITY,
+        "most_fractional": most_fractional(used),
         "pseudo": int(rule.candidates == "pseudo"),
         "first_child": _FIRST_CHILD[own.first_child],
         "slots": "".join(line + "\n" for line in slots),
@@ -85,8 +87,9 @@ def plugin(rule: Rule) -> str:
             f"   scale(values + {_constant(name)} * node->count, node->count, constant);\n" for name in used
         ),
         "operators": operators,
-        "reading": "".join(f"      float {name} = values[{_constant(name)} * node->count + k];\n" for name in used),
-        "expression": _C.expression(formula),
+        "reading": "".join(f"      float {name} = values[{_constant(name)} * node->count + k];\n" for name in used)
+        + "".join(f"      float {step};\n" for step in steps),
+        "expression": expression,
         "looking_ahead": ahead if own.lookahead > 1 else "",
     }
     template = Template((_SOURCES / "plugin.c").read_text())

@@ -11,6 +11,7 @@ from dso_branch.formula.operators import OPERATORS, Operator
 
 _INFIX = ("add", "sub", "mul")
 _ATOM = 9
+_LONGEST = 600
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,21 @@ class Language:
     bodies: Mapping[str, str] = field(default_factory=dict)
     """Operators that are written in the language's own way, and not from their definitions."""
 
-    def expression(self, formula: Formula, feature: str = "{}") -> str:
-        """Other operators than + - * are calls to `op_NAME`. Brackets keep the order of every operation."""
+    def statements(self, formula: Formula) -> list[str]:
+        """Assignments of long parts, since compilers limit nesting, and last the formula's expression.
 
-        def combine(operator: Operator, *operands: tuple[str, int]) -> tuple[str, int]:
+        Other operators than + - * are calls to `op_NAME`. Brackets keep the order of every operation.
+        """
+        parts: list[str] = []
+
+        def short(text: str, level: int) -> tuple[str, int]:
+            if len(text) <= _LONGEST:
+                return text, level
+            parts.append(f"part{len(parts)} = {text}")
+            return f"part{len(parts) - 1}", _ATOM
+
+        def combine(operator: Operator, *given: tuple[str, int]) -> tuple[str, int]:
+            operands = [short(*operand) for operand in given]
             if operator.name not in _INFIX:
                 return f"op_{operator.name}({', '.join(text for text, _ in operands)})", _ATOM
             sides = (
@@ -33,10 +45,11 @@ class Language:
             )
             return f" {operator.symbol} ".join(sides), operator.precedence
 
-        return fold(formula, lambda t: (feature.format(t) if isinstance(t, str) else self.number(t), _ATOM), combine)[0]
+        whole = fold(formula, lambda token: (token if isinstance(token, str) else self.number(token), _ATOM), combine)
+        return [*parts, whole[0]]
 
     def definitions(self, formula: Formula) -> list[tuple[str, list[str], str]]:
-        """The name, parameters and body of each function that `expression` calls."""
+        """The name, parameters and body of each function that `statements` calls."""
         namespace = SimpleNamespace(**{name: partial(_call, self, form) for name, form in self.functions.items()})
         used = [op for name, op in OPERATORS.items() if name in formula.tokens and name not in _INFIX]
         parameters = [["a", "b"][: op.arity] for op in used]

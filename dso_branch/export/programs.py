@@ -29,6 +29,8 @@ def numpy_module(rule: Rule) -> str:
     names = formula.features
     listed = "".join(f"    {name!r},  # {GROUP_OF[name].meanings[name]}\n" for name in names)
     scaled = "".join(f"    {name} = scaled(features[{name!r}], constant)\n" for name in names)
+    *steps, expression = _NUMPY.statements(formula)
+    scaled += "".join(f"    {step}\n" for step in steps)
     return f'''"""A branching formula. Written by dso-branch export.
 
 `features` maps each name in FEATURES to its unscaled values, one for each {rule.candidates} candidate of a node.
@@ -48,7 +50,7 @@ def scaled(values, constant=0):
 
 {_functions(_NUMPY, formula)}@np.errstate(all="ignore")
 def score(features, constant=0):
-{scaled}    return {_NUMPY.expression(formula)}
+{scaled}    return {expression}
 
 
 def choose(features):
@@ -68,6 +70,8 @@ def choose(features):
 def sympy_module(rule: Rule) -> str:
     formula = rule.required_formula("export")
     symbols = "".join(f"{name} = sympy.Symbol({name!r}, nonnegative=True)\n" for name in formula.features)
+    *steps, expression = _SYMPY.statements(formula)
+    symbols += "".join(f"{step}\n" for step in steps)
     return f'''"""A branching formula over features that are scaled to [0, 1]. Written by dso-branch export.
 
 Division and the logarithm lack their protection near 0, which would stand in the way of algebra.
@@ -77,7 +81,7 @@ import sympy
 
 
 {_functions(_SYMPY, formula)}{symbols}
-formula = {_SYMPY.expression(formula)}
+formula = {expression}
 '''
 
 

@@ -18,42 +18,62 @@ from typing import IO, Any
 import pyscipopt
 
 from dso_branch.errors import UserError
-from dso_branch.instances.dialects import mended, starts_like_a_model, user_name
+from dso_branch.instances import extras
+from dso_branch.instances.dialects import format_of, mended, user_name
+from dso_branch.instances.misreadings import Text
 from dso_branch.runtime import forking
 from dso_branch.runtime.capture import scip_errors
+from dso_branch.runtime.progress import notice_once
+from dso_branch.runtime.text import decoded
 
 MAX_BYTES = 2**30
 """Of a model file, once it is decompressed."""
 
 _MODEL_NAME = re.compile(r"(?![.~]).+\.(lp|mps|cip)(\.(gz|bz2|xz))?", re.I)
+_OTHER_NAME = re.compile(r"(?![.~]).+\.(cnf|fzn|nl|opb|osil|pip|rlp|wbo)(\.(gz|bz2|xz))?", re.I)
+"""SCIP's other formats. These are told by name, and reach SCIP as they are."""
 _PACKED_NAME = re.compile(r"(?![.~]).+\.(gz|bz2|xz)", re.I)
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _PIECE = 2**22
+_SHOWN = 3
 
 
 def is_model_name(name: str) -> bool:
-    return bool(_MODEL_NAME.fullmatch(name))
+    return bool(_MODEL_NAME.fullmatch(name) or _OTHER_NAME.fullmatch(name))
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The model files directly in a folder, by name. Hidden and other files are passed over."""
+    """The model files directly in a folder, by name. Hidden and other files are passed over.
+
+    Beside LP, MPS or CIP files, those of other formats are taken to be copies of them.
+    """
     files = sorted(path for path in folder.iterdir() if not path.is_dir())
-    return [path for path in files if is_model_name(path.name) or _is_packed_model(path)]
+    others = [path for path in files if _OTHER_NAME.fullmatch(path.name)]
+    usual = [path for path in files if _MODEL_NAME.fullmatch(path.name) or _is_packed_model(path)]
+    if usual and others:
+        notice_once(
+            f"{folder} has LP, MPS or CIP files, so those of other formats, such as {others[0].name}, are not read."
+        )
+    return usual or others
 
 
 def _is_packed_model(path: Path) -> bool:
     """A name such as `knap.gz` does not tell, so its start is looked at."""
-    if not _PACKED_NAME.fullmatch(path.name):
+    if not _PACKED_NAME.fullmatch(path.name) or _OTHER_NAME.fullmatch(path.name):
         return False
     try:
         with path.open("rb") as file:
-            return starts_like_a_model(next(_pieces(file, str(path)), b""))
+            return _starts_like_a_model(next(_pieces(file, str(path)), b""))
     except (UserError, OSError):
         return False
 
 
+def _starts_like_a_model(start: bytes) -> bool:
+    return start[257:262] != b"ustar" and format_of(decoded(start)[0]) is not None  # an archive's first file may
+
+
 def content_hash(path: Path) -> str:
-    """The SHA-256 of the model's text, whatever its compression, encoding and line ends. A bad file is an error."""
+    """The SHA-256 of the model's text, whatever its compression and line ends. A bad file is an error."""
     status = _existing(path).stat()
     return _content_hash(path, path.resolve(), status.st_mtime_ns, status.st_size)
 
@@ -61,7 +81,12 @@ def content_hash(path: Path) -> str:
 @cache
 def _content_hash(path: Path, *version: object) -> str:
     with path.open("rb") as file:
-        return hashlib.sha256(mended(_decompressed(file, str(path)), str(path))[1]).hexdigest()
+        data = _decompressed(file, str(path))
+    if not _OTHER_NAME.fullmatch(path.name):
+        text, encoding = decoded(data)
+        # Splits and stored keys rest on this hash, which takes single-byte encodings as they are.
+        data = mended(text, str(path))[1].encode("utf-8" if encoding.startswith("utf") else encoding)
+    return hashlib.sha256(data).hexdigest()
 
 
 def read_model(path: Path) -> pyscipopt.Model:
@@ -82,7 +107,14 @@ def _existing(path: Path) -> Path:
 
 
 def _read(file: IO[bytes], name: str, trusted: bool) -> pyscipopt.Model:
-    kind, data = mended(_decompressed(file, name), name)
+    data, text = _decompressed(file, name), ""
+    if other := _OTHER_NAME.fullmatch(Path(name).name):
+        kind = other[1].lower()
+    else:
+        kind, text = mended(decoded(data)[0], name)
+        data = text.encode()
+    if suspect := Text(kind, text, name) if kind in ("lp", "mps") and not trusted else None:
+        suspect.check_lines()
     model = pyscipopt.Model()
     model.hideOutput()
     with tempfile.TemporaryDirectory() as folder:
@@ -90,35 +122,60 @@ def _read(file: IO[bytes], name: str, trusted: bool) -> pyscipopt.Model:
         copy.write_bytes(data)
         if not trusted and _crashes(model, copy):
             raise UserError(f"SCIP's reader crashes on {name}. Look for a line that lacks a field, or save it again.")
-        try:
-            with scip_errors() as messages:
-                model.readProblem(str(copy))
-        except Exception as error:  # PySCIPOpt raises plain Exception for some of SCIP's codes
-            cause = user_name(messages[0][:200] if messages else str(error)).rstrip(".!")
-            raise UserError(f"SCIP cannot read {name}: {cause}. Correct it, or save it again as MPS.") from None
+        warnings = _read_copy(model, copy, name)
     if model.getNVars() == 0:
         raise UserError(f"{name} holds no model: it has no variables. Check the file.")
+    if warnings and not trusted:
+        more = f"; and {len(warnings) - _SHOWN} more" if len(warnings) > _SHOWN else ""
+        notice_once(f"{name}: SCIP's reader warns: {'; '.join(warnings[:_SHOWN])}{more}. Check that you mean this.")
+    if suspect:
+        suspect.check_bounds(model)
+    if kind == "cip":
+        extras.restore(model, text, name)
     return model
+
+
+def _read_copy(model: pyscipopt.Model, copy: Path, name: str) -> list[str]:
+    """Returns the reader's warnings. SCIP gives some of them only at its highest level of detail."""
+    log = copy.with_suffix(".log")
+    model.setLogfile(str(log))
+    model.setParam("display/verblevel", 5)
+    try:
+        with scip_errors() as messages:
+            model.readProblem(str(copy))
+    except Exception as error:  # PySCIPOpt raises plain Exception for some of SCIP's codes
+        cause = user_name(messages[0].replace(str(copy), name)[:200] if messages else str(error)).rstrip(".!")
+        raise UserError(f"SCIP cannot read {name}: {cause}. Correct it, or save it again as MPS.") from None
+    finally:
+        model.setLogfile(None)
+        model.resetParam("display/verblevel")
+    found = re.findall(r"^warning:? *(.*[^\s.])", log.read_text("utf-8", "replace"), re.M | re.I)
+    return [user_name(warning[:200]) for warning in found]
 
 
 def _crashes(model: pyscipopt.Model, path: Path) -> bool:
     """Some malformed files take SCIP's process down, so a forked one reads first, where the system can fork."""
     if not forking.CAN_FORK:
         return False
-    if (child := forking.fork()) == 0:
+    if (fork := forking.Fork()).in_child:
         try:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             faulthandler.disable()
             model.readProblem(str(path))
         finally:
-            os._exit(0)
-    return os.waitpid(child, 0)[1] != 0
+            fork.end(True)
+    return not fork.result()
 
 
 def _decompressed(file: IO[bytes], name: str) -> bytes:
     data = bytearray()
     for piece in _pieces(file, name):
-        if not data and len(piece) == _PIECE and not starts_like_a_model(piece):
+        if (
+            not data
+            and len(piece) == _PIECE
+            and not _starts_like_a_model(piece)
+            and not _OTHER_NAME.fullmatch(Path(name).name)
+        ):
             return piece  # it will be refused, so the rest need not be unpacked
         data += piece
         if len(data) > MAX_BYTES:

@@ -1,6 +1,5 @@
 """Turns what a Python program has, paths or a function that builds models, into a folder of models."""
 
-import ctypes
 import hashlib
 import os
 import shutil
@@ -12,10 +11,14 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.errors import UserError
+from dso_branch.instances import extras
 from dso_branch.instances.files import content_hash, is_model_name
 from dso_branch.runtime.progress import notice_once, progress_bar
+from dso_branch.solver import parameters
 
 Builder = Callable[[int], pyscipopt.Model]
+
+_PART_OF_MODEL = {"constraints": "constraint handler", "pricers": "pricer", "benders": "Benders decomposition"}
 
 
 def gather_files(paths: Iterable[str | os.PathLike[str]], home: Path) -> Path:
@@ -33,7 +36,6 @@ def gather_files(paths: Iterable[str | os.PathLike[str]], home: Path) -> Path:
 def gather_built(build: Builder, count: int, home: Path) -> tuple[Path, dict[str, Any]]:
     """A folder under `home` with `build(0)` to `build(count - 1)`, and the SCIP parameters that `build` changes."""
     changed: list[dict[str, Any]] = []
-    defaults = pyscipopt.Model().getParams()
 
     def fill(folder: Path) -> None:
         with progress_bar("Building models", count) as update:
@@ -41,26 +43,32 @@ def gather_built(build: Builder, count: int, home: Path) -> tuple[Path, dict[str
                 model = build(index)
                 if not isinstance(model, pyscipopt.Model):
                     raise UserError(f"The function gave a {type(model).__name__}. Make it return a pyscipopt.Model.")
-                own = model.getParams()
-                changed.append(
-                    {name: own[name] for name in defaults if own.get(name, defaults[name]) != defaults[name]}
-                )
-                if own.keys() - defaults.keys() or _has_priorities(model):
-                    notice_once("The built models' own plugins and branching priorities are not carried over.")
+                _check_plugins(model)
+                changed.append(parameters.changed_in(model))
                 # CIP is the one format that holds every kind of constraint. The user's names need not be valid in it.
-                path = str(folder / f"{index:05d}.cip")
-                model.writeProblem(path, genericnames=True, verbose=False)
+                path = folder / f"{index:05d}.cip"
+                model.writeProblem(str(path), genericnames=True, verbose=False)
+                with path.open("a") as file:
+                    file.write(extras.as_comment(model))
                 update(index + 1, "")
 
     folder = _gathered("built", home, fill)
-    if any(parameters != changed[0] for parameters in changed):
+    if any(each != changed[0] for each in changed):
         notice_once("The built models differ in their SCIP parameters. Those of the first are used for all.")
     return folder, changed[0]
 
 
-def _has_priorities(model: pyscipopt.Model) -> bool:
-    priority = ctypes.CDLL(pyscipopt.scip.__file__).SCIPvarGetBranchPriority
-    return any(priority(ctypes.c_void_p(variable.ptr())) for variable in model.getVars())
+def _check_plugins(model: pyscipopt.Model) -> None:
+    """A plugin is Python code, which no file holds. Each one shows by the parameters that SCIP makes for it."""
+    own = sorted({name.rpartition("/")[0] for name in model.getParams().keys() - parameters.defaults().keys()})
+    for section, _, name in (plugin.partition("/") for plugin in own):
+        if section in _PART_OF_MODEL:
+            raise UserError(
+                f"The built model has its own {_PART_OF_MODEL[section]}, {name!r}, which cannot be stored, and without "
+                "it the model would be another. Build it from SCIP's own constraints to train; `attach` takes either."
+            )
+    if own:
+        notice_once(f"The built models' own plugins are not carried over: {', '.join(own)}.")
 
 
 def _gathered(kind: str, home: Path, fill: Callable[[Path], None]) -> Path:

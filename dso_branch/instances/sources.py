@@ -13,6 +13,7 @@ import pyscipopt
 from dso_branch.errors import unknown
 from dso_branch.instances import families
 from dso_branch.instances.files import content_hash, read_bytes, read_model
+from dso_branch.solver import scip
 
 _SEEDS_PER_FILE = 25
 _SOLVES_OF_FEW_FILES = 200
@@ -133,7 +134,7 @@ def check_files(split: Split) -> None:
 
 @cache
 def _check_file(path: Path, sha256: str) -> None:
-    read_model(path).freeProb()  # the PySCIPOpt that ecole comes with has no `free`
+    scip.free(read_model(path))
 
 
 def is_family(instance: str) -> bool:

@@ -31,7 +31,7 @@ def write_report(folder: Path, out: Path | None, root: Path) -> Path:
         rule,
         comparisons,
         measured,
-        list(csv.DictReader(storage.read_text(metrics).splitlines())) if metrics.is_file() else [],
+        list(csv.DictReader(metrics.read_text("utf-8").splitlines())) if metrics.is_file() else [],
         Finalists.load(folder).plain() if (folder / FINALISTS_FILE).is_file() else None,
     )
     out = out or folder / "report.html"

@@ -20,9 +20,8 @@ from dso_branch.settings.schema import Settings
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import Given, load_rule, rule_path
 
-FORMAT_VERSION = 2
-"""Of summary.json, which also vouches for the folder's text and CSV files."""
 SUMMARY_FILE = "summary.json"
+"""Its format version also vouches for the folder's text and CSV files."""
 RULE_NAME = "rule"
 """In a final check."""
 
@@ -47,7 +46,7 @@ class Run:
     def open(cls, folder: Path) -> "Run":
         if not cls.is_at(folder):
             raise UserError(f"{folder} is not a run folder: it has no {SUMMARY_FILE}. Check the path.")
-        entries = storage.read_document(folder / SUMMARY_FILE, "run", FORMAT_VERSION)
+        entries = storage.read_document(folder / SUMMARY_FILE, "run")
         if not isinstance(entries.get("instances"), list) or not isinstance(entries.get("status"), str):
             raise UserError(f"{folder / SUMMARY_FILE} is damaged. Restore it, or train again.")
         return cls(folder, entries)

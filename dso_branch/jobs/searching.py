@@ -1,7 +1,11 @@
 """The search of a run: from its start or a checkpoint, to its end or a pause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from dso_branch.data.pooling import load_chosen
 from dso_branch.errors import Paused
@@ -31,6 +35,20 @@ def warm_start(settings: Settings) -> checkpoints.State | None:
     return {key: state[key] for key in ("agent", "tokens")}
 
 
+@contextmanager
+def _as_a_guest() -> Iterator[None]:
+    """A user's program may have set torch up in its own way, and gets it back so."""
+    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.set_num_threads(threads)
+
+
+@_as_a_guest()
 def run_search(run: Run, settings: Settings, pause_after: int | None, at: int | None) -> Finalists:
     """Raises `Paused` after `pause_after` further iterations. `at` chooses a checkpoint other than the latest."""
     state = checkpoints.latest_checkpoint(run.folder) if at is None else checkpoints.chosen_checkpoint(run.folder, at)

@@ -28,6 +28,8 @@ def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_
         model = read_model(path)
         parameters.apply(model, settings.scip)
         handle = plugin.attach(model, rule, keep=settings.scip) if rule else None
+        if rule:
+            plugin.warn_of_other_rules(model, rule)
         started = time.process_time()
         model.optimizeNogil()
         outcome = outcome_of(model, time.process_time() - started, handle)

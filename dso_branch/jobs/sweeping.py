@@ -68,7 +68,7 @@ def sweep(
             training.secure_samples(run, [plan_splits(source, root) for source in sources], settings)
             run.save()
             shared = [*layers, {"collect.seed": settings.collect.seed}]
-            with open_pool(settings.jobs, settings.ray) as pool:
+            with open_pool(settings.jobs, settings.ray, gpu=settings.device == "cuda") as pool:
                 _Trials(run, shared, study).run(pool)
             _gather(run, settings, sources, study)
     return run.result()

@@ -28,7 +28,6 @@ from dso_branch.tuning.track import Track
 from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Pool
 
-_FORMAT_VERSION = 2
 _CHOICE_FILE = "choice.json"
 _PARAMETER_SHARE = 0.3
 """Of `tune.seconds`, for the first race of SCIP's parameters. What it leaves goes to the formulas."""
@@ -110,9 +109,9 @@ def race_parameters(run: Path, start: Rule, sources: Sequence[Source], settings:
             track = Track(folder, cases, pool, seconds)
             race = ParameterRace(start, settings.scip, 0, settings.tune.time_limit or seconds / 3)
             found = {"parameters": dict(race.run(track, seconds).parameters), **race.findings(), "seconds": track.spent}
-        storage.write_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION, found)
+        storage.write_document(folder / _CHOICE_FILE, "tuning", 2, found)
         log.info("SCIP's parameters: %s.", presets.describe(found["parameters"]) or "no change won")
-    return storage.read_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION)
+    return storage.read_document(folder / _CHOICE_FILE, "tuning")
 
 
 def choose(
@@ -140,7 +139,7 @@ def choose(
             content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
             content["stages"] = tuner.record
             storage.write_document(folder / _CHOICE_FILE, "tuning", rule.format_version, content)
-        choice = storage.read_document(folder / _CHOICE_FILE, "tuning", _FORMAT_VERSION)
+        choice = storage.read_document(folder / _CHOICE_FILE, "tuning")
         rule = replace(Rule.from_definition(choice["rule"]), origin=origin)
         if compared := choice["stages"].get("compared", True) or (race and race["compared"]):
             rule = rule.noting(tuned_on=[source.given for source in sources], seen_files=seen_files(sources, rule))

@@ -5,15 +5,19 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+
+_ONE_AT_A_TIME = threading.RLock()
+"""Standard error belongs to the whole process, and threads that overlapped would leave it redirected."""
 
 
 @contextmanager
 def scip_errors() -> Iterator[list[str]]:
     """Yields a list that holds SCIP's error messages once the block has ended, for telling a mistake in one line."""
     messages: list[str] = []
-    with tempfile.TemporaryFile() as file:
+    with _ONE_AT_A_TIME, tempfile.TemporaryFile() as file:
         try:
             with _redirected(2, file.fileno()):
                 yield messages

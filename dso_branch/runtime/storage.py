@@ -3,16 +3,21 @@
 import hashlib
 import json
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import filelock
 
-from dso_branch.errors import NewerFormat, UserError
+from dso_branch.errors import NewerFormat, UserError, quoted
+from dso_branch.runtime.text import read_text
 
 LOCK_FILE = ".lock"
+NEWEST = {"evaluation": 1, "finalists": 1, "heat": 2, "rule": 2, "run": 2, "samples": 1, "solve": 2, "tuning": 2}
+"""The format version of each kind of document."""
 
 
 @contextmanager
@@ -88,34 +93,36 @@ def write_generated(path: Path, text: str, writer: str) -> None:
     write_text(path, text)
 
 
-def read_text(path: Path) -> str:
-    """The text of a user's file: UTF-8, or UTF-16 with a byte-order mark as PowerShell writes it."""
-    try:
-        data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
 def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    """`version` is the oldest that can hold the content. A later release's document is never replaced."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if found := re.search(rb'"version": ([1-9]\d*)', file.read(100)):
+            check_version(path, int(found[1]), NEWEST[kind])
     document = {"format": f"dso-branch {kind}", "version": version, **content}
     write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
-def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """The content of a document of this kind, written in format `version` or an earlier one."""
+def read_document(path: Path, kind: str, most: int | None = None) -> dict[str, Any]:
+    """The content of a document of this kind, of at `most` so many bytes."""
+    text = read_text(path, most)
     try:
-        document = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}). Restore it, or make it again.") from None
+        document = json.loads(text, object_pairs_hook=_once_each)
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path} is not valid JSON ({str(error).partition(';')[0]}). Restore it, or make it again."
+        ) from None
     if not isinstance(document, dict) or document.pop("format", None) != f"dso-branch {kind}":
         raise UserError(
             f'{path} is not a dso-branch {kind} file: it lacks "format": "dso-branch {kind}". Check the path.'
         )
-    check_version(path, document.pop("version", None), version)
+    check_version(path, document.pop("version", None), NEWEST[kind])
     return document
+
+
+def _once_each(entries: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [name for name, count in Counter(name for name, _ in entries).items() if count > 1]:
+        raise ValueError(f"{quoted(repeated[0])} stands twice")
+    return dict(entries)
 
 
 def check_version(path: Path, found: object, newest: int) -> None:
@@ -123,5 +130,5 @@ def check_version(path: Path, found: object, newest: int) -> None:
         raise UserError(f"{path} has no valid format version. Restore it, or make it again.")
     if found > newest:
         raise NewerFormat(
-            f"{path} has format version {found}, and this release reads up to {newest}. Upgrade dso-branch."
+            f"{path} has format version {quoted(found)}, and this release reads up to {newest}. Upgrade dso-branch."
         )

@@ -110,7 +110,7 @@ class TransformerAgent(Agent):
 
 def make_agent(tokens: int, max_length: int, settings: AgentSettings, seed: int) -> Agent:
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         if settings.kind == "transformer":
             return TransformerAgent(tokens, settings, max_length)
         if settings.kind == "random":  # its output layer stays zero, so the smallest network will do

@@ -10,7 +10,6 @@ from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import parse
 
-FORMAT_VERSION = 1
 FINALISTS_FILE = "finalists.json"
 KEPT = 50
 """How many of the best are kept, besides the Pareto front."""
@@ -69,7 +68,7 @@ class Finalists:
         return finalists
 
     def save(self, run: Path) -> None:
-        storage.write_document(run / FINALISTS_FILE, "finalists", FORMAT_VERSION, self.plain())
+        storage.write_document(run / FINALISTS_FILE, "finalists", 1, self.plain())
 
     @classmethod
     def load(cls, run: Path) -> "Finalists":
@@ -77,7 +76,7 @@ class Finalists:
         if not path.is_file():
             raise UserError(f"There is no {path}. This needs the folder of a finished run.")
         try:
-            finalists = cls.from_plain(storage.read_document(path, "finalists", FORMAT_VERSION))
+            finalists = cls.from_plain(storage.read_document(path, "finalists"))
         except (KeyError, TypeError):
             finalists = cls()
         if not finalists.ranked:

@@ -6,6 +6,7 @@ group, so finding every node's top candidate takes only lane-wise comparisons, w
 
 import hashlib
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numba.extending import intrinsic
 
 from dso_branch.data.samples import Samples
 from dso_branch.formula import vectors
+from dso_branch.formula.expression import Formula
 from dso_branch.formula.machine import MASKED_OPERATORS, TILE, run_tile
 from dso_branch.formula.program import compiler_for
 from dso_branch.formula.vectors import FLOAT, INT, LANES, REGISTERS
@@ -21,6 +23,7 @@ from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.native import kernel
 from dso_branch.search.scoring import Totals, grades
 from dso_branch.search.threads import in_threads
+from dso_branch.workers import core_count
 
 _BLOCK_BYTES = 640 * 1024
 """All formulas pass over one block of tiles before the next is touched, so the block should fit in the L2 cache."""
@@ -110,6 +113,16 @@ class FusedScorer:
         """The masked path is a quarter faster on AMD's Zen and as much slower on Intel's Xeon, so both are timed."""
         plain, masked = self._paces
         return len(masked) < len(plain) if len(masked) < _TRIALS else min(masked) < min(plain)
+
+
+def top1(formulas: Sequence[Formula], samples: Samples) -> list[float]:
+    """Each formula's accuracy on scaled samples."""
+    if not formulas:
+        return []
+    vocabulary = Vocabulary.of(formulas)
+    needed = [name for name in samples.features if name in vocabulary.features] or samples.features[:1]
+    scorer = FusedScorer(samples.scored().with_features(needed), core_count())
+    return (scorer.totals(vocabulary, vocabulary.encode(formulas)).hits / len(samples)).tolist()
 
 
 def _distinct_columns(values: np.ndarray) -> tuple[list[int], tuple[int, ...]]:

@@ -49,7 +49,7 @@ class Records(ExitStack):
             self._files[_BEST].write(_line(step.improvement))
 
     def checkpoint(self, state: checkpoints.State) -> None:
-        texts = {name: storage.read_text(self._run / name) for name in self._files}
+        texts = {name: (self._run / name).read_bytes().decode() for name in self._files}
         checkpoints.write_checkpoint(self._run, state | {"records": texts}, self._rewards)
 
     def _plot(self, row: dict[str, str]) -> None:

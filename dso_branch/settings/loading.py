@@ -9,10 +9,11 @@ import pydantic
 import pyscipopt
 import yaml
 
-from dso_branch.errors import UserError, unknown
+from dso_branch.errors import UserError, quoted, unknown
 from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import notice_once
+from dso_branch.runtime.text import read_text
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import parameters
 from dso_branch.solver.features.catalogue import FEATURES
@@ -72,12 +73,21 @@ QUICK: Layer = {
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads 5e-5 as a number, as YAML 1.2 does, and refuses aliases, which can expand without bound."""
+    """Reads 5e-5 as a number, as YAML 1.2 does. It refuses repeated names, and aliases, which expand without end."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError("aliases (*name) are not supported")
         return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if (name := str(key.value).lower()) in seen:
+                problem = f"{quoted(key.value)} stands twice, so the first would be lost"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
 
 
 _Loader.add_implicit_resolver(
@@ -124,7 +134,7 @@ def assignment_layer(assignments: Iterable[str]) -> Layer:
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise UserError(f"--set {assignment!r} has no value. Write --set key=value.")
+            raise UserError(f"--set {quoted(assignment)} has no value. Write --set key=value.")
         layer |= flatten({key.strip(): _parse_yaml(value, f"--set {key}")})
     return layer
 
@@ -173,7 +183,7 @@ def setting_fields(
 
 
 def _text_of(path: Path) -> str:
-    if not (text := storage.read_text(path)).strip():
+    if not (text := read_text(path)).strip():
         notice_once(f"{path} is empty, so it changes nothing.")
     return text
 
@@ -184,7 +194,9 @@ def _parse_yaml(text: str, where: str) -> Any:
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         line = f" at line {mark.line + 1}" if mark else ""
-        raise UserError(f"{where} is not valid YAML{line}: {' '.join(str(problem).split())}. Correct it.") from None
+        raise UserError(
+            f"{where} is not valid YAML{line}: {' '.join(str(problem).split())[:200]}. Correct it."
+        ) from None
 
 
 def _validate(layer: Layer) -> Settings:
@@ -201,7 +213,7 @@ def _validate(layer: Layer) -> Settings:
             same_ending = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
             raise unknown("setting", name, same_ending or fields, "docs/settings.md lists them all.")
         if name in fields and isinstance(value, bool) and fields[name].annotation is not bool:
-            raise UserError(f"The setting {name} cannot be {value!r}: it is not a switch. See docs/settings.md.")
+            raise UserError(f"The setting {name} cannot be {quoted(value)}: it is not a switch. See docs/settings.md.")
         *parents, leaf = [*table.split("."), name.removeprefix(table + ".")] if table else name.split(".")
         place = nested
         for parent in parents:
@@ -211,7 +223,7 @@ def _validate(layer: Layer) -> Settings:
         return Settings.model_validate(nested)
     except pydantic.ValidationError as failure:
         error = failure.errors()[0]
-        name = ".".join(str(part) for part in error["loc"][:2])
+        name = ".".join(str(part) for part in error["loc"][:2])[:100]
         if error["type"] == "value_error":
             raise UserError(f"In the setting {name}: {str(error['ctx']['error']).rstrip('.')}.") from None
-        raise UserError(f"The setting {name} cannot be {error['input']!r}. {error['msg']}.") from None
+        raise UserError(f"The setting {name} cannot be {quoted(error['input'])}. {error['msg']}.") from None

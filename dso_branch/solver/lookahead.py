@@ -21,6 +21,7 @@ def look_ahead(solver: int, variables: np.ndarray, scores: np.ndarray, count: in
     # A child's LP proves nothing while a pricer may add columns, in floating point when the solve is to be exact,
     # or for the later objectives under which reoptimisation takes this tree up again.
     sound = scip.allColsInLP(solver) != 0 and not scip.isExact(solver) and not scip.isReoptEnabled(solver)
+    idempotent = 0 if sound else 1  # or SCIP itself would learn conflicts from the children
     bound = scip.getLPObjval(solver)
     out = stack_words()
     children, valid, infeasible, failed = doubles(out), ints(out + 16), ints(out + 24), ints(out + 32)
@@ -38,7 +39,7 @@ def look_ahead(solver: int, variables: np.ndarray, scores: np.ndarray, count: in
         if scip.isFeasIntegral(solver, value):
             continue
         code = scip.getVarStrongbranchFrac(
-            solver, var, ITERATIONS, 0, out, out + 8, out + 16, out + 20, out + 24, out + 28, 0, 0, out + 32
+            solver, var, ITERATIONS, idempotent, out, out + 8, out + 16, out + 20, out + 24, out + 28, 0, 0, out + 32
         )
         if code != scip.OKAY or failed[0]:
             break

@@ -2,9 +2,11 @@
 
 import re
 import sys
+import tempfile
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cache
+from pathlib import Path
 
 import pyscipopt
 
@@ -77,17 +79,33 @@ def _read_value(name: str, text: str) -> Value:
 
 def read_settings(text: str, where: str) -> dict[str, Value]:
     """The lines of a .set file. SCIP's own reader passes over a misspelt name with a warning."""
-    found = {}
-    for number, line in enumerate(text.splitlines(), start=1):
+    found: dict[str, Value] = {}
+    for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         try:
-            if not (match := _SET_LINE.fullmatch(line)):
-                raise UserError(f"Cannot read {line.strip()[:60]!r}. Write name = value.")
-            found[spelled(match[1])] = _read_value(spelled(match[1]), match[2])
+            if re.match(r"\s*emphasis\s*:", line):
+                found = _emphasised(found, line)
+            elif match := _SET_LINE.fullmatch(line):
+                found[spelled(match[1])] = _read_value(spelled(match[1]), match[2])
+            else:
+                raise UserError(f"Cannot read {quoted(line.strip())}. Write name = value.")
         except UserError as error:
             raise UserError(f"{where}, line {number}: {error}") from None
     return found
+
+
+def _emphasised(earlier: Parameters, line: str) -> dict[str, Value]:
+    """SCIP itself says what a line such as `emphasis: feasibility` stands for."""
+    model = pyscipopt.Model()
+    model.hideOutput()
+    apply(model, earlier)
+    with tempfile.TemporaryDirectory() as folder, scip_errors() as errors:
+        (path := Path(folder, "line.set")).write_text(line + "\n", "utf-8")
+        model.readParams(str(path))
+    if errors:
+        raise UserError(f"SCIP does not know {quoted(line.strip())}. Write it like `emphasis: heuristics fast`.")
+    return {name: model.getParam(name) for name in earlier} | changed_in(model)
 
 
 def vary(model: pyscipopt.Model, seed: int) -> None:

@@ -1,6 +1,7 @@
 """The branching rule inside SCIP: native callbacks that interpret a formula's program, with no Python per node."""
 
 import ctypes
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -15,8 +16,10 @@ from dso_branch.formula.machine import TILE, all_alike, best_candidate, run_tile
 from dso_branch.formula.program import Compiler
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.native import addresses, callback, floats, helper, ints, keep_alive, kernel, record_cast, stack_words
-from dso_branch.solver import presets, scip
+from dso_branch.runtime.progress import notice_once
+from dso_branch.solver import parameters, presets, scip
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
+from dso_branch.solver.features.catalogue import most_fractional
 from dso_branch.solver.lookahead import branch_on, look_ahead
 from dso_branch.solver.rule import Deployment, Rule
 
@@ -29,6 +32,9 @@ _NAME = np.frombuffer(b"dso_branch\0", np.uint8)
 _DESCRIPTION = np.frombuffer(b"branching by a learned formula\0", np.uint8)
 _FIELDS = (
     "handle",
+    "solver",
+    "on_copy",
+    "most_fractional",
     "extractor",
     "code",
     "stack_depth",
@@ -49,6 +55,8 @@ def _python_function(name: str, signature: Any) -> Any:
 
 _hold_gil = _python_function("PyGILState_Ensure", types.int32())
 _release_gil = _python_function("PyGILState_Release", types.void(types.int32))
+_call = _python_function("PyObject_CallNoArgs", types.intp(types.intp))
+_clear_error = _python_function("PyErr_Clear", types.void())
 _drop_reference = _python_function("Py_DecRef", types.void(types.intp))
 
 
@@ -90,6 +98,7 @@ def deploy(handle: Handle, rule: Rule) -> None:
     handle._pointed_to = (extractor, program, used)
     fields = dict(deployment) | {"first_child": CHILD_CODES[deployment.first_child], "handle": id(handle)}
     fields |= {"extractor": extractor.address, "code": program.code.ctypes.data, "stack_depth": program.stack_depth}
+    fields["most_fractional"] = most_fractional(features)
     for name, value in (fields | {"used": used.ctypes.data, "used_count": len(used)}).items():
         handle._data[name] = value
 
@@ -106,6 +115,7 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = ()) -> Ha
     if model.getStage() > pyscipopt.SCIP_STAGE.PROBLEM:
         raise UserError("This model is being solved or has been. Attach before optimize(), or call freeTransform().")
     handle = Handle(rule)
+    handle._data["solver"], handle._data["on_copy"] = scip.address(model), id(_tell_of_copy) if rule.formula else 0
     word = types.intp
     code = _include(
         scip.address(model),
@@ -113,6 +123,7 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = ()) -> Ha
         _NAME.ctypes.data,
         _DESCRIPTION.ctypes.data,
         callback(_branch, types.int32(word, word, types.int32, word)).address,
+        callback(_copied, types.int32(word, word)).address,
         callback(_end_run, types.int32(word, word)).address,
         callback(_release, types.int32(word, word)).address,
     )
@@ -125,15 +136,35 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = ()) -> Ha
     return handle
 
 
+def warn_of_other_rules(model: pyscipopt.Model, rule: Rule) -> None:
+    """Of branching rules that the user has included or moved ahead of SCIP's default one."""
+    usual = parameters.defaults()
+    for name, priority in model.getParams().items() if rule.formula else ():
+        other = re.fullmatch(r"branching/(.+)/priority", name)
+        if (
+            other
+            and other[1] != "dso_branch"
+            and priority != usual.get(name)
+            and priority > usual["branching/relpscost/priority"]
+        ):
+            notice_once(
+                f"The branching rule {other[1]!r} comes first, so the formula is called only where that one declines."
+                if priority >= PRIORITY
+                else f"The formula displaces the branching rule {other[1]!r}. A priority above {PRIORITY:,} keeps it."
+            )
+
+
 @kernel
-def _include(solver: int, data: int, name: int, text: int, branch: int, end_run: int, release: int) -> int:
-    """There is no copy or pseudo-solution callback, so sub-SCIPs and nodes with no LP keep SCIP's own rules."""
+def _include(solver: int, data: int, name: int, text: int, branch: int, copied: int, end_run: int, release: int) -> int:
+    """It is not copied and has no pseudo-solution callback, so sub-SCIPs and nodes with no LP keep SCIP's own rules."""
     if scip.findBranchrule(solver, name):
         return scip.KEY_EXISTS
     out = stack_words()
     code = scip.includeBranchruleBasic(solver, out, name, text, PRIORITY, -1, 1.0, data)
     if code == scip.OKAY:
         code = scip.setBranchruleExecLp(solver, addresses(out)[0], branch)
+    if code == scip.OKAY:
+        code = scip.setBranchruleCopy(solver, addresses(out)[0], copied)
     if code == scip.OKAY:
         code = scip.setBranchruleExitsol(solver, addresses(out)[0], end_run)
     if code == scip.OKAY:
@@ -169,6 +200,12 @@ def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int)
     ints(result)[0] = scip.DIDNOTRUN
     if 0 <= data.max_depth < depth or 0 <= data.max_nodes < scip.getNTotalNodes(solver):
         return scip.OKAY
+    if (
+        data.most_fractional >= 0
+        and scip.getLPSolstat(solver) == scip.LP_OPTIMAL
+        and scip.getNLPBranchCands(solver) > data.most_fractional
+    ):
+        return scip.OKAY
     started = scip.getSolvingTime(solver)
     code, variables, values = extract(state_at(data.extractor), solver, np.int64(TILE))
     if code != scip.OKAY or len(variables) == 0:
@@ -193,6 +230,26 @@ def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int)
         data.calls += 1
         data.seconds += scip.getSolvingTime(solver) - started
     return code
+
+
+def _copied(target: int, branchrule: int) -> int:
+    """SCIP's heuristics copy the model while it is presolved or a node is solved. Other copies are the user's."""
+    data = _data_at(scip.branchruleGetData(branchrule))
+    stage = scip.getStage(data.solver)
+    before_root = stage == scip.SOLVING and scip.getNTotalNodes(data.solver) == 0
+    if data.on_copy and (stage == scip.PROBLEM or stage == scip.PRESOLVED or before_root):
+        gil = _hold_gil()
+        _drop_reference(_call(data.on_copy))
+        _clear_error()
+        _release_gil(gil)
+    return scip.OKAY
+
+
+def _tell_of_copy() -> None:
+    notice_once(
+        "The rule's formula is never called in a copy of its model, and so not under solveConcurrent(). "
+        "Use optimize(), and attach the rule to each copy that you make."
+    )
 
 
 def _end_run(solver: int, branchrule: int) -> int:

@@ -18,7 +18,6 @@ from dso_branch.solver.extractor import Candidates
 from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.parameters import Parameters
 
-FORMAT_VERSION = 2
 RULE_FILE = "rule.json"
 LARGEST = 2**31 - 1
 

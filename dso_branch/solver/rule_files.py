@@ -8,9 +8,10 @@ from dso_branch.errors import UserError, unknown
 from dso_branch.formula import best_txt
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
+from dso_branch.runtime.text import MAX_BYTES, read_text
 from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
 from dso_branch.solver.features.differences import warn_of_differences
-from dso_branch.solver.rule import FORMAT_VERSION, RULE_FILE, Rule, parse
+from dso_branch.solver.rule import RULE_FILE, Rule, parse
 
 SHIPPED = Path(__file__).parents[1] / "rules"
 
@@ -52,12 +53,12 @@ def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
         path /= RULE_FILE
     if not path.is_file():
         raise UserError(f"There is no rule at {path}. Give a rule file, a finished run's folder or a formula.")
-    if path.suffix.lower() == ".txt":
-        formula, from_symb4co = best_txt.last_formula(path, FEATURES, SYMB4CO)
+    if path.suffix.lower() == ".txt" or (not path.suffix and "inputs[" in read_text(path)[:10_000].partition("{")[0]):
+        formula, from_symb4co = best_txt.best_formula(path, FEATURES, SYMB4CO)
         if from_symb4co:
             warn_of_differences(formula.features)
         return Rule(formula, "pseudo" if from_symb4co else "fractional")
-    content = storage.read_document(path, "rule", FORMAT_VERSION)
+    content = storage.read_document(path, "rule", MAX_BYTES)
     try:
         return Rule.from_definition(content)
     except UserError as error:

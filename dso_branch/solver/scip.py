@@ -18,6 +18,7 @@ SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6.2.1 and later"
 
 OKAY, ERROR, NOMEMORY, KEY_EXISTS = 1, 0, -1, -15  # SCIP_RETCODE
 DIDNOTRUN, CUTOFF, REDUCEDDOM, BRANCHED = 1, 7, 10, 13  # SCIP_RESULT
+PROBLEM, PRESOLVED, SOLVING = 1, 7, 9  # SCIP_STAGE
 LP_OPTIMAL = 1  # SCIP_LPSOLSTAT
 DOWN, UP = 0, 1  # SCIP_BRANCHDIR
 LOWER, BASIC, UPPER, ZERO = 0, 1, 2, 3  # SCIP_BASESTAT
@@ -95,6 +96,11 @@ def is_fixed(model: pyscipopt.Model, parameter: str) -> bool:
     return bool(function("isParamFixed")(address(model), parameter.encode()))
 
 
+def free(model: pyscipopt.Model) -> None:
+    """Now, and not once the cycles with its plugins are collected. PySCIPOpt 6.1, which ecole brings, has no `free`."""
+    getattr(model, "free", model.freeProb)()
+
+
 def check(code: int, doing: str) -> None:
     if code != OKAY:
         raise RuntimeError(f"SCIP returned error code {code} while {doing}.")
@@ -135,16 +141,19 @@ getLPObjval = _declare("getLPObjval", "d:p")
 getLPRows = _declare("getLPRows", "p:p")
 getLPSolstat = _declare("getLPSolstat", "i:p")
 getNBranchrules = _declare("getNBranchrules", "i:p")
+getNLPBranchCands = _declare("getNLPBranchCands", "i:p")
 getNLPCols = _declare("getNLPCols", "i:p")
 getNLPRows = _declare("getNLPRows", "i:p")
 getNLPs = _declare("getNLPs", "l:p")
 getNRuns = _declare("getNRuns", "i:p")
 getNTotalNodes = _declare("getNTotalNodes", "l:p")
 getObjNorm = _declare("getObjNorm", "d:p")
+getPartialSols = _declare("getPartialSols", "p:p")
 getPseudoBranchCands = _declare("getPseudoBranchCands", "i:pppp")
 getRowActivity = _declare("getRowActivity", "d:pp")
 getSolVal = _declare("getSolVal", "d:ppp")
 getSolvingTime = _declare("getSolvingTime", "d:p")
+getStage = _declare("getStage", "i:p")
 getVarAvgCutoffScore = _declare("getVarAvgCutoffScore", "d:pp")
 getVarAvgInferenceScore = _declare("getVarAvgInferenceScore", "d:pp")
 getVarConflictScore = _declare("getVarConflictScore", "d:pp")
@@ -171,6 +180,7 @@ rowGetNLPNonz = _declare("rowGetNLPNonz", "i:p")
 rowGetNNonz = _declare("rowGetNNonz", "i:p")
 rowGetRhs = _declare("rowGetRhs", "d:p")
 rowGetVals = _declare("rowGetVals", "p:p")
+setBranchruleCopy = _declare("setBranchruleCopy", "i:ppp")
 setBranchruleExecLp = _declare("setBranchruleExecLp", "i:ppp")
 setBranchruleExitsol = _declare("setBranchruleExitsol", "i:ppp")
 setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
@@ -180,6 +190,7 @@ tightenVarUb = _declare("tightenVarUb", "i:ppdipp")
 updateNodeLowerbound = _declare("updateNodeLowerbound", "i:ppd")
 updateVarPseudocost = _declare("updateVarPseudocost", "i:ppddd")
 varGetAvgSol = _declare("varGetAvgSol", "d:p")
+varGetBranchPriority = _declare("varGetBranchPriority", "i:p")
 varGetCol = _declare("varGetCol", "p:p")
 varGetCutoffSum = _declare("varGetCutoffSum", "d:pi")
 varGetNBranchings = _declare("varGetNBranchings", "l:pi")

@@ -12,8 +12,6 @@ from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log
 from dso_branch.solver.rule import Rule
 
-FORMAT_VERSION = 2
-
 
 @dataclass(frozen=True)
 class Heat:
@@ -67,7 +65,7 @@ def read_heats(folder: Path) -> list[Heat]:
     heats = []
     for path in folder.glob("heats/*.json"):
         try:
-            content = storage.read_document(path, "heat", FORMAT_VERSION)
+            content = storage.read_document(path, "heat")
             content["entrants"] = [Rule.from_definition(rule) if rule else Rule() for rule in content["entrants"]]
             root = Outcome(**stored) if (stored := content.pop("root")) else None
             solves = [

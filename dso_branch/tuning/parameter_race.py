@@ -33,7 +33,9 @@ _CAP = 1.6
 _TREE_NOISE, _CLOCK_NOISE = 0.2, 0.04
 """Presumed standard deviations of a gain on one case, where a change alters the tree and where it does not."""
 _PROOF = 1.65
-"""A change wins when its mean gain is so many standard errors, on two cases or more."""
+"""A change wins when its mean gain is so many standard errors."""
+_FEWEST_CASES = (2, 6)
+"""Among many changes, one wins two cases by luck. So more are asked for, as far as solves are cheap."""
 _SLIGHT = 0.02
 _MOST_CASES = 24
 
@@ -46,10 +48,9 @@ class _Challenger:
     """Over the leader: the logarithm of its speed-up on each case that both have solved."""
     noise: float
 
-    @property
-    def wins(self) -> bool:
+    def wins(self, fewest: int) -> bool:
         count = len(self.gains)
-        return count > 1 and sum(self.gains) / count > max(_PROOF * self.noise / math.sqrt(count), _SLIGHT)
+        return count >= fewest and sum(self.gains) / count > max(_PROOF * self.noise / math.sqrt(count), _SLIGHT)
 
     def hope(self, earlier: Sequence[float], running: int) -> float:
         """An optimistic guess at its gain, from the time that it could save and what solves have shown.
@@ -74,9 +75,11 @@ class ParameterRace:
         self._earlier: dict[str, list[float]] = defaultdict(list)
         self._barred: set[str] = set()
         self._leaders = {start}
+        self._worker_seconds = 0.0
 
     def run(self, track: Track, end: float) -> Rule:
         """Until `end` on the track's clock, or until no change is worth a solve."""
+        self._worker_seconds = (end - track.spent) * len(track.pool)
         known = sum(heat.stage == STAGE for heat in track.stored)
 
         def take(heat: Heat) -> None:
@@ -113,7 +116,7 @@ class ParameterRace:
         self.solves[rule][heat.case] = heat.solves[0] if heat.solves else Solve(Outcome(CRASHED))
         while True:
             challengers = self._challengers()
-            if not (winners := [each for each in challengers if each.wins]):
+            if not (winners := [each for each in challengers if each.wins(self._fewest_cases)]):
                 return
             best = max(winners, key=lambda each: np.mean(each.gains))
             for each in challengers:
@@ -126,6 +129,10 @@ class ParameterRace:
     def seconds(self, rule: Rule) -> float:
         """The mean time of its solves; 0 without any."""
         return float(np.mean([solve.outcome.seconds for solve in self.solves[rule].values()] or 0.0))
+
+    @property
+    def _fewest_cases(self) -> int:
+        return int(np.clip(self._worker_seconds / max(self.seconds(self.leader), 1e-3) / 40, *_FEWEST_CASES))
 
     def findings(self) -> dict[str, Any]:
         compared = bool(self.won) or any(each.gains for each in self._challengers())

@@ -14,7 +14,7 @@ def core_count() -> int:
 
 
 @contextmanager
-def open_pool(jobs: int | None, ray: str | None = None) -> Iterator[Pool]:
+def open_pool(jobs: int | None, ray: str | None = None, gpu: bool = False) -> Iterator[Pool]:
     """`jobs` workers, or one for each core. Leaving the block, also by Ctrl-C or an error, kills what still runs."""
     if ray is None:
         with Pool([LocalWorker() for _ in range(jobs or core_count())]) as pool:
@@ -22,5 +22,5 @@ def open_pool(jobs: int | None, ray: str | None = None) -> Iterator[Pool]:
     else:
         from dso_branch.workers.cluster import cluster_workers
 
-        with cluster_workers(ray, jobs) as workers, Pool(workers) as pool:
+        with cluster_workers(ray, jobs, gpu) as workers, Pool(workers) as pool:
             yield pool

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import os
 import re
 import shutil
@@ -41,17 +42,17 @@ def _versions() -> dict[str, str]:
 
 
 class RayWorker:
-    """One actor, which holds one CPU of one node."""
+    """One actor, which holds one CPU of one node, and a share of a GPU: Ray hides those that are not reserved."""
 
-    def __init__(self, ray: Any, node: dict[str, Any]) -> None:
-        self._ray, self._node = ray, node["NodeID"]
+    def __init__(self, ray: Any, node: dict[str, Any], gpu: float) -> None:
+        self._ray, self._node, self._gpu = ray, node["NodeID"], gpu
         self.machine = f"{node['NodeManagerHostname']}/{self._node[:8]}"
         self._start()
 
     def _start(self) -> None:
         place = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self._node, soft=False)
         options = {"num_cpus": 1, "scheduling_strategy": place, "runtime_env": {"env_vars": ONE_THREAD}}
-        self._actor = self._ray.remote(**options)(_Runner).remote()
+        self._actor = self._ray.remote(**options, num_gpus=self._gpu)(_Runner).remote()
 
     def check(self) -> None:
         """Results from another SCIP would be stored under this one's version."""
@@ -121,7 +122,7 @@ def private_cluster() -> Iterator[None]:
 
 
 @contextmanager
-def cluster_workers(address: str, jobs: int | None) -> Iterator[list[RayWorker]]:
+def cluster_workers(address: str, jobs: int | None, gpu: bool = False) -> Iterator[list[RayWorker]]:
     """A worker for each CPU of the cluster, or `jobs` of them spread over its nodes."""
     require_extra("ray", "--ray")
     with ExitStack() as stack:
@@ -133,11 +134,15 @@ def cluster_workers(address: str, jobs: int | None) -> Iterator[list[RayWorker]]
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             _connect(ray, address, jobs)
-        nodes = [node for node in ray.nodes() if node["Alive"]]
+        nodes = [node for node in ray.nodes() if node["Alive"] and (not gpu or node["Resources"].get("GPU"))]
+        if gpu and not nodes:
+            raise UserError(f"The Ray cluster at {address} has no GPU. Start a node that has one, or use device=cpu.")
         cpus = sorted((cpu, i) for i, node in enumerate(nodes) for cpu in range(int(node["Resources"].get("CPU", 0))))
         if not cpus:
             raise UserError(f"The Ray cluster at {address} has no CPUs. Start a node with --num-cpus.")
-        workers = [RayWorker(ray, nodes[i]) for _, i in cpus[:jobs]]
+        places = [i for _, i in cpus[:jobs]]
+        shares = {i: gpu and 1 / math.ceil(places.count(i) / nodes[i]["Resources"]["GPU"]) for i in places}
+        workers = [RayWorker(ray, nodes[i], math.floor(1000 * shares[i]) / 1000) for i in places]
         for worker in workers:
             worker.check()
         yield workers

@@ -1,6 +1,7 @@
 """A worker that is a process on this machine."""
 
 import logging
+import multiprocessing
 import os
 import platform
 import signal
@@ -25,12 +26,17 @@ class LocalWorker:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._executor is None:
             self._executor = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=ONE_THREAD)
+        # A worker of a multiprocessing pool may have no children, lest they outlive it. Ours end with their parent.
+        host = multiprocessing.current_process()
+        daemon, host.daemon = host.daemon, False
         try:
             return self._executor.submit(function, *arguments)
         except BrokenExecutor as error:  # it died while it was idle
             failed: Future[Any] = Future()
             failed.set_exception(error)
             return failed
+        finally:
+            host.daemon = daemon
 
     def died_of(self, error: BaseException) -> bool:
         return isinstance(error, loky.process_executor.TerminatedWorkerError)

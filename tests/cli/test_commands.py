@@ -15,7 +15,7 @@ import dso_branch
 from dso_branch.instances.files import read_model
 from dso_branch.jobs.tuning import listed_contenders
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import load_rule
+from dso_branch.solver.rule_files import load_rule
 from tests.support.small_runs import TINY_FLAGS
 
 SHORT = [

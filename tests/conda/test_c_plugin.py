@@ -14,11 +14,13 @@ from dso_branch import parse
 from dso_branch.export import exported
 from dso_branch.instances.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import plugin, scip
+from dso_branch.solver import parameters, plugin, scip
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import Rule, load_rule, shipped_names
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import load_rule, shipped_names
 from tests.support import models
+from tests.support.rules import rule_of
 
 pytestmark = pytest.mark.skipif(
     not (Path(sys.prefix, "include/scip/scip.h").exists() and shutil.which("cc")), reason="needs SCIP's headers and cc"
@@ -55,7 +57,7 @@ def compiled(folder, rule, more=""):
 def test_every_feature_is_equal_to_the_last_bit(tmp_path, candidates):
     library, varied = compiled(tmp_path, Rule(parse(" + ".join(FEATURES)), candidates), PROBE), set()
     for make in MODELS.values():
-        model, extractor, data = make(), Extractor(FEATURES, candidates), np.zeros(2, np.intp)
+        model, extractor, data = make(), Extractor(FEATURES, candidates), np.zeros(3, np.intp)
 
         def visit(model, extractor=extractor, data=data):
             solver = scip.address(model)
@@ -78,9 +80,12 @@ OPERATORS = (
     "max(slack / age, log(coefs - 0.5)) - exp(-2 * slack) * pow(sqrt(root_cdeg_var - slack), min(ps_score, 0.3))"
 )
 RULES = {
-    "constant": Rule(parse("1"), max_depth=4, first_child="down"),
-    "overflowing": Rule(parse("exp(200 * ps_score) * slack - exp(200 * sol_frac)"), "pseudo", max_nodes=30),
-    "operators": Rule(parse(OPERATORS), max_depth=-1, lookahead=3, lookahead_depth=6, first_child="up"),
+    "constant factor": rule_of("slack * has_lb", max_depth=4, first_child="down"),
+    "overflowing": rule_of("exp(200 * ps_score) * slack - exp(200 * sol_frac)", "pseudo", max_nodes=30),
+    "ties": rule_of("type_0 + basis_step * 0"),
+    "no formula": Rule(parameters={"separating": "off", "branching/scorefunc": "s", "branching/scorefac": 0.5}),
+    "long": rule_of("slack / " * 300 + "age"),
+    "operators": rule_of(OPERATORS, max_depth=-1, lookahead=3, lookahead_depth=6, first_child="up"),
 } | {name: load_rule(name) for name in shipped_names()}
 
 
@@ -95,7 +100,10 @@ def test_it_searches_the_same_tree_as_attach(tmp_path, name):
             models.Watcher(
                 model, lambda m, path=path: path.append((m.getCurrentNode().getNumber(), m.getLPObjVal()))
             ).solve(150)
-        assert paths[0] == paths[1] and ours.getNLPIterations() == theirs.getNLPIterations() and handle.calls
+        assert paths[0] == paths[1] and ours.getNLPIterations() == theirs.getNLPIterations()
+        assert parameters.changed_in(ours) == parameters.changed_in(theirs)
+        assert library.SCIPgetNTiesDso(ctypes.c_void_p(scip.address(theirs))) == handle.ties
+        assert bool(handle.calls + handle.ties) == bool(RULES[name].formula)
 
 
 def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):

@@ -5,16 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dso_branch import parse
 from dso_branch.data.planning import plan_splits
+from dso_branch.data.source import Source
 from dso_branch.instances.files import read_model
 from dso_branch.instances.folders import split_folder
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.settings.loading import load_settings
 from dso_branch.solver import labels, plugin
 from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
-from dso_branch.solver.rule import Rule
 from tests.support import models
+from tests.support.rules import rule_of
 from tests.support.small_runs import FEW_CUTS, TINY, TINY_FLAGS, flags_of
 
 ecole = pytest.importorskip("ecole")
@@ -70,7 +69,7 @@ def test_our_first_19_features_are_node_bipartites(candidates):
 
 
 def test_a_rule_as_a_policy_searches_the_tree_that_attach_does(tmp_path):
-    rule = Rule(parse("slack * acons_nb1 + 0.1 * root_cdeg_mean"), max_depth=0)
+    rule = rule_of("slack * acons_nb1 + 0.1 * root_cdeg_mean", max_depth=0)
     rule.save(tmp_path / "rule.json")
     policy, taken = ours.Policy(tmp_path), []
     environment, seen, actions = started(policy.observation_function)
@@ -105,14 +104,14 @@ def test_the_collecting_script_takes_a_folder(python, tmp_path):
     settings = {name: value for name, value in TINY.items() if "dimensions" not in name}
     done = python(SCRIPTS / "ecole_collect.py", "--instance", "m", "--jobs", 1, *flags_of(settings))
     assert done.returncode == 0, done.stderr
-    plans = plan_splits(str(tmp_path / "m"), load_settings(None, settings), tmp_path / "samples")
+    plans = plan_splits(Source.load(str(tmp_path / "m"), settings), tmp_path / "samples")
     assert len(plans["train"].store.load()) >= 30
 
 
 def test_the_collecting_script_fills_the_store_that_train_reads(python, cli, tmp_path, caplog):
     done = python(SCRIPTS / "ecole_collect.py", "--instance", "cauctions", "--jobs", 2, *TINY_FLAGS)
     assert done.returncode == 0, done.stderr
-    plans = plan_splits("cauctions", load_settings("cauctions"), tmp_path / "samples")
+    plans = plan_splits(Source.load("cauctions"), tmp_path / "samples")
     samples = plans["train"].store.load()
     assert len(samples) >= 30 and samples.features == FEATURES and (samples.scores > 0).all()
     assert "Using the samples from ecole" in caplog.text

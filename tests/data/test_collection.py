@@ -17,10 +17,10 @@ from dso_branch.data import episode
 from dso_branch.data.collection import PATIENCE, collect, require_samples
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.samples import Samples
+from dso_branch.data.source import Source
 from dso_branch.data.store import Store
 from dso_branch.instances.folders import split_folder
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.settings.loading import load_settings
 from dso_branch.solver import scip
 from dso_branch.solver.features.catalogue import FEATURES
 from tests.support import plain_formulas
@@ -152,7 +152,7 @@ def test_a_node_whose_labelling_is_cut_short_is_dropped_and_counted(stored, monk
 
 
 def test_a_solve_that_the_budget_cut_is_done_again(stored, tmp_path):
-    plan = plan_splits("cauctions", load_settings("cauctions", TINY), tmp_path, ["valid"])["valid"]
+    plan = plan_splits(Source.load("cauctions", TINY), tmp_path, ["valid"])["valid"]
     record, samples = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)
     assert record.ended == episode.OUT_OF_BUDGET
     plan.store.add(0, record, samples)
@@ -161,7 +161,7 @@ def test_a_solve_that_the_budget_cut_is_done_again(stored, tmp_path):
 
 
 def test_an_exception_in_the_callback_reaches_the_parent_as_itself(stored, tmp_path):
-    plan = plan_splits("cauctions", load_settings("cauctions", TINY), tmp_path, ["train"])["train"]
+    plan = plan_splits(Source.load("cauctions", TINY), tmp_path, ["train"])["train"]
     with pytest.raises(TypeError, match="not supported between"):
         collect([replace(plan, recipe=replace(plan.recipe, cap="many"))], 2, 1000)
     with pytest.raises(UserError, match="Did you mean 'limits/gap'"):

@@ -12,7 +12,7 @@ import pytest
 
 from dso_branch import UserError, parse
 from dso_branch.data.importing import FEATURES, read_sample
-from dso_branch.solver.rule import load_rule
+from dso_branch.solver.rule_files import load_rule
 from tests.support.small_runs import TINY_FLAGS
 
 TWO = "torch.tensor(2., dtype=torch.float, device=consts.DEVICE)"
@@ -72,7 +72,11 @@ def test_best_txt(tmp_path, caplog):
     (tmp_path / "best.txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     rule = load_rule(tmp_path / "best.txt")
     assert rule.formula == parse("pow(slack - 2, prhs_ratio_max) * log(sol_frac)")
-    assert (rule.candidates, rule.max_depth) == ("pseudo", 15) and "prhs_ratio_max means something else" in caplog.text
+    assert (rule.candidates, rule.deployment.max_depth) == ("pseudo", 15)
+    assert "prhs_ratio_max means something else" in caplog.text and "uses log, pow. Symb4CO leaves" in caplog.text
+    for name, own in (("setcover_best", lines[1:]), ("setcover", lines[1::-1])):
+        (tmp_path / name).write_text("\n".join(own))
+        assert load_rule(tmp_path / name) == rule
     for text, message in [
         ("inputs[:,91]", "no feature 91"),
         ("__import__('os')", "Unknown function"),
@@ -88,11 +92,14 @@ def test_best_txt(tmp_path, caplog):
 def test_the_commands_work_on_imported_data(cli, tmp_path):
     for index in range(40):
         write(
-            tmp_path / "old" / ("train", "train", "valid", "test")[index % 4] / f"sample_{index}.pkl",
+            tmp_path / "old" / ("train", "train", "valid", "transfer")[index % 4] / f"sample_{index}.pkl",
             node(index, index == 0),
         )
     (tmp_path / "best.txt").write_text(f"iteration:1_precision:1\tslack * 2\t(inputs[:,89] * {TWO})\n")
-    splits = json.loads(cli("import", "old", "--instance", "cauctions", "--json")[1])["splits"]
+    write(tmp_path / "old/spare/sample.pkl", node(99))
+    _, out, err = cli("import", "old", "--instance", "cauctions", "--json")
+    splits = json.loads(out)["splits"]
+    assert "Not imported from old: spare" in err
     assert [(own["samples"], own["dropped"]) for own in splits.values()] == [(19, 1), (10, 0), (10, 0)]
     result = json.loads(cli("test", "best.txt", "--instance", "cauctions", "--json")[1])
     assert (result["top1"], result["samples"], result["candidates"]) == (1, 10, "pseudo")

@@ -2,18 +2,19 @@ import pytest
 
 from dso_branch import parse
 from dso_branch.evaluation import comparison
+from dso_branch.evaluation.baselines import BASELINES, DEFAULT
 from dso_branch.evaluation.comparison import Comparison
-from dso_branch.evaluation.policies import BASELINES, DEFAULT, Policy
-from dso_branch.evaluation.solving import Case, solve_case
+from dso_branch.evaluation.solving import Case
 from dso_branch.instances.sources import FileInstance, GeneratedInstance
 from dso_branch.solver.rule import Rule
 from dso_branch.workers import open_pool
 from tests.support import models
 from tests.support.crashes import Crashing
+from tests.support.rules import outcome
 from tests.support.small_runs import FEW_CUTS
 
 SHAPE = {"items": 40, "bids": 150}
-POLICIES = [DEFAULT, Policy("ours", Rule(parse("slack * acons_nb1")))]
+RULES = {DEFAULT: Rule(), "ours": Rule(parse("slack * acons_nb1"))}
 
 
 def case(index, seed=0, scip=FEW_CUTS):
@@ -21,7 +22,7 @@ def case(index, seed=0, scip=FEW_CUTS):
 
 
 def compared(folder, cases, pool=None):
-    found = Comparison(folder, POLICIES)
+    found = Comparison(folder, RULES)
     for each in cases:
         found.add(each)
     if pool:
@@ -37,9 +38,9 @@ def pool():
 
 def test_every_baseline_finds_the_published_optimum_in_its_own_way():
     path, optimum = models.miplib("stein27")
-    found = {name: solve_case(Case(FileInstance(path), 0, {}, 60), policy) for name, policy in BASELINES.items()}
+    found = {name: outcome(Case(FileInstance(path), 0, {}, 60), policy) for name, policy in BASELINES.items()}
     root = found.pop("root")
-    assert [outcome.objective for outcome in found.values()] == pytest.approx([optimum] * 4)
+    assert [each.objective for each in found.values()] == pytest.approx([optimum] * 4)
     assert (root.nodes, root.finished, root.strong_iterations) == (1, False, 0)
     assert (
         found["pscost"].fair_nodes == found["pscost"].nodes
@@ -55,7 +56,7 @@ def test_every_baseline_finds_the_published_optimum_in_its_own_way():
 
 def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monkeypatch, caplog):
     rows = compared(tmp_path, [case(0), case(1)], pool)
-    assert rows[0].outcomes["ours"].nodes == solve_case(case(0), POLICIES[1]).nodes
+    assert rows[0].outcomes["ours"].nodes == outcome(case(0), RULES["ours"]).nodes
     assert compared(tmp_path, [case(0), case(1), case(2), case(0, seed=3), case(0, scip={})]) == rows
 
     victim = sorted((tmp_path / "solves").iterdir())[0]
@@ -79,7 +80,7 @@ class Asleep(Case):
 def test_a_solve_that_ran_out_of_wall_time_alone_is_named_and_repeated(tmp_path, pool, caplog):
     short = case(1, scip={"limits/time": 0})
     rows = compared(tmp_path, [Asleep(**vars(case(0))), short], pool)
-    assert {outcome.status for row in rows for outcome in row.outcomes.values()} == {"timelimit"}
+    assert {each.status for row in rows for each in row.outcomes.values()} == {"timelimit"}
     assert caplog.text.count("busy or asleep") == 2 and compared(tmp_path, [case(0), short]) == rows[1:]
     assert compared(tmp_path, [case(0)], pool)[0].outcomes["ours"].status == "optimal"
 
@@ -93,7 +94,7 @@ def test_solves_from_two_machines_are_never_paired(tmp_path, pool):
 
 def test_a_crash_inside_scip_is_retried_then_recorded_and_the_rest_go_on(tmp_path, pool):
     crashing = Case(Crashing("cauctions", SHAPE, 0, "unseen", 7, tmp_path / "count"), 0, FEW_CUTS, 60)
-    found = Comparison(tmp_path, [DEFAULT])
+    found = Comparison(tmp_path, {DEFAULT: Rule()})
     for each in (crashing, case(0)):
         found.add(each)
     found.run(pool)

@@ -7,9 +7,9 @@ from dso_branch import parse
 from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.policies import DEFAULT, Policy
+from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
-from dso_branch.evaluation.solving import Outcome
+from dso_branch.evaluation.verdict import recommended, verdict
 from dso_branch.solver.rule import Rule
 
 NAMES = ["relpscost", "ours"]
@@ -38,7 +38,7 @@ def test_figures_worked_out_on_paper():
     assert (default["nodes"], ours["nodes"], ours["speedup"]) == pytest.approx((10, 20, 7 / 3))
     assert (default["solved"], ours["solved"], default["wins"], ours["wins"]) == (2, 3, 0, 3)
     assert (default["gap"], default["primal_dual_integral"], ours["gap"]) == pytest.approx((0.25, 9, 0))
-    text = statistics.verdict(summary, "ours")
+    text = verdict(summary, "ours")
     assert ours["ci95"] is None and "a hint" in text and "1 hit a limit" in text and "1 more crashed" in text
 
 
@@ -71,8 +71,8 @@ def test_more_seeds_of_the_same_instances_do_not_narrow_the_interval():
 )
 def test_the_verdict(times, calls, words):
     summary = statistics.summarise(rows_of(*((solved(4), solved(t, rule_calls=calls)) for t in times)), NAMES)
-    assert words in statistics.verdict(summary, "ours")
-    assert statistics.recommended(summary["policies"][1]) == (words == "use it")
+    assert words in verdict(summary, "ours")
+    assert recommended(summary["policies"][1]) == (words == "use it")
 
 
 @pytest.mark.parametrize("status", ["timelimit", "nodelimit", "memlimit"])
@@ -84,7 +84,7 @@ def test_stopping_sooner_at_a_limit_is_no_gain(status, default_finishes, seconds
     summary = statistics.summarise(rows_of(*[(default, solved(seconds, status=status))] * 8), NAMES)
     ours = summary["policies"][1]
     assert [ours["speedup"], *ours["ci95"]] == pytest.approx([4 / counted] * 3)
-    assert not statistics.recommended(ours)
+    assert not recommended(ours)
 
 
 def test_the_root_alone_keeps_its_own_time():
@@ -94,13 +94,13 @@ def test_the_root_alone_keeps_its_own_time():
 
 def test_with_nothing_solved_the_verdict_gives_gaps_and_no_speed():
     pair = solved(9, status="timelimit", gap=0.025), solved(8, status="timelimit", gap=0.0125)
-    text = statistics.verdict(statistics.summarise(rows_of(*[pair] * 8), NAMES), "ours")
+    text = verdict(statistics.summarise(rows_of(*[pair] * 8), NAMES), "ours")
     assert "1.25% with the rule and 2.50% with the default" in text and "times the speed" not in text
 
 
 def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():
     at_the_root, stopped = solved(1, rule_calls=0), solved(5, status="timelimit", rule_calls=0)
-    text = statistics.verdict(statistics.summarise(rows_of([at_the_root] * 2, [stopped] * 2), NAMES), "ours")
+    text = verdict(statistics.summarise(rows_of([at_the_root] * 2, [stopped] * 2), NAMES), "ours")
     assert "1 solve of 2 hit a limit" in text and "no rule can help" not in text
 
 
@@ -124,7 +124,10 @@ def test_differing_optima_are_an_error_and_names_stay_text_in_the_table(tmp_path
     outcomes = {"relpscost": solved(1, maximising=True), "ours": solved(1, objective=-4.0, bound=-4.0, maximising=True)}
     with pytest.raises(Failure, match="relpscost found 5 but ours proved the bound -4"):
         write_results(
-            tmp_path, [Row('=SUM(A1),"x".lp', "h", 0, outcomes)], [DEFAULT, Policy("ours", Rule(parse("slack")))], {}
+            tmp_path,
+            [Row('=SUM(A1),"x".lp', "h", 0, outcomes)],
+            {"relpscost": Rule(), "ours": Rule(parse("slack"))},
+            {},
         )
     with (tmp_path / "results.csv").open() as file:
         row = list(csv.DictReader(file))[1]

@@ -1,6 +1,7 @@
 import xml.etree.ElementTree as ElementTree
 
 import numpy as np
+import pyscipopt
 import pytest
 
 from dso_branch import parse
@@ -8,8 +9,10 @@ from dso_branch.export import exported
 from dso_branch.export.c_plugin import pieces
 from dso_branch.export.typesetting import latex, mathml
 from dso_branch.formula.operators import OPERATORS
+from dso_branch.solver import plugin
 from dso_branch.solver.features.catalogue import GROUPS
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.parameters import changed_in
+from dso_branch.solver.rule import Origin, Rule
 from tests.support import plain_formulas
 
 NAMES = ("slack", "age", "ps_score")
@@ -33,7 +36,30 @@ def test_the_numpy_function_gives_the_plain_evaluators_values_and_pick():
         expected = [plain_formulas.value(formula, {name: x[k] for name, x in scaled.items()}) for k in range(9)]
         found = module(formula, "python")
         np.testing.assert_array_equal(found["score"](raw), expected)
-        assert found["choose"](raw) == plain_formulas.pick(expected)
+        assert found["choose"](raw) == plain_formulas.pick(expected) or len(np.unique(expected)) == 1
+
+
+def test_the_numpy_function_ranks_past_a_constant_factor_and_declines_on_a_tie():
+    choose = module(parse("slack * age"), "python")["choose"]
+    assert choose({"slack": [0.1, 0.4, 0.2], "age": [3, 3, 3]}) == 1
+    assert choose({"slack": [0.4, 0.4], "age": [3, 3]}) is None
+
+
+@pytest.mark.parametrize(("text", "value"), [("1 / " * 400 + "slack", 2), ("slack + " * 990 + "1", 496)], ids="/+")
+def test_the_longest_formulas_compile(text, value):
+    assert module(parse(text), "python")["score"]({"slack": [0, 1, 2]})[1] == value
+    found = module(parse(text), "sympy")
+    assert float(found["formula"].subs(found["slack"], 0.5)) == pytest.approx(value)
+
+
+def test_scip_reads_from_the_set_file_what_attach_sets(tmp_path):
+    carried = {"heuristics": "fast", "separating": "off", "conflict/enable": False, "branching/scorefunc": "s"}
+    rule = Rule(parse("slack"), parameters=carried | {"branching/relpscost/sbiterquot": 0.1})
+    (tmp_path / "rule.set").write_text(text := exported(rule, "set"))
+    read, attached = pyscipopt.Model(), pyscipopt.Model()
+    read.readParams(str(tmp_path / "rule.set"))
+    plugin.attach(attached, rule)
+    assert changed_in(read) == changed_in(attached) != {} and "formula" in text.partition("\n\n")[0]
 
 
 def test_the_sympy_expression_gives_the_plain_evaluators_values():
@@ -61,6 +87,6 @@ def test_typesetting():
 
 def test_every_group_has_a_c_twin_and_a_plugin_holds_only_its_own():
     assert {group.name for group in GROUPS} <= pieces().keys()
-    text = exported(Rule(parse("slack * cdeg_max_ratio"), origin={"note": "*/ system(1); /*"}), "c")
+    text = exported(Rule(parse("slack * cdeg_max_ratio"), origin=Origin(verdict="*/ system(1); /*")), "c")
     held = {group.name for group in GROUPS if f"SCIP_RETCODE {group.name}(" in text}
     assert held == {"fractionality", "degrees", "root_degrees"} and "system" not in text and "look_ahead" not in text

@@ -98,11 +98,15 @@ def test_the_size_limit(tmp_path, monkeypatch):
         "brackets.lp",
         "knap.gz",
         "knap.mps.bz2",
+        "sense-first.mps",
+        "comment-in-rows.mps",
+        "title.lp",
+        "windows-name.lp",
     ],
 )
 def test_the_public_knapsack_however_it_was_saved(name, caplog):
     assert optimum(models.shared("model-files") / name) == 21
-    assert ("SENSE comment" in caplog.text) == (name == "pulp.mps")
+    assert ("SENSE comment" in caplog.text) == bool(caplog.text) == (name == "pulp.mps")
 
 
 @pytest.mark.parametrize(
@@ -113,6 +117,10 @@ def test_the_public_knapsack_however_it_was_saved(name, caplog):
         "cut.mps.gz": "cut off",
         "empty.lp": "no model",
         "prose.lp": "no model",
+        "decimal-comma.mps": "'11,5'",
+        "same-name.mps": "column b ",
+        "blank-in-names.mps": "blanks",
+        "two-objectives.mps": "ranked objectives",
         "lpsolve.lp": "lp_solve.*MPS",
     }.items(),
 )
@@ -130,12 +138,19 @@ WORDS = [b"", b"\n", b" ", b"-", b"1e999", b"nan", b"[", b"^2", b">=", b"\xff", 
     ("rows", "message"),
     [
         (" N cost\n Groom\n", "Line 4 of .* is no row"),
-        (" N b OBJ\n   _C 2\n L  _C _9551615\n", "reader crashes|cannot read"),
+        (" N b OBJ\n   _C 2\n L  _C _9551615\n", "Line 3 of .* fields"),
     ],
 )
 def test_rows_that_scips_reader_does_not_survive(tmp_path, rows, message):
     (tmp_path / "m.mps").write_text(f"NAME m\nROWS\n{rows}ENDATA\n")
     with pytest.raises(UserError, match=message):
+        read_model(tmp_path / "m.mps")
+
+
+def test_a_file_that_makes_scips_reader_crash_is_an_error_and_no_crash(tmp_path):
+    (tmp_path / "m.mps").write_text("NAME m\nROWS\n N b OBJ\n   _C 2\n L  _C _9551615\nENDATA\n")
+    with pytest.raises(UserError, match=r"reader crashes|cannot read"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files.Text, "check_lines", lambda self: None)
         read_model(tmp_path / "m.mps")
 
 
@@ -157,7 +172,7 @@ def test_a_garbled_file_is_a_model_or_a_one_line_error(tmp_path_factory, path, c
 @given(
     st.lists(st.tuples(st.integers(-50, 50), st.integers(0, 9)), min_size=1, max_size=5),
     st.sampled_from(["x{}", "x[{},-1]", "größe_{}"]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "cp1252"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from([bytes, gzip.compress, bz2.compress]),
 )

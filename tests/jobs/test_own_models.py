@@ -70,6 +70,70 @@ def test_on_models_solved_at_the_root_tuning_ends_and_recommends_the_default(cli
     assert "not known to help" in cli("solve", path, "--rule", summary["run"])[2]
 
 
+def solved_by_us(build, folder):
+    settings = {"jobs": 1, "evaluate.baselines": []}
+    result = dso_branch.evaluate("slack", build, count=1, out=folder / "out", samples=folder, settings=settings)
+    return {name: result["solves"][0][name] for name in ("status", "objective", "nodes", "lp_iterations")}
+
+
+def test_a_start_a_limit_and_priorities_stay_with_a_built_model(tmp_path):
+    best = models.bare(knapsack(0))
+    best.optimize()
+    values = {each.name: best.getVal(each) for each in best.getVars()}
+
+    def with_start(_):
+        model = models.bare(knapsack(0))
+        model.addVar("first among the variables, and last by type", obj=-1)
+        start = model.createSol()
+        for each in model.getVars():
+            model.setSolVal(start, each, values.get(each.name, 0))
+        model.addSol(start)
+        model.setParam("limits/nodes", 1)
+        return model
+
+    def with_limit(_):
+        (model := knapsack(0)).setObjlimit(best.getObjVal() + 1)
+        return model
+
+    def with_priorities(_):
+        model = models.bare(knapsack(0))
+        for rank, each in enumerate(model.getVars()):
+            model.chgVarBranchPriority(each, rank)
+        return model
+
+    found = solved_by_us(with_start, tmp_path / "start")
+    assert (found["status"], found["objective"]) == ("nodelimit", pytest.approx(best.getObjVal()))
+    assert solved_by_us(with_limit, tmp_path / "limit")["status"] == "infeasible"
+    (plain := with_priorities(0)).optimize()
+    assert solved_by_us(with_priorities, tmp_path / "priorities")["nodes"] == plain.getNNodes() != best.getNNodes()
+
+
+def test_a_plugin_that_is_part_of_the_model_is_refused_by_name_and_others_are_named(tmp_path, caplog):
+    def build(include):
+        include(model := knapsack(0))
+        return lambda _: model
+
+    with pytest.raises(dso_branch.UserError, match="constraint handler, 'tours'"):
+        dso_branch.collect(build(lambda m: m.includeConshdlr(pyscipopt.Conshdlr(), "tours", "")), samples=tmp_path)
+    with pytest.raises(dso_branch.UserError, match="pricer, 'routes'"):
+        dso_branch.collect(build(lambda m: m.includePricer(pyscipopt.Pricer(), "routes", "")), samples=tmp_path)
+    solved_by_us(build(lambda m: m.includeHeur(pyscipopt.Heur(), "greedy", "", "g")), tmp_path)
+    assert "not carried over: heuristics/greedy" in caplog.text and "partial" not in caplog.text
+    solved_by_us(build(lambda m: m.addSol(m.createPartialSol())), tmp_path)
+    assert "partial solutions are not carried over" in caplog.text
+
+
+@pytest.mark.parametrize("scale", [1, 1e-8])
+def test_tied_labels_are_named(tmp_path, caplog, scale):
+    def build(number):
+        model = models.bare(knapsack(number))
+        model.setObjective(scale * model.getObjective(), "maximize")
+        return model
+
+    dso_branch.collect(build, count=5, samples=tmp_path, settings=SETTINGS)
+    assert ("gave all candidates the same score" in caplog.text) == (scale != 1)
+
+
 def test_mistakes(tmp_path):
     for given, message in [
         (lambda number: None, "gave a NoneType"),

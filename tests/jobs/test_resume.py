@@ -64,6 +64,15 @@ def test_a_signal_pauses_after_the_iteration(samples, whole, cli, tmp_path, monk
     assert cli("train", "--resume", "r")[0] == 0 and records(tmp_path / "r") == records(whole)
 
 
+def test_a_resume_keeps_the_rule_of_a_later_tuning(whole, cli, tmp_path):
+    run = shutil.copytree(whole, tmp_path / "run")
+    assert cli("tune", run, "--seconds", 1, "--jobs", 1, "--set", "rule.max_depth=7")[0] == 0
+    tuned = (run / "rule.json").read_text()
+    assert tuned != (whole / "rule.json").read_text()
+    for flags in ([], ["--jobs", 2], ["--set", "search.checkpoint_every=5"]):
+        assert cli("train", "--resume", run, *flags)[0] == 0 and (run / "rule.json").read_text() == tuned
+
+
 def test_a_time_limit_pauses(samples, tmp_path):
     summary = trained(samples, tmp_path, Pause(seconds=0.5), {"search.iterations": 10**6, "search.patience": 10**6})
     assert summary["status"] == "paused"

@@ -34,14 +34,37 @@ def test_later_layers_win_and_folders_keep_scips_defaults(tmp_path):
 def test_saved_settings_load_again(tmp_path):
     changes = ["language.operators=['+', '/']", "collect.dimensions.nodes=99", "scip.separating/maxrounds=null"]
     settings = load_settings("indset", assignment_layer(changes))
-    save_settings(settings, tmp_path / "config.yaml", {"indset": settings})
+    save_settings(settings, tmp_path / "config.yaml", [settings])
     assert load_settings("indset", file_layer(tmp_path / "config.yaml")).model_dump() == settings.model_dump()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("scip:\n  limits/nodes: 1\nseed: 1\nscip:\n  limits/gap: 1\n", "line 4: 'scip' stands twice"),
+        ("agent:\n  units: 8\n  Units: 16\n", "line 3: 'Units' stands twice"),
+        ("seed:\n" + "- 1\n" * 300_000, "more than 1,048,576 bytes"),
+    ],
+    ids=range(3),
+)
+def test_a_file_that_would_lose_a_part_or_take_minutes(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        file_layer(tmp_path / "s.yaml")
+
+
+def test_choosing_scips_parameters_starts_from_its_defaults_and_keeps_what_is_given():
+    settings = load_settings("setcover", {"tune.scip": True, "tune.seconds": 5, "scip.limits/gap": 0.1})
+    assert (settings.scip, settings.tune.seconds, settings.rule.max_depth) == ({"limits/gap": 0.1}, 5, -1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_a_file_saved_on_windows(tmp_path, encoding):
-    (tmp_path / "s.yaml").write_bytes("agent:\r\n  learning_rate: 5e-5\r\nsearch:\r\n".encode(encoding))
-    assert load_settings(None, file_layer(tmp_path / "s.yaml")).agent.learning_rate == 5e-5
+    (tmp_path / "s.yaml").write_bytes(
+        "agent:\r\n  learning_rate: 5e-5\r\nsearch:\r\n  warm_start: ½€ü".encode(encoding)
+    )
+    settings = load_settings(None, file_layer(tmp_path / "s.yaml"))
+    assert (settings.agent.learning_rate, settings.search.warm_start) == (5e-5, "½€ü")
 
 
 @pytest.mark.parametrize(
@@ -64,6 +87,8 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("scip.limits/time=-5", "limits/time cannot be -5"),
         ("scip.nodeselection/childsel=zz", "childsel cannot be 'zz'"),
         ("scip=3", "is a table"),
+        ("seed=" + "x" * 9999, r"cannot be 'x{76}\.\.\.\. "),
+        ("seed=" + "9" * 5000, "not valid YAML"),
         ("seed", "has no value"),
         ("seed=[", "not valid YAML"),
         ("seed=!!python/object/apply:os.getpid []", "not valid YAML"),

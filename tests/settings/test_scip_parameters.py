@@ -21,9 +21,24 @@ def test_as_people_write_them(tmp_path):
     assert found == {"limits/gap": 5e-5, "lp/presolving": False, "visual/bakfilename": "a #1.txt", "limits/nodes": 1000}
 
 
+@pytest.mark.parametrize("line", ["emphasis: feasibility", "emphasis: heuristics fast", "emphasis: separating off"])
+def test_an_emphasis_means_what_it_does_to_scip(tmp_path, line):
+    text = f"# für Mai\n{line}\nheuristics/rens/freq = 7\nlimits/gap = 0\nseparating/gomory/freq = 3\n"
+    (tmp_path / "my.set").write_bytes(text.encode("cp1252"))
+    model = pyscipopt.Model()
+    model.readParams(str(tmp_path / "my.set"))
+    found = load_settings(None, scip_layer([str(tmp_path / "my.set")])).scip
+    assert pyscipopt.Model().getParams() | found == model.getParams() and len(found) > 5 and "limits/gap" in found
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("limits/gapp = 1", "line 2.*'limits/gap'"), ("limits/gap 1", "line 2"), ("limits/gap = 0,5", "cannot be '0,5'")],
+    [
+        ("limits/gapp = 1", "line 2.*'limits/gap'"),
+        ("limits/gap 1", "line 2"),
+        ("emphasis: speed", "line 2.*speed"),
+        ("limits/gap = 0,5", "cannot be '0,5'"),
+    ],
 )
 def test_mistakes(tmp_path, line, message):
     (tmp_path / "my.set").write_text(f"# mine\n{line}\n")
@@ -35,5 +50,5 @@ def test_folders_start_from_scips_defaults_and_families_from_the_papers(tmp_path
     assert load_settings(str(tmp_path)).scip == {}
     assert load_settings(str(tmp_path), scip_layer(["papers"])).scip == load_settings("indset").scip != {}
     bare = load_settings("indset", {"scip.limits/gap": 1}, scip_layer(["default"]))
-    save_settings(bare, tmp_path / "config.yaml", {"indset": bare})
+    save_settings(bare, tmp_path / "config.yaml", [bare])
     assert bare.scip == load_settings("indset", file_layer(tmp_path / "config.yaml")).scip == {}

@@ -15,8 +15,10 @@ from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.solver import plugin, scip
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import Rule, load_rule
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import load_rule
 from tests.support import models, plain_features, plain_formulas
+from tests.support.rules import rule_of
 
 MIPLIB = [
     "bell5",
@@ -32,7 +34,7 @@ MIPLIB = [
     "stein27",
     "vpm2",
 ]
-CONSTANT = "1"
+POOR = "-slack"
 OVERFLOWING = "exp(200 * ps_score) * slack - exp(200 * sol_frac)"
 EVERY_KIND = "ps_score + 0.1 * (pivot_gain + basis_gain * stiffness + acons_sum3 * cdeg_mean_ratio + rival_cost)"
 
@@ -44,9 +46,9 @@ def optimum(model):
 
 DEAR = ("bell5", "blend2", "l152lav", "vpm2")
 RULES = {
-    "constant": Rule(parse(CONSTANT)),
+    "poor": Rule(parse(POOR)),
     "overflowing": Rule(parse(OVERFLOWING)),
-    "looking ahead": Rule(parse(EVERY_KIND), lookahead=3, lookahead_depth=8),
+    "looking ahead": rule_of(EVERY_KIND, lookahead=3, lookahead_depth=8),
 }
 
 
@@ -64,7 +66,7 @@ def test_optima_are_unchanged_under_default_settings(name, rule):
     handle = plugin.attach(model, RULES[rule])
     assert optimum(model) == pytest.approx(expected, rel=1e-6, abs=1e-6)
     assert model.getStatus() == "optimal"
-    assert handle.calls > 0 or model.getNTotalNodes() == model.getNRuns()
+    assert handle.calls + handle.ties > 0 or model.getNTotalNodes() == model.getNRuns()
 
 
 def here(model):
@@ -86,18 +88,24 @@ class Branchings(pyscipopt.Eventhdlr):
 
 
 def record_and_deploy(model, rule, nodes=60):
-    """The samples that the trainer would see at each decision, and the index that the native rule took there."""
+    """The samples that the trainer would see at each decision, and the index that the native rule took there.
+
+    Nodes at which the formula gives all candidates one score are left out.
+    """
     extractor, offered, recorded = Extractor(FEATURES, rule.candidates), {}, []
 
     def visit(model):
         addresses, values = extractor.extract(scip.address(model))
         assert addresses.tolist() == [v.ptr() for v in plain_features.candidates(model, rule.candidates)]
-        offered[here(model)] = addresses.tolist()
-        recorded.append((values, np.ones(len(values))))
+        node = Samples.from_nodes(FEATURES, [(values, np.ones(len(values)))]).scaled()
+        rows = (dict(zip(FEATURES, row, strict=True)) for row in node.values)
+        if len(np.unique([plain_formulas.value(rule.formula, row) for row in rows])) > 1 or len(values) == 1:
+            offered[here(model)] = addresses.tolist()
+            recorded.append((values, np.ones(len(values))))
 
     branchings, handle = Branchings(model), plugin.attach(model, rule)
     models.Watcher(model, visit, extractor.forget_root).solve(nodes)
-    assert handle.calls == len(recorded)
+    assert handle.calls >= len(recorded)
     taken = [addresses.index(branchings.variables[node]) for node, addresses in offered.items()]
     return Samples.from_nodes(FEATURES, recorded).scaled(), taken
 
@@ -120,8 +128,11 @@ def test_the_trainer_and_the_solver_pick_the_same_candidate_at_every_node(make, 
     near_ties = parse("frac_product + 3e-8 * coefs + (slack * 0.1 + 7) - 7 + 1e-7 * root_cdeg_mean")
     chance = [plain_formulas.random_formula(rng, 3, FEATURES) for _ in range(2)]
     for formula in [near_ties, parse(OVERFLOWING), parse(EVERY_KIND), *chance]:
-        Rule(formula, candidates, -1).save(tmp_path / "rule.json")
+        Rule(formula, candidates).deployed(max_depth=-1).save(tmp_path / "rule.json")
         samples, taken = record_and_deploy(make(), load_rule(tmp_path), nodes=25)
+        if not taken:
+            assert formula in chance
+            continue
         vocabulary = Vocabulary.of([formula])
         assert FusedScorer(samples).picks(vocabulary, vocabulary.encode([formula]))[0].tolist() == taken
         assert plain_formulas.picks(formula, samples.with_features(formula.features)) == taken
@@ -138,7 +149,7 @@ def test_the_top_scorer_among_the_priority_candidates_is_branched_on():
             overruled.append(max(fractional, key=lambda v: v.getObj()).ptr() != expected[here(model)])
 
     branchings = Branchings(model)
-    plugin.attach(model, Rule(parse("coefs"), max_depth=-1))
+    plugin.attach(model, rule_of("coefs", max_depth=-1))
     models.Watcher(model, visit).solve(200)
     assert any(overruled) and expected.items() <= branchings.variables.items()
 
@@ -146,17 +157,17 @@ def test_the_top_scorer_among_the_priority_candidates_is_branched_on():
 @pytest.mark.parametrize("max_depth", [0, 2])
 def test_scip_decides_below_the_depth_limit(max_depth):
     model, depths = models.mixed(0), []
-    handle = plugin.attach(model, Rule(parse("slack"), max_depth=max_depth))
+    handle = plugin.attach(model, rule_of("slack", max_depth=max_depth))
     models.Watcher(model, lambda model: depths.append(model.getDepth())).solve()
-    assert handle.calls == sum(depth <= max_depth for depth in depths) < len(depths)
+    assert handle.calls + handle.ties == sum(depth <= max_depth for depth in depths) < len(depths)
     assert model.getObjVal() == pytest.approx(optimum(models.mixed(0)))
 
 
 def test_scip_takes_over_after_the_node_limit():
     model, nodes = models.mixed(0), []
-    handle = plugin.attach(model, Rule(parse("slack"), max_depth=-1, max_nodes=5))
+    handle = plugin.attach(model, rule_of("slack", max_depth=-1, max_nodes=5))
     models.Watcher(model, lambda model: nodes.append(model.getNTotalNodes())).solve()
-    assert handle.calls == sum(count <= 5 for count in nodes) < len(nodes)
+    assert handle.calls + handle.ties == sum(count <= 5 for count in nodes) < len(nodes)
 
 
 @pytest.mark.parametrize("side", ["down", "up"])
@@ -167,7 +178,7 @@ def test_the_chosen_child_is_solved_first(side):
         if model.getNNodes() == 2:
             second.append(model.getCurrentNode().getParentBranchings()[2][0])
 
-    plugin.attach(model, Rule(parse("slack"), first_child=side))
+    plugin.attach(model, rule_of("slack", first_child=side))
     models.Watcher(model, visit).solve(2)
     assert second[0] == {"up": 0, "down": 1}[side]  # SCIP_BOUNDTYPE: the lower or the upper bound was changed
 
@@ -177,8 +188,8 @@ def test_looking_ahead_keeps_the_optimum_and_shrinks_the_tree(candidates):
     nodes, reductions = np.zeros((2, 2))
     for make in [*(lambda seed=seed: models.mixed(seed) for seed in range(6)), lambda: models.small("cauctions")]:
         plain, ahead = make(), make()
-        plugin.attach(plain, Rule(parse("slack"), candidates, -1))
-        plugin.attach(ahead, Rule(parse("slack"), candidates, -1, lookahead=5, lookahead_depth=99))
+        plugin.attach(plain, rule_of("slack", candidates, max_depth=-1))
+        plugin.attach(ahead, rule_of("slack", candidates, max_depth=-1, lookahead=5, lookahead_depth=99))
         assert optimum(ahead) == pytest.approx(optimum(plain))
         nodes += plain.getNNodes(), ahead.getNNodes()
         reductions += scip.reductions(plain), scip.reductions(ahead)
@@ -277,3 +288,38 @@ def test_a_library_without_a_symbol_is_named_with_the_versions():
         UserError, match=rf"version {scip.version()}\) has no function SCIPallColsInLP.*supports SCIP 10"
     ):
         scip.bind(other_library)
+
+
+def path_of(rule, model):
+    handle, path = plugin.attach(model, rule), []
+    models.Watcher(model, lambda model: path.append(model.getLPObjVal())).solve(60)
+    return path, handle
+
+
+@pytest.mark.parametrize("product", ["root_ncoefs_count * {}", "{} * sqrt(has_lb) * type_0"])
+def test_a_constant_factor_leaves_the_others_to_rank(product):
+    texts = ("frac_product * coefs", product.format("frac_product * coefs"), "-coefs")
+    alone, with_factor, other = (path_of(rule_of(text), models.small("setcover"))[0] for text in texts)
+    assert alone == with_factor != other
+
+
+def test_where_the_formula_tells_no_candidates_apart_scip_decides_and_it_is_counted():
+    path, handle = path_of(rule_of("type_0 * 2", max_depth=-1), models.small("setcover"))
+    assert path == path_of(Rule(), models.small("setcover"))[0] and handle.ties == len(path) > handle.calls
+
+
+@pytest.mark.parametrize(
+    ("text", "triangles", "calls"), [("basis_gain", 666, 1), ("basis_gain", 667, 0), ("slack", 667, 1)]
+)
+def test_a_node_with_thousands_of_candidates_is_left_to_scip_if_each_would_cost_a_pass_over_the_lp(
+    text, triangles, calls
+):
+    model = models.bare(pyscipopt.Model())
+    for _ in range(triangles):  # the LP puts every corner at a half
+        corners = [model.addVar(vtype="B", obj=-1) for _ in range(3)]
+        for j in range(3):
+            model.addCons(corners[j] + corners[j - 1] <= 1)
+    model.setParam("limits/nodes", 1)
+    handle = plugin.attach(model, rule_of(text))
+    model.optimize()
+    assert handle.calls + handle.ties == calls

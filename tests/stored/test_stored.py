@@ -8,7 +8,7 @@ import pytest
 import dso_branch
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.search.checkpoints import latest_checkpoint
-from dso_branch.solver.rule import load_rule
+from dso_branch.solver.rule_files import load_rule
 from dso_branch.tuning.journal import read_heats
 from tests.support import models
 
@@ -30,7 +30,7 @@ def test_the_samples_keep_their_labels_and_their_meaning():
 
 def test_the_rule_branches():
     rule, model = load_rule("run/rule.json"), models.mixed(0)
-    assert (rule.formula, rule.candidates, rule.max_depth) == (dso_branch.parse(FORMULA), "fractional", 15)
+    assert (rule.formula, rule.candidates, rule.deployment.max_depth) == (dso_branch.parse(FORMULA), "fractional", 15)
     handle = dso_branch.attach(model, "run")
     model.optimize()
     assert handle.calls
@@ -39,7 +39,7 @@ def test_the_rule_branches():
 def test_the_solves_and_the_report_open(cli, caplog):
     tuning = next(Path("run/tuning").iterdir())
     assert [heat.stage for heat in read_heats(tuning)] == ["timing"]
-    Comparison(tuning, [])
+    Comparison(tuning, {})
     assert "cannot be read" not in caplog.text
     assert cli("report", "run")[0] == 0
     assert all(text in Path("run/report.html").read_text("utf-8") for text in ("1.12 times", "cauctions-easy"))
@@ -54,6 +54,33 @@ def test_the_run_goes_on_from_its_checkpoint_after_a_move(cli, samples):
     summary = json.loads(cli("train", "--resume", "run", *flags)[1])
     assert summary["search"]["iterations"] == 4 and Path("run/metrics.csv").read_text().startswith(before)
     assert sorted(Path(samples).rglob("*.npz")) == files
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command"),
+    [
+        ("samples/*/train-*/*.npz", "collect --instance cauctions --config run/config.yaml"),
+        ("run/evaluations/*/solves/*.json", "evaluate run --instance cauctions --count 2"),
+        ("run/evaluations/*/results.json", "evaluate run --instance cauctions --count 2"),
+        ("run/rule.json", "train --resume run --iterations 3"),
+        ("run/finalists.json", "train --resume run --iterations 3"),
+        ("run/summary.json", "train --resume run --iterations 3"),
+        (
+            "tuned/tuning/*/heats/*.json",
+            "tune slack*ps_score --instance cauctions --config run/config.yaml --seconds 14 --out tuned",
+        ),
+    ],
+)
+def test_a_file_of_a_later_release_is_refused_and_kept(cli, pattern, command):
+    path = next(Path().glob(pattern))
+    next(Path().glob("tuned/tuning/*/choice.json")).unlink()
+    if path.suffix == ".npz":
+        np.savez(path, **{**np.load(path), "version": 99})
+    else:
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    before = path.read_bytes()
+    code, _, err = cli(*command.split())
+    assert code == 2 and "Upgrade dso-branch" in err and path.read_bytes() == before
 
 
 def keys_in(value, path=""):

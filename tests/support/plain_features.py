@@ -44,6 +44,7 @@ def snapshot(model):
     lp.reduced = np.array([model.getColRedCost(column) for column in columns])
     lp.unfixed = np.array([column.getUb() > column.getLb() + 1e-9 for column in columns])
     lp.status = np.array([column.getBasisStatus() for column in columns])
+    lp.constant = np.array([row.getConstant() for row in rows])
     lp.lhs, lp.rhs = np.array([row.getLhs() for row in rows]), np.array([row.getRhs() for row in rows])
     lp.duals = np.abs([row.getDualsol() for row in rows])
     lp.row_status = np.array([row.getBasisStatus() for row in rows])
@@ -116,7 +117,8 @@ def matrix_features(lp, j, root):
     out = {f"cdeg_{kind}": value for kind, value in describe((matrix != 0).sum(axis=1)).items()}
     out |= {f"cdeg_{k}_ratio": share(out[f"cdeg_{k}"], root[f"root_cdeg_{k}"]) for k in ("max", "mean", "min")}
 
-    sides = [(v, b) for v, b in [*zip(a, lp.rhs[rows], strict=True), *zip(-a, -lp.lhs[rows], strict=True)] if b < 1e20]
+    upper, lower = (lp.rhs - lp.constant)[rows], (lp.lhs - lp.constant)[rows]
+    sides = [(v, b) for v, b in [*zip(a, upper, strict=True), *zip(-a, -lower, strict=True)] if b < 1e20]
     for name, negative in (("prhs", False), ("nrhs", True)):
         ratios = [v / (abs(v) + abs(b)) for v, b in sides if (b < 0) == negative]
         out |= {f"{name}_ratio_max": max(ratios, default=-1), f"{name}_ratio_min": min(ratios, default=1)}

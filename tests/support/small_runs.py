@@ -4,7 +4,7 @@ import json
 
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import plan_splits
-from dso_branch.settings.loading import load_settings
+from dso_branch.data.source import Source
 
 FEW_CUTS = {"separating/maxroundsroot": 1, "presolving/maxrounds": 0}
 TINY = {
@@ -43,7 +43,7 @@ TINY_FLAGS = flags_of(TINY)
 
 
 def collected(root, changes=(), jobs=2, instance="cauctions", splits=("train", "valid", "test")):
-    settings = load_settings(str(instance), TINY, dict(changes))
-    plans = plan_splits(str(instance), settings, root, splits)
-    collect(plans.values(), jobs, settings.collect.budget_seconds)
+    source = Source.load(str(instance), TINY, dict(changes))
+    plans = plan_splits(source, root, splits)
+    collect(plans.values(), jobs, source.settings.collect.budget_seconds)
     return plans

@@ -8,7 +8,7 @@ import dso_branch
 from dso_branch.cli import app
 from dso_branch.settings.loading import setting_fields
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import shipped_names
+from dso_branch.solver.rule_files import shipped_names
 
 
 def surface():

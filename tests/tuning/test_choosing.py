@@ -4,59 +4,60 @@ import numpy as np
 import pytest
 
 from dso_branch import parse
-from dso_branch.evaluation.solving import Outcome
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.solving import Solve
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning.heats import Lap
 from dso_branch.tuning.journal import Heat, read_heats, write_heat
 from dso_branch.tuning.measure import Measure, choose_measure
 from dso_branch.tuning.race import Race
 from dso_branch.tuning.refinement import Refinement
 from dso_branch.tuning.variants import Space, deployments
+from tests.support.rules import rule_of
 
 RULES = [Rule(parse(f"slack + {i} * age")) for i in range(8)]
 
 
 def heat(entrants, seconds, points=(), iterations=None):
-    laps = [
-        Lap(Outcome("optimal", s, lp_iterations=i, nodes=1))
+    solves = [
+        Solve(Outcome("optimal", s, lp_iterations=i, nodes=1), Outcome("unknown"))
         for s, i in zip(seconds, iterations or [0] * len(seconds), strict=True)
     ]
-    return Heat("formulas", 0, "m.lp", list(entrants), list(points), Outcome("unknown"), laps, 1.0)
+    return Heat("formulas", 0, "m.lp", list(entrants), list(points), solves, 1.0)
 
 
 def run(stage, slowness, seed, heats=40, noise=0.15):
-    """Instances differ far more than entrants do. Returns the number of laps."""
-    rng, laps = np.random.default_rng(seed), 0
+    """Instances differ far more than entrants do. Returns the number of solves."""
+    rng, solves = np.random.default_rng(seed), 0
     for number in range(heats):
-        if stage.over:
+        if (proposal := stage.propose()) is None:
             break
-        entrants, points = stage.propose()
+        entrants, points = proposal
         seconds = np.exp(rng.normal(5, 1.5) + rng.normal(0, noise, len(entrants))) * [slowness(e) for e in entrants]
         stage.record(heat(entrants, seconds.tolist(), points), Measure(), number / heats)
-        laps += len(entrants)
-    return laps
+        solves += len(entrants)
+    return solves
 
 
 def test_a_race_finds_the_fastest_and_drops_losers_early():
-    speeds, found, laps = dict(zip([*RULES, None], [1.2, 1.5, 2, 1.3, 1.2, 1, 1.25, 3, 1.8], strict=True)), 0, 0
+    speeds, found, solves = dict(zip([*RULES, Rule()], [1.2, 1.5, 2, 1.3, 1.2, 1, 1.25, 3, 1.8], strict=True)), 0, 0
     for seed in range(20):
-        race = Race(list(speeds))
-        laps += run(race, speeds.get, seed)
+        race = Race(list(speeds), reference=Rule())
+        solves += run(race, speeds.get, seed)
         found += race.winner == RULES[5]
-    assert found >= 18 and laps < 20 * 40 * len(speeds) / 4
+    assert found >= 18 and solves < 20 * 40 * len(speeds) / 4
 
 
 @pytest.mark.parametrize("status", ["timelimit", "nodelimit", "memlimit"])
-def test_a_lap_that_a_limit_stopped_early_does_not_win(status):
+def test_a_solve_that_a_limit_stopped_early_does_not_win(status):
     stopped = heat(RULES[:3], [4, 6, 0])
-    stopped.laps[2] = Lap(Outcome(status, 3))
-    assert Measure().costs(stopped) == pytest.approx(np.log([5, 7, 7]))
+    stopped.solves[2] = Solve(Outcome(status, 3))
+    assert Measure().costs(stopped) == pytest.approx(np.log([5, 7, 13]))
 
 
 def test_the_rules_still_race_while_the_default_leads():
-    speeds = {RULES[0]: 3, None: 1, RULES[1]: 2}
-    run(race := Race(list(speeds)), speeds.get, 0)
-    assert race.alive == [None, RULES[1]] and race.winner == RULES[1]
+    speeds = {RULES[0]: 3, Rule(): 1, RULES[1]: 2}
+    run(race := Race(list(speeds), reference=Rule()), speeds.get, 0)
+    assert race.alive == [Rule(), RULES[1]] and race.winner == RULES[1]
     assert race.standings()[1]["relative_speed"] == pytest.approx(2, rel=0.3)
 
 
@@ -73,12 +74,12 @@ def test_the_optimiser_finds_a_constant_through_the_noise():
     def slowness(rule):
         return 1 + np.log(next(t for t in rule.formula.tokens if isinstance(t, float)) / 3) ** 2 / 2
 
-    run(refinement := Refinement(Rule(parse("slack + 0.5 * age"), max_depth=-1), 0), slowness, 0)
+    run(refinement := Refinement(rule_of("slack + 0.5 * age", max_depth=-1), 0), slowness, 0)
     assert slowness(refinement.winner) < 1.1 < 2.5 < slowness(Rule(parse("0.5")))
 
 
 def test_the_origin_of_the_space_is_the_rule_and_every_point_is_a_valid_rule():
-    rule = Rule(parse("1e30 * slack - 0.123 * age"), max_nodes=2**31 - 1, lookahead=4, lookahead_depth=0)
+    rule = rule_of("1e30 * slack - 0.123 * age", max_nodes=2**31 - 1, lookahead=4, lookahead_depth=0)
     space = Space(rule)
     assert space.at(np.zeros(space.size)) == rule == deployments(rule)[0]
     for point in np.random.default_rng(0).normal(0, 5, (50, space.size)):
@@ -99,5 +100,5 @@ def test_work_is_the_measure_only_where_it_predicts_time(predictive):
 
 
 def test_a_heat_is_stored_whole(tmp_path):
-    write_heat(tmp_path, stored := heat([RULES[0], None], [1.5, 2.5], [[0.5], [0.25]]))
+    write_heat(tmp_path, 0, stored := heat([RULES[0], Rule()], [1.5, 2.5], [[0.5], [0.25]]))
     assert read_heats(tmp_path) == [stored]

@@ -12,8 +12,9 @@ import pytest
 from dso_branch import UserError
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import plan_splits
+from dso_branch.data.source import Source
+from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.comparison import Comparison
-from dso_branch.evaluation.policies import BASELINES
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances.sources import FileInstance, GeneratedInstance
 from dso_branch.settings.loading import load_settings
@@ -35,12 +36,19 @@ def cluster():
             True, head_node_args=node | {"num_cpus": 1, "include_dashboard": False, "_system_config": quick}
         )
         try:
-            cluster.second = cluster.add_node(num_cpus=1, **node)
+            cluster.second = cluster.add_node(num_cpus=1, num_gpus=1, **node)
             ray.init(cluster.address, _node_ip_address="127.0.0.1", logging_level="ERROR")
             yield cluster
         finally:
             ray.shutdown()
             cluster.shutdown()
+
+
+def test_a_worker_that_needs_a_gpu_is_placed_where_there_is_one_and_reserves_it(cluster):
+    """The GPU is one that Ray is told of. No code runs on it."""
+    with open_pool(None, cluster.address, gpu=True) as pool:
+        jobs = [Job("", 0, os.getenv, ("CUDA_VISIBLE_DEVICES",))]
+        assert [done.result for done in pool.run(lambda _: jobs.pop() if jobs else None)] == ["0"] and len(pool) == 1
 
 
 def test_a_file_travels_with_its_job(tmp_path):
@@ -80,7 +88,7 @@ def test_an_address_without_a_cluster_is_named(in_a_new_process):
 
 def test_local_and_ray_collection_give_identical_samples(cluster, tmp_path):
     local = collected(tmp_path / "local", splits=["train"])["train"].store.load()
-    plan = plan_splits("cauctions", load_settings("cauctions", TINY), tmp_path / "ray", ["train"])["train"]
+    plan = plan_splits(Source.load("cauctions", TINY), tmp_path / "ray", ["train"])["train"]
     collect([plan], None, 1000, cluster.address)
     for field in ("values", "scores", "offsets"):
         np.testing.assert_array_equal(getattr(plan.store.load(), field), getattr(local, field))

@@ -7,7 +7,8 @@ static SCIP_RETCODE look_ahead(
 {
    SCIP* scip = node->scip;
    SCIP_VAR* var = NULL;
-   /* With a pricer, in exact solving and under reoptimisation, a child's LP proves nothing. */
+   /* With a pricer, in exact solving and under reoptimisation, a child's LP proves nothing. Nor must SCIP learn
+    * conflicts from it, so the trials are then idempotent. */
    SCIP_Bool sound = SCIPallColsInLP(scip) && !SCIPisExact(scip) && !SCIPisReoptEnabled(scip);
    SCIP_Bool cut = FALSE, failed, valid[2], infeasible[2] = {FALSE, FALSE};
    double bound = SCIPgetLPObjval(scip), top = -1, value = 0;
@@ -25,7 +26,7 @@ static SCIP_RETCODE look_ahead(
       value = SCIPcolGetPrimsol(node->cols[k]);
       if( SCIPisFeasIntegral(scip, value) )
          continue;
-      SCIP_CALL( SCIPgetVarStrongbranchFrac(scip, var, $iterations, FALSE, &children[0], &children[1], &valid[0],
+      SCIP_CALL( SCIPgetVarStrongbranchFrac(scip, var, $iterations, !sound, &children[0], &children[1], &valid[0],
             &valid[1], &infeasible[0], &infeasible[1], NULL, NULL, &failed) );
       cut = !failed && sound && (infeasible[0] || infeasible[1]);
       if( failed || cut )

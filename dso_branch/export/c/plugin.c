@@ -29,6 +29,7 @@
 #define PRIORITY    $priority
 #define MAX_DEPTH   $max_depth /* SCIP's default rule decides below it; -1 for no limit */
 #define MAX_NODES   $max_nodes /* and after this many nodes; -1 for no limit */
+#define MAX_FRACS   $most_fractional /* and at nodes with more fractional variables, where the features cost too much; -1 for no limit */
 #define PSEUDO      $pseudo /* 1: all unfixed integer variables are candidates; 0: the fractional ones */
 #define FIRST_CHILD $first_child
 
@@ -194,6 +195,8 @@ static SCIP_DECL_BRANCHEXECLP(branchExeclpDso)
    (void)allowaddcons;
    *result = SCIP_DIDNOTRUN;
    if( SCIPgetLPSolstat(scip) != SCIP_LPSOLSTAT_OPTIMAL || (MAX_NODES >= 0 && SCIPgetNTotalNodes(scip) > MAX_NODES) )
+      return SCIP_OKAY;
+   if( MAX_FRACS >= 0 && SCIPgetNLPBranchCands(scip) > MAX_FRACS )
       return SCIP_OKAY;
    SCIP_CALL( candidates(scip, &node) );
    if( node.count > 0 )

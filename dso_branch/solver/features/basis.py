@@ -47,6 +47,7 @@ def _inverse_row(node: Node, row: int, values: np.ndarray, indices: np.ndarray) 
         "basis_gain": "f (1 - f) sqrt(basis_step)",
     },
     cost=509,
+    quadratic=True,
 )
 def basis_inverse(node: Node) -> int:
     code, basis_rows = _basis_rows(node)
@@ -81,6 +82,7 @@ def _add_move(ease: np.ndarray, rates: np.ndarray, source: int, sign: float, cos
         "pivot_gain": "f (1 - f) sqrt(pivot_down pivot_up)",
     },
     cost=1025,
+    quadratic=True,
 )
 def tableau(node: Node) -> int:
     code, basis_rows = _basis_rows(node)

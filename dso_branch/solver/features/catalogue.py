@@ -34,3 +34,8 @@ def groups_for(features: Iterable[str]) -> list[Group]:
         if group.compute in wanted and group.needs:
             wanted.add(group.needs)
     return sorted((group for group in GROUPS if group.compute in wanted), key=lambda group: not group.root)
+
+
+def most_fractional(features: Iterable[str]) -> int:
+    """A formula of these features leaves a node with more fractional variables to SCIP. -1 for no limit."""
+    return 2000 if any(group.quadratic for group in groups_for(features)) else -1

@@ -19,6 +19,8 @@ class Group:
     """Whether it is computed once, for all integer columns, at the first decision of each of SCIP's runs."""
     needs: Compute | None
     """An earlier group whose values it reads with `needed`."""
+    quadratic: bool
+    """Whether each candidate can cost as much as a pass over the LP."""
 
     @property
     def name(self) -> str:
@@ -29,12 +31,12 @@ GROUPS: list[Group] = []
 
 
 def group(
-    meanings: dict[str, str], *, cost: float, root: bool = False, needs: Compute | None = None
+    meanings: dict[str, str], *, cost: float, root: bool = False, needs: Compute | None = None, quadratic: bool = False
 ) -> Callable[[Compute], Compute]:
     """Register a function that calls `put` for every candidate and returns a SCIP return code. Numba compiles it."""
 
     def register(compute: Compute) -> Compute:
-        GROUPS.append(Group(compute, meanings, cost, root, needs))
+        GROUPS.append(Group(compute, meanings, cost, root, needs, quadratic))
         return compute
 
     return register

@@ -100,6 +100,7 @@ def substitutes(node: Node) -> int:
         "rival_cost": "the same sum of |c x|",
     },
     cost=100,
+    quadratic=True,
 )
 def rivals(node: Node) -> int:
     columns, matrix = addresses(scip.getLPCols(node.scip)), all_rows(node)

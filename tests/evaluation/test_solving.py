@@ -1,0 +1,60 @@
+import os
+
+import pytest
+
+from dso_branch.evaluation.solving import Case, Terms, solve_all
+from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.solver.rule import Rule
+from tests.support.rules import outcome, rule_of
+from tests.support.small_runs import FEW_CUTS
+
+LEAN = {"heuristics": "off", "separating": "off"}
+RULES = [
+    rule_of("slack * root_cdeg_mean"),
+    Rule(),
+    rule_of("ps_score", "pseudo", lookahead=3, lookahead_depth=2),
+    Rule(parameters=LEAN),
+    rule_of("slack * root_cdeg_mean", parameters=LEAN),
+]
+
+
+def case(items=40, bids=150, scip=FEW_CUTS, limit=60):
+    return Case(GeneratedInstance("cauctions", {"items": items, "bids": bids}, 0, "valid", 0), 5, scip, limit)
+
+
+def tree(found):
+    return found.objective, found.nodes, found.lp_iterations, found.strong_iterations, found.rule_calls
+
+
+@pytest.mark.parametrize("fork", [hasattr(os, "fork"), False])
+def test_each_rule_searches_the_tree_of_a_solve_of_its_own(fork):
+    solves = solve_all(case(), RULES, fork=fork)
+    assert [tree(each.outcome) for each in solves] == [tree(outcome(case(), rule)) for rule in RULES]
+    assert len({tree(each.outcome) for each in solves}) == 5 and {each.root.nodes for each in solves} == {1}
+
+
+def test_a_parameter_that_the_user_has_set_to_its_default_is_kept():
+    kept = case(scip=FEW_CUTS | {"branching/pscost/priority": 2000})
+    by_pseudocosts = Rule(parameters={"branching/pscost/priority": 50_000})
+    assert tree(outcome(kept, by_pseudocosts)) == tree(outcome(case(), Rule())) != tree(outcome(case(), by_pseudocosts))
+
+
+def test_without_branching_one_solve_stands_for_all_rules_with_those_parameters():
+    solves = solve_all(case(3, 6, {}), RULES[:3])
+    assert solves == [solves[0]] * 3 and solves[0].root is None and solves[0].outcome.finished
+
+
+def test_a_spent_allowance_gives_no_solves():
+    assert solve_all(case(), RULES, Terms(allowance=0)) == []
+
+
+def test_an_instance_that_two_rules_cannot_solve_is_given_up():
+    solves = solve_all(case(scip=FEW_CUTS | {"limits/nodes": 2}), [RULES[0]] * 5, Terms(patience=2))
+    assert [each.outcome.status for each in solves] == ["nodelimit"] * 2
+
+
+def test_a_profile_names_the_plugins_that_ran_and_no_others():
+    usual, lean = (solve_all(case(scip={}), [rule], Terms(profiled=True))[0].profile for rule in (Rule(), RULES[3]))
+    assert usual["separating/gomory"] + usual["separating/aggregation"] <= usual["separating"] < usual["total"]
+    assert {"heuristics", "separating", "branching"} == {name.split("/")[0] for name in usual if "/" in name}
+    assert [name for name in lean if "/" in name] == ["branching/relpscost"]

@@ -1,0 +1,61 @@
+import json
+
+import pyscipopt
+import pytest
+
+import dso_branch
+from dso_branch.instances.families import FAMILIES
+from dso_branch.instances.files import read_model
+from dso_branch.solver.parameters import changed_in
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import load_rule
+from tests.support import models
+from tests.support.rules import rule_of
+
+CARRIED = {"heuristics": "fast", "separating": "off", "conflict/enable": False, "presolving/maxrestarts": 0}
+
+
+def by_hand():
+    model = pyscipopt.Model()
+    model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.FAST)
+    model.setSeparating(pyscipopt.SCIP_PARAMSETTING.OFF)
+    model.setParams({"conflict/enable": False, "presolving/maxrestarts": 0})
+    return changed_in(model)
+
+
+@pytest.mark.parametrize("rule", [rule_of("slack", parameters=CARRIED), Rule(parameters=CARRIED)])
+def test_attach_sets_them_but_keeps_what_the_user_has_changed_or_fixed(tmp_path, rule):
+    rule.save(tmp_path / "rule.json")
+    assert json.loads((tmp_path / "rule.json").read_text())["version"] == 2 and load_rule(tmp_path) == rule
+    model, own = pyscipopt.Model(), {"separating/gomory/freq": 3, "limits/gap": 0.1}
+    model.setParams(own)
+    (tmp_path / "fix.set").write_text("conflict/enable = TRUE fix\n")
+    model.readParams(str(tmp_path / "fix.set"))
+    dso_branch.attach(model, tmp_path)
+    assert changed_in(model) | {"conflict/enable": False} == by_hand() | own and model.getParam("conflict/enable")
+
+
+def test_a_rule_without_parameters_is_stored_as_the_first_release_did(tmp_path):
+    rule_of("slack").save(tmp_path / "rule.json")
+    stored = json.loads((tmp_path / "rule.json").read_text())
+    assert stored["version"] == 1 and "parameters" not in stored
+
+
+def test_without_a_formula_scip_searches_its_own_tree(tmp_path):
+    Rule(parameters={"conflict/enable": False}).save(tmp_path / "rule.json")
+    ruled, plain = models.mixed(0), models.mixed(0)
+    handle = dso_branch.attach(ruled, tmp_path)
+    plain.setParam("conflict/enable", False)
+    ruled.optimize()
+    plain.optimize()
+    assert ruled.getNLPIterations() == plain.getNLPIterations() and handle.calls == handle.ties == 0
+
+
+@pytest.mark.parametrize("name", ["flugpl", "lseu", "p0201", "stein27"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_fast_rules_find_the_published_optimum(family, name):
+    path, optimum = models.miplib(name)
+    model, rule = read_model(path), load_rule(f"{family}-fast")
+    dso_branch.attach(model, f"{family}-fast")
+    model.optimize()
+    assert model.getObjVal() == pytest.approx(optimum) and "--tune-scip" in rule.origin.commands[-1]

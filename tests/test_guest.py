@@ -1,0 +1,96 @@
+"""Inside a user's program, with its threads, pools, signals, torch settings and plugins."""
+
+from pathlib import Path
+
+import pyscipopt
+import pytest
+import torch
+
+import dso_branch
+from tests.support import models
+from tests.support.small_runs import SEARCH
+
+IN_THREADS = """
+import os, threading, dso_branch
+from dso_branch.solver import plugin
+from tests.support import models
+
+attach, together, handles, stderr = dso_branch.attach, threading.Barrier(8), [], os.fstat(2)
+def solve(model):
+    together.wait()
+    handles.append(attach(model, "cauctions-fast"))
+    model.optimizeNogil()
+threads = [threading.Thread(target=solve, args=(models.mixed(0),)) for _ in range(8)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+assert len(handles) == 8 and len({handle.calls for handle in handles}) == 1 and handles[0].calls
+assert plugin._branch.__qualname__.count("_") == 2 and os.path.samestat(stderr, os.fstat(2))
+"""
+
+IN_A_POOL = """
+import multiprocessing, signal, dso_branch
+from tests.support import models
+
+def evaluate(out):
+    settings = {"jobs": 1, "evaluate.baselines": []}
+    result = dso_branch.evaluate("slack", lambda seed: models.mixed(seed), count=1, out=out, settings=settings)
+    return [solve["status"] for solve in result["solves"]]
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map(evaluate, ["a"]) == [["optimal"] * 2]
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    assert evaluate("b") == ["optimal"] * 2
+"""
+
+
+@pytest.mark.parametrize("program", [IN_THREADS, IN_A_POOL], ids=["threads", "pool"])
+def test_in_a_program_of_its_own(program, python, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    (tmp_path / "program.py").write_text(program)
+    done = python("program.py", timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+def test_training_works_under_the_hosts_torch_settings_and_leaves_them(tmp_path):
+    def train(name):
+        settings = SEARCH | {"search.iterations": 3, "collect.train_samples": 25}
+        return dso_branch.train("cauctions", out=tmp_path / name, samples=tmp_path, settings=settings)["formula"]
+
+    expected, threads = train("plain"), torch.get_num_threads()
+    try:
+        torch.set_num_threads(3)
+        torch.set_default_dtype(torch.float64)
+        state = torch.get_rng_state()
+        with torch.inference_mode():
+            assert train("guest") == expected and not torch.is_grad_enabled()
+        assert (torch.get_num_threads(), torch.get_default_dtype()) == (3, torch.float64)
+        assert torch.equal(state, torch.get_rng_state())
+    finally:
+        torch.set_default_dtype(torch.float32)
+        torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize(
+    ("priority", "words"), [(5, None), (20_000, "displaces the branching rule 'own'"), (2_000_000, "'own' comes first")]
+)
+def test_the_users_own_branching_rule_is_named(priority, words, caplog):
+    model = pyscipopt.Model()
+    model.includeBranchrule(pyscipopt.Branchrule(), "own", "", priority, -1, 1.0)
+    dso_branch.attach(model, "slack")
+    assert words in caplog.text if words else not caplog.text
+
+
+def test_a_concurrent_solve_is_told_that_the_rule_is_never_called_and_a_heuristics_copy_is_not(caplog):
+    def ruled():
+        model = models.mixed(0)
+        model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.AGGRESSIVE)
+        model.setPresolve(pyscipopt.SCIP_PARAMSETTING.DEFAULT)
+        model.setParam("parallel/maxnthreads", 2)
+        return model, dso_branch.attach(model, "slack")
+
+    model, handle = ruled()
+    model.optimize()
+    assert handle.calls and "never called" not in caplog.text
+    model, handle = ruled()
+    model.solveConcurrent()
+    assert not handle.calls and "never called in a copy" in caplog.text
