@@ -8,9 +8,20 @@ from typing import TYPE_CHECKING, Any
 from dso_branch.errors import UserError
 
 if TYPE_CHECKING:
-    from dso_branch.api import accuracy, attach, collect, evaluate, load_samples, parse, train, tune
+    from dso_branch.api import accuracy, attach, collect, evaluate, load_samples, parse, profile, train, tune
 
-__all__ = ["UserError", "accuracy", "attach", "collect", "evaluate", "load_samples", "parse", "train", "tune"]
+__all__ = [
+    "UserError",
+    "accuracy",
+    "attach",
+    "collect",
+    "evaluate",
+    "load_samples",
+    "parse",
+    "profile",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ import pyscipopt
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.instances.gathering import Builder, gather_built, gather_files
-from dso_branch.settings.loading import QUICK, Layer, file_layer, flatten, load_settings, scip_layer
+from dso_branch.settings.loading import QUICK, Layer, aims, file_layer, flatten, load_settings, scip_layer
 from dso_branch.solver import plugin
 from dso_branch.solver.rule import parse
 from dso_branch.solver.rule_files import load_rule
@@ -39,6 +39,21 @@ def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
     return handle
 
 
+def profile(
+    models: Models,
+    *,
+    budget: float | str | None = None,
+    count: int = 50,
+    samples: PathLike = "samples",
+    scip: Options = None,
+    settings: Options = None,
+) -> dict[str, Any]:
+    """`dso-branch profile`: where SCIP's time goes, and what to run next. The arguments are those of `train`."""
+    from dso_branch.jobs import profiling
+
+    return profiling.profile(*_prepared(models, count, samples, scip, settings, aims(False, budget, None, None)))
+
+
 def collect(
     models: Models, *, count: int = 50, samples: PathLike = "samples", scip: Options = None, settings: Options = None
 ) -> dict[str, Any]:
@@ -54,6 +69,9 @@ def train(
     out: PathLike | None = None,
     quick: bool = False,
     tune_scip: bool = False,
+    budget: float | str | None = None,
+    objective: str | None = None,
+    time_limit: float | None = None,
     count: int = 50,
     samples: PathLike = "samples",
     scip: Options = None,
@@ -63,11 +81,12 @@ def train(
 
     A function is called with 0 to `count - 1`, and should give the same model for the same number. `scip` is SCIP
     parameters or a .set file. `settings` is a YAML file or a mapping such as `{"tune.seconds": 120}`. `tune_scip`
-    chooses SCIP's parameters too, and the rule carries them.
+    chooses SCIP's parameters too, and the rule carries them. `budget` is the wall time of the whole job, in seconds or
+    as text such as "40m". `objective` is "time", or with a `time_limit` "gap" or "integral".
     """
     from dso_branch.jobs import training
 
-    instance, layers = _prepared(models, count, samples, scip, settings, tune_scip)
+    instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
     return training.train([instance], [QUICK if quick else {}, *layers], Path(samples), _path(out))
 
 
@@ -77,6 +96,9 @@ def tune(
     *,
     out: PathLike | None = None,
     tune_scip: bool = False,
+    budget: float | str | None = None,
+    objective: str | None = None,
+    time_limit: float | None = None,
     count: int = 50,
     samples: PathLike = "samples",
     scip: Options = None,
@@ -85,7 +107,7 @@ def tune(
     """`dso-branch tune`. The arguments are those of `attach` and `train`."""
     from dso_branch.jobs import tuning
 
-    instance, layers = _prepared(models, count, samples, scip, settings, tune_scip)
+    instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
     return tuning.tune(rule, [instance], layers, _path(out))
 
 
@@ -94,6 +116,8 @@ def evaluate(
     models: Models,
     *,
     out: PathLike | None = None,
+    objective: str | None = None,
+    time_limit: float | None = None,
     count: int = 50,
     samples: PathLike = "samples",
     scip: Options = None,
@@ -103,7 +127,8 @@ def evaluate(
     from dso_branch.jobs import evaluating
 
     listed = [rules] if isinstance(rules, str | os.PathLike | Formula) else list(rules)
-    return evaluating.evaluate(listed, *_prepared(models, count, samples, scip, settings), _path(out))
+    flags = aims(False, None, objective, time_limit)
+    return evaluating.evaluate(listed, *_prepared(models, count, samples, scip, settings, flags), _path(out))
 
 
 def _path(path: PathLike | None) -> Path | None:
@@ -111,13 +136,13 @@ def _path(path: PathLike | None) -> Path | None:
 
 
 def _prepared(
-    models: Models, count: int, samples: PathLike, scip: Options, settings: Options, tune_scip: bool = False
+    models: Models, count: int, samples: PathLike, scip: Options, settings: Options, flags: Layer | None = None
 ) -> tuple[str, list[Layer]]:
     """The family or folder that stands for the models, and the layers of settings."""
     layers = [
         flatten(settings) if isinstance(settings, Mapping) else file_layer(Path(settings)) if settings else {},
         flatten({"scip": scip}) if isinstance(scip, Mapping) else scip_layer([os.fspath(scip)] if scip else []),
-        {"tune.scip": True} if tune_scip else {},
+        flags or {},
     ]
     load_settings(None, *layers)  # a mistake is named before any model is built
     if isinstance(models, str):

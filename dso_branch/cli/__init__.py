@@ -17,10 +17,10 @@ import typer
 from dso_branch.cli import data, rules, runs
 from dso_branch.errors import Failure, UserError
 from dso_branch.runtime.interruptions import Terminated, raising
-from dso_branch.runtime.progress import console, forget_notices, log
+from dso_branch.runtime.progress import Notices, console, forget_notices, log
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(runs.train, rules.solve, rules.evaluate, runs.tune, runs.report, rules.export, rules.test),
+    *(runs.profile, runs.train, rules.solve, rules.evaluate, runs.tune, runs.report, rules.export, rules.test),
     *(runs.sweep, runs.status, data.collect, data.import_, data.generate, data.features),
 ]
 
@@ -35,17 +35,10 @@ for _command in _COMMANDS:
     app.command(_command.__name__.rstrip("_"))(_command)
 
 
-class _Notices(logging.Handler):
-    """Prints through the console that draws the progress bars, so that the two do not garble each other."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        console.print(record.getMessage())
-
-
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Exits with 0, with 2 for a user's mistake, 130 after Ctrl-C, 143 after SIGTERM, and otherwise with 1."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    log.handlers, log.propagate = [_Notices()], False
+    log.handlers, log.propagate = [Notices()], False
     log.setLevel(logging.INFO)
     forget_notices()
     # Torch's threads spin while they wait, which makes an iteration ten times as slow when another job has a core.

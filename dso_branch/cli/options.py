@@ -37,6 +37,14 @@ TuneScip = Annotated[
         "--tune-scip", help="Choose SCIP's parameters too. The rule carries them, and is held against SCIP's defaults."
     ),
 ]
+Budget = Annotated[
+    str | None, Option("--budget", metavar="TIME", help="The wall time of the whole job, such as 90s, 40m or 2h.")
+]
+Objective = Annotated[
+    str | None,
+    Option("--objective", metavar="NAME", help="time (the default); gap at the time limit; or integral, primal-dual."),
+]
+TimeLimit = Annotated[float | None, Option("--time-limit", help="The seconds after which you stop a solve.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 
 

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dso_branch.runtime.progress import counted
+from dso_branch.runtime.progress import counted, duration
 
 Result = dict[str, Any]
 
@@ -52,17 +52,35 @@ def figure(value: float | None, form: str) -> str:
 
 
 def policies(result: Result) -> str:
-    header = ["policy", "seconds", "speed-up", "95% interval", "nodes", "fair nodes", "solved", "wins"]
-    header += ["gap", "integral"] * bool(result["unsolved"])
-    rows: list[tuple[object, ...]] = []
-    for each in result["policies"]:
-        interval = "{:.2f} to {:.2f}".format(*each["ci95"]) if each["ci95"] and rows else "-"
-        row = [each["name"] if len(each["name"]) <= 60 else f"{each['name'][:30]}...{each['name'][-27:]}"]
-        row += [figure(each["seconds"], ".2f"), figure(each["speedup"], ".2f"), interval]
-        row += [figure(each["nodes"], ".0f"), figure(each["fair_nodes"], ".0f")]
-        row += [f"{each['solved']}/{result['cases']}", each["wins"]]
-        rows.append((*row, figure(each["gap"], ".1%"), figure(each["primal_dual_integral"], ".0f"))[: len(header)])
-    return table(header, rows)
+    from dso_branch.evaluation.table import cells
+
+    header, *rows = cells(result)
+    return table(header, [[name if len(name) <= 60 else f"{name[:30]}...{name[-27:]}", *rest] for name, *rest in rows])
+
+
+def profiled(result: Result) -> str:
+    def named(plugins: Result) -> str:
+        return ", ".join(f"{name} {share:.0%}" for name, share in plugins.items() if share >= 0.005)
+
+    dearest = {"heuristics": named(result["dearest_heuristics"]), "separation": named(result["dearest_separators"])}
+    shares = sorted(result["shares"].items(), key=lambda item: -item[1])
+    lines = [f"{part:<10}  {share:4.0%}  {dearest.get(part, '')}".rstrip() for part, share in shares]
+    at_least = "at least " * result["only_bounds"]
+    start = f"SCIP takes {at_least}{result['seconds']:.3g} s on a model of {result['name']}"
+    start += f": the mean of {counted(result['solves'], 'solve')}, of which {result['finished']} finished."
+    advice = [f"A branching rule alone could be at most {result['branching_ceiling']:.2f} times as fast."]
+    if result["only_bounds"]:
+        advice[0] += (
+            " Solves were stopped, so that figure and the time are lower bounds, and the shares are of their start."
+        )
+    advice.append(
+        "--tune-scip looks worthwhile: much of the time is in parts that SCIP's parameters steer."
+        if result["tune_scip"]
+        else "--tune-scip looks less worthwhile: little of the time is in heuristics, cuts and presolving."
+    )
+    aim = "" if result["finished"] else "Nothing finished, so aim at the gap; give the time limit that you use. "
+    advice.append(f"{aim}Training needs about {duration(result['budget'])}.")
+    return "\n\n".join([start, "\n".join(lines), "\n".join(advice), f"Next: {result['command']}"])
 
 
 def evaluated(result: Result) -> str:
@@ -80,18 +98,16 @@ def _listed(parameters: Result) -> str:
 
 
 def tuned(result: Result) -> str:
-    run, lines = shlex.quote(result["run"]), [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
+    from dso_branch.evaluation.verdict import next_step
+
+    lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
         lines.append(f"It decides {result['deployment']}.")
     if (carried := result.get("rule", {}).get("parameters", {})) or "parameter_race" in result:
         lines.append(f"SCIP's parameters: {_listed(carried) or 'no change won'}")
-    parts = ["\n".join(lines)]
-    parts += [f"On {instance}:\n{accuracies(test)}" for instance, test in result.get("test", {}).items()]
-    parts.append((policies(result["check"]) + "\n" if result["check"] else "") + result["verdict"])
-    step = f"Use it: dso-branch solve MODEL --rule {run}"
-    if not result["recommended"]:
-        step = f"Measure more: dso-branch evaluate {run} --instance {shlex.quote(result['instances'][0])} --seeds 3"
-    return "\n\n".join([*parts, f"{step}\nRead up: dso-branch report {run}"])
+    advice = "Use this rule." if result["recommended"] else "Keep SCIP's default."
+    parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
+    return "\n\n".join([*parts, f"{advice} {result['verdict']}\nNext: {next_step(result)}"])
 
 
 def trained(result: Result) -> str:

@@ -41,6 +41,7 @@ def evaluate(
     count: Annotated[int | None, Option(help="Instances; 20 if not given.")] = None,
     seeds: Annotated[int | None, Option(help="Solves of each instance, with other permutations.")] = None,
     time_limit: Annotated[float | None, Option(help="Seconds for one solve; 3600 if not given.")] = None,
+    objective: o.Objective = None,
     out: Annotated[Path | None, Option(help="The folder to write to; one in the run, or under logs/.")] = None,
     scip: o.Scip = None,
     seed: o.Seed = None,
@@ -54,6 +55,7 @@ def evaluate(
     from dso_branch.jobs import evaluating
 
     flags = {"collect.size": size, "evaluate.count": count, "evaluate.seeds": seeds, "evaluate.time_limit": time_limit}
+    flags["objective"] = objective
     layers = o.layers(config, assignments, flags | {"seed": seed, "collect.seed": seed, "jobs": jobs, "ray": ray}, scip)
     output.show(evaluating.evaluate(rules, instance, layers, out), as_json, output.evaluated)
 

@@ -10,6 +10,26 @@ from dso_branch.cli import output
 from dso_branch.errors import UserError, require_extra
 
 
+def profile(
+    instance: o.Instance,
+    budget: Annotated[str | None, Option(metavar="TIME", help="The most wall time; 2m if not given.")] = None,
+    scip: o.Scip = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    ray: o.Ray = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show where SCIP's time goes on your models. It says what training could gain, and how long it needs."""
+    from dso_branch.jobs import profiling
+
+    layers = o.layers(config, assignments, {"budget": budget, "seed": seed, "jobs": jobs, "ray": ray}, scip)
+    given = {"--config": [config], "--scip": scip or (), "--set": assignments or (), "--jobs": [jobs], "--ray": [ray]}
+    flags = [word for flag, values in given.items() for value in values if value for word in (flag, str(value))]
+    output.show(profiling.profile(instance, layers, flags), as_json, output.profiled)
+
+
 def train(
     context: Context,
     instance: o.Instances = None,
@@ -17,6 +37,9 @@ def train(
     iterations: Annotated[int | None, Option(help="The most iterations of the search; lifts its time limit.")] = None,
     tune: Annotated[bool | None, Option("--tune/--no-tune", help="End by tuning on real solves (the default).")] = None,
     tune_scip: o.TuneScip = False,
+    budget: o.Budget = None,
+    objective: o.Objective = None,
+    time_limit: o.TimeLimit = None,
     out: o.Out = None,
     resume: Annotated[Path | None, Option(metavar="RUN", help="Go on with this run.")] = None,
     checkpoint: Annotated[int | None, Option(help="With --resume: the iteration to go back to.")] = None,
@@ -39,9 +62,10 @@ def train(
     if not resume and (checkpoint is not None or not instance):
         raise UserError("Give --instance for a new run, or --resume RUN (with --checkpoint, if you like). See --help.")
     from dso_branch.jobs import training
+    from dso_branch.settings.loading import aims
 
     flags = {"search.iterations": iterations, "tune.enabled": tune, "search.warm_start": warm_start, "device": device}
-    flags["tune.scip"] = tune_scip or None
+    flags |= aims(tune_scip, budget, objective, time_limit)
     layers = o.layers(config, assignments, flags | {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
     if iterations is not None:
         layers.insert(2, {"search.seconds": None})  # below --set
@@ -60,9 +84,12 @@ def tune(
     rule: o.Rule,
     instance: o.Instances = None,
     seconds: Annotated[
-        float | None, Option(help="The time budget; 600 if not given, or 1800 with --tune-scip.")
+        float | None, Option(help="The time for tuning, without --budget; 600 if not given, or 1800 with --tune-scip.")
     ] = None,
     tune_scip: o.TuneScip = False,
+    budget: o.Budget = None,
+    objective: o.Objective = None,
+    time_limit: o.TimeLimit = None,
     size: o.Size = None,
     out: Annotated[Path | None, Option(help="The folder to write to; the run's own, or a new one under logs/.")] = None,
     scip: o.Scip = None,
@@ -75,8 +102,9 @@ def tune(
 ) -> None:
     """Tune a rule on real solves. It chooses among a run's formulas, and varies constants and deployment."""
     from dso_branch.jobs import tuning
+    from dso_branch.settings.loading import aims
 
-    flags = {"tune.seconds": seconds, "tune.size": size, "tune.scip": tune_scip or None}
+    flags = {"tune.seconds": seconds, "tune.size": size} | aims(tune_scip, budget, objective, time_limit)
     flags |= {"seed": seed, "jobs": jobs, "ray": ray}
     summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj)
     output.show(summary, as_json, output.tuned)
@@ -115,12 +143,12 @@ def status(
 
 
 def report(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: Annotated[Path, Argument(help="A run folder, or one that `evaluate` wrote.")],
     out: Annotated[Path | None, Option(help="The file to write; RUN/report.html if not given.")] = None,
     samples: o.Samples = o.SAMPLES,
     as_json: o.Json = False,
 ) -> None:
-    """Write one self-contained HTML page on a run."""
+    """Write one self-contained HTML page on a run or an evaluation."""
     from dso_branch.jobs.reporting import write_report
 
     output.show({"report": str(write_report(run, out, samples))}, as_json, lambda result: f"Wrote {result['report']}.")

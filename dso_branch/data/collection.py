@@ -39,8 +39,13 @@ class NoSamples(UserError):
     """A split that is needed stayed empty."""
 
 
-def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None) -> None:
-    """Top each store up to its plan. Every solve is stored as it ends, so an interruption loses only those running."""
+def collect(
+    plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None, warn: bool = True
+) -> None:
+    """Top each store up to its plan. Every solve is stored as it ends, so an interruption loses only those running.
+
+    `warn` is whether a split that stays short of its plan is worth a warning.
+    """
     plans = [plan for plan in plans if plan.labeller]
     with ExitStack() as stack:
         for plan in sorted(plans, key=lambda plan: plan.store.folder):
@@ -55,7 +60,7 @@ def collect(plans: Collection[Plan], jobs: int | None, budget_seconds: float, ra
     _name_barren_files(plans)
     _warn_of_ties(plans)
     for plan in plans:
-        if 0 < len(plan.store) < plan.wanted:
+        if warn and 0 < len(plan.store) < plan.wanted:
             log.warning("%s", shortfall(plan))
 
 
@@ -68,7 +73,12 @@ def require_samples(plans: Collection[Plan]) -> None:
 def _run(plans: list[Plan], pool: Pool, budget: float) -> None:
     deadline = time.monotonic() + budget
     running: list[set[int]] = [set() for _ in plans]
-    tried: list[set[int]] = [set() for _ in plans]
+    # A solve that a budget cut short is repeated only if it now gets clearly longer, or it would end in the same place.
+    longest = [min(_BUDGET_SHARE * budget, plan.recipe.instance_seconds) for plan in plans]
+    tried = [
+        {index for index, episode in plan.store.episodes.items() if 1.25 * episode.seconds > seconds}
+        for plan, seconds in zip(plans, longest, strict=True)
+    ]
 
     def share_under_way(at: int) -> float:
         return (len(plans[at].store) + len(running[at]) * plans[at].recipe.per_instance) / plans[at].wanted
@@ -103,7 +113,7 @@ def _run(plans: list[Plan], pool: Pool, budget: float) -> None:
 def _next_episode(plan: Plan, running: Collection[int], tried: Collection[int] = ()) -> int | None:
     """The next solve that is needed however the running ones turn out, so any number of workers do the same ones.
 
-    A solve that a budget cut short is done again, unless this very command has `tried` it.
+    A solve that a budget cut short is done again, unless it is among those `tried`.
     """
     most = barren = 0
     files, episodes = plan.instances.distinct, plan.store.episodes
@@ -160,7 +170,7 @@ def shortfall(plan: Plan) -> str:
     barren = Counter(_ENDINGS.get(episode.ended, episode.ended) for episode in episodes if not episode.samples)
     text += "".join(f"; {count} {'was' if count == 1 else 'were'} {ending}" for ending, count in barren.items())
     if _next_episode(plan, ()) is not None:
-        return f"{text}. The time budget ran out: run again to go on, or raise collect.budget_seconds."
+        return f"{text}. The time budget ran out: give it more time, by --budget or collect.budget_seconds."
     if barren[_ENDINGS["timelimit"]]:
         return f"{text}. Raise collect.instance_seconds, or use easier instances."
     return f"{text}. A rule can only help where SCIP branches: use more or harder instances."

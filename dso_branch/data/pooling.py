@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dso_branch.data.collection import collect, require_samples
+from dso_branch.data.collection import collect, require_samples, shortfall
 from dso_branch.data.planning import Plan
 from dso_branch.data.samples import Samples
 from dso_branch.data.store import Store
@@ -19,11 +19,21 @@ Chosen = dict[str, list[dict[str, Any]]]
 """For "train" and "valid", each source's `store` folder and `selection`."""
 
 
+_HANDFUL = 25
+"""A search on fewer training samples finds what fits them by chance."""
+
+
+class FewSamples(UserError):
+    pass
+
+
 def choose(plans: Plans, settings: Settings) -> Chosen:
     """Collect what is missing. Each source then gives the same number of samples, so that each weighs the same."""
     for own in plans:
-        collect(own.values(), settings.jobs, settings.collect.budget_seconds, settings.ray)
+        collect(own.values(), settings.jobs, settings.collect.budget_seconds, settings.ray, warn=not settings.budget)
         require_samples([own["train"]])
+        if len(own["train"].store) < min(_HANDFUL, own["train"].wanted / 2):
+            raise FewSamples(shortfall(own["train"]))
     stores = [plan.store for own in plans for plan in own.values() if len(plan.store)]
     if len({store.description["candidates"] for store in stores}) > 1:
         raise UserError("Some samples have fractional candidates and some pseudo ones. Set collect.source=native.")

@@ -1,6 +1,7 @@
 """Solves every case with every policy, interleaved, and stores each solve as it ends."""
 
 import math
+import time
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -71,14 +72,27 @@ class Comparison:
                 rows.append(Row(case.instance.name, sha256, case.seed, dict(zip(self.names, outcomes, strict=True))))
         return rows
 
-    def run(self, pool: Pool) -> None:
+    def run(self, pool: Pool, deadline: float = math.inf, fewest: int = 0) -> None:
+        """Beyond the `fewest` first cases, none is begun that would likely end after the deadline."""
         owners: dict[int, str] = {}
         running: set[tuple[str, str]] = set()
+
+        def case_seconds() -> float:
+            """A case's longest solve cannot be shared between workers."""
+            times = [[each.seconds for each in row.outcomes.values()] for row in self.rows()]
+            return sum(max(*own, sum(own) / len(pool)) for own in times) / max(len(times), 1)
 
         def offer(machine: str) -> Job | None:
             for at, (case, _, keys) in enumerate(self._cases):
                 if self._completed_on(at) is not None:
                     continue
+                if (
+                    at not in owners
+                    and at >= fewest
+                    and deadline < math.inf
+                    and time.monotonic() + case_seconds() > deadline
+                ):
+                    return None
                 if owners.get(at) not in pool.machines:
                     begun = (there for key in keys for there in self._known.get(key, ()) if there in pool.machines)
                     owners[at] = next(begun, machine)

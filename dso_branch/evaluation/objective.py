@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from dso_branch.evaluation.outcome import Outcome
+from dso_branch.solver.scip import CRASHED
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Objective:
 
     shift: float = 1.0
     """Added to each time before its logarithm is taken, so that the quickest solves do not dominate a mean."""
+    name: ClassVar[str] = "time"
+    shares_roots: ClassVar[bool] = True
 
     def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
         """For choosing, never for a verdict: logarithms, so that a mean difference is a ratio of geometric means.
@@ -37,11 +41,51 @@ class Objective:
             return own.seconds
         return max(own.seconds, reference.seconds) if reference.finished else reference.seconds
 
-    def rank(self, outcome: Outcome) -> tuple[bool, float]:
+    def rank(self, outcome: Outcome) -> tuple[float, float]:
         return not outcome.finished, outcome.seconds
 
 
+@dataclass(frozen=True)
+class Gap(Objective):
+    """SCIP's gap when the solve ends, and at most 100%."""
+
+    shift: float = 1e-4
+    name = "gap"
+
+    def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
+        """Among solves that finish, the quicker is better."""
+        times = np.array([outcome.seconds + 1 for outcome in outcomes])
+        finished = np.array([outcome.finished for outcome in outcomes])
+        return np.log((_gaps(outcomes) * ~finished + self.shift) * np.where(finished, times / times.max(), 1))
+
+    def reported(self, own: Outcome, reference: Outcome) -> float:
+        return 0.0 if own.finished else 1.0 if own.gap is None else min(own.gap, 1.0)
+
+    def rank(self, outcome: Outcome) -> tuple[float, float]:
+        return self.reported(outcome, outcome), outcome.seconds
+
+
+@dataclass(frozen=True)
+class Integral(Objective):
+    """SCIP's primal-dual integral: the gap in percent, summed over the seconds of the solve."""
+
+    name = "integral"
+    shares_roots = False  # SCIP's clock, and so its integral, would run on while the other trees are searched
+
+    def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
+        values = np.array([outcome.primal_dual_integral for outcome in outcomes])
+        values[[outcome.status == CRASHED for outcome in outcomes]] = 2 * values.max()
+        return np.log(values + self.shift)
+
+    def reported(self, own: Outcome, reference: Outcome) -> float:
+        return own.primal_dual_integral
+
+    def rank(self, outcome: Outcome) -> tuple[float, float]:
+        return outcome.primal_dual_integral, outcome.seconds
+
+
 TIME = Objective()
+OBJECTIVES = {each.name: each for each in (TIME, Gap(), Integral())}
 
 
 def _gaps(outcomes: Sequence[Outcome]) -> np.ndarray:

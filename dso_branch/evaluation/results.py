@@ -11,6 +11,7 @@ from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
 from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_row
 from dso_branch.evaluation.comparison import Row, versions
+from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.verdict import recommended, verdict
 from dso_branch.runtime import storage
@@ -18,9 +19,11 @@ from dso_branch.runtime import storage
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 
 
-def write_results(folder: Path, rows: Sequence[Row], rules: Rules, about: dict[str, Any]) -> dict[str, Any]:
+def write_results(
+    folder: Path, rows: Sequence[Row], rules: Rules, about: dict[str, Any], objective: Objective = TIME
+) -> dict[str, Any]:
     """Returns what it wrote. Differing optima are written too, and are then an error."""
-    summary = statistics.summarise(rows, list(rules))
+    summary = statistics.summarise(rows, list(rules), objective)
     for figures, (name, rule) in zip(summary["policies"], rules.items(), strict=True):
         if name not in BASELINES and name not in map(parameters_row, rules):
             figures["rule"] = rule.definition

@@ -71,6 +71,7 @@ class Terms:
     patience: float = math.inf
     """The case is given up when so many solves have ended, and none has finished."""
     profiled: bool = False
+    share_roots: bool = True
 
 
 def solve_all(
@@ -92,7 +93,7 @@ def load_native_code() -> float:
 
 class _Solver:
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
-        self.case, self.rules, self.terms, self.fork = case, rules, terms, fork
+        self.case, self.rules, self.terms, self.fork = case, rules, terms, fork and terms.share_roots
         self.deadline = time.monotonic() + terms.allowance
         self.solves: list[Solve] = []
         self.child: forking.Fork | None = None

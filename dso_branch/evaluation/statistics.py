@@ -1,4 +1,4 @@
-"""From paired solves to figures that can be trusted, and to a verdict in words."""
+"""From paired solves to figures that can be trusted."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from scipy.special import ndtr, stdtrit
 
 from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.objective import TIME
+from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
@@ -26,21 +26,30 @@ def shifted_mean(values: Iterable[float], shift: float) -> float | None:
     return float(np.exp(logs.mean()) - shift) if len(logs) else None
 
 
-def speedup_interval(default: np.ndarray, other: np.ndarray, groups: Sequence[Any]) -> list[float] | None:
+def speedup_interval(
+    default: np.ndarray, other: np.ndarray, groups: Sequence[Any], objective: Objective = TIME
+) -> list[float] | None:
     """The bootstrap 95% interval of the ratio of shifted means. Solves of one group are drawn together."""
     labels, group = np.unique(np.array(groups), return_inverse=True)
     if len(labels) < FEWEST_FOR_PROOF:
         return None
     draws = np.random.default_rng(0).integers(len(labels), size=(_RESAMPLES, len(labels)))
     counts = np.bincount(group)[draws].sum(axis=1)
-    means = [np.bincount(group, np.log(times + TIME.shift))[draws].sum(axis=1) / counts for times in (default, other)]
-    numerator, denominator = np.maximum(np.exp(means) - TIME.shift, 1e-9)
+    means = [
+        np.bincount(group, np.log(times + objective.shift))[draws].sum(axis=1) / counts for times in (default, other)
+    ]
+    numerator, denominator = np.maximum(np.exp(means) - objective.shift, _floor(objective))
     # Plain percentiles are too narrow for few instances, so they are moved out as far as a t interval would be.
     tail = ndtr(np.sqrt(len(labels) / (len(labels) - 1)) * stdtrit(len(labels) - 1, 0.025))
     return np.quantile(numerator / denominator, [tail, 1 - tail]).tolist()
 
 
-def summarise(rows: Sequence[Row], names: Sequence[str]) -> Figures:
+def _floor(objective: Objective) -> float:
+    """A mean gap can be 0, and a factor over that would be infinite."""
+    return 1e-9 if objective == TIME else objective.shift
+
+
+def summarise(rows: Sequence[Row], names: Sequence[str], objective: Objective = TIME) -> Figures:
     """Each policy's figures. A case on which any policy crashed counts for none of them, and is reported."""
     whole = [row for row in rows if all(outcome.status != CRASHED for outcome in row.outcomes.values())]
     rivals = [name for name in names if name != ROOT]
@@ -59,6 +68,16 @@ def summarise(rows: Sequence[Row], names: Sequence[str]) -> Figures:
         theirs, ours = times(reference, reference), times(name, reference)
         before, after = shifted_mean(theirs, TIME.shift), shifted_mean(ours, TIME.shift)
         return {"speedup": before / after if before and after else None, "ci95": speedup_interval(theirs, ours, groups)}
+
+    def aimed(name: str, reference: str) -> Figures:
+        """The objective's value, and by what factor it is smaller than the reference's."""
+        theirs, ours = (
+            np.array([objective.reported(row.outcomes[each], row.outcomes[reference]) for row in whole])
+            for each in (reference, name)
+        )
+        before, after = (max(shifted_mean(each, objective.shift) or 0.0, 0.0) for each in (theirs, ours))
+        factor = max(before, _floor(objective)) / max(after, _floor(objective))
+        return {"value": after, "factor": factor, "ci95": speedup_interval(theirs, ours, groups, objective)}
 
     def figures(name: str) -> Figures:
         own = [row.outcomes[name] for row in whole]
@@ -80,10 +99,18 @@ def summarise(rows: Sequence[Row], names: Sequence[str]) -> Figures:
         }
         if (alone := parameters_row(name)) in names:
             found["parts"] = {"parameters": gain(alone, DEFAULT), "formula": gain(name, alone)}
+        if objective != TIME:
+            values = [outcome.objective for outcome in own if outcome.objective is not None]
+            found["aim"] = aimed(name, DEFAULT) | (
+                {"parts": {"parameters": aimed(alone, DEFAULT), "formula": aimed(name, alone)}}
+                if alone in names
+                else {}
+            )
+            found["best_objective"] = float(np.mean(values)) if values and len(values) == len(own) else None
         return found
 
     counts = {"instances": instances, "cases": len(whole), "unsolved": len(unsolved), "crashed": len(rows) - len(whole)}
-    return counts | {"policies": [figures(name) for name in names]}
+    return counts | {"objective": objective.name, "policies": [figures(name) for name in names]}
 
 
 def contradictions(rows: Iterable[Row]) -> list[str]:

@@ -1,13 +1,13 @@
 """Divides a user's model files between training, validation and test."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from dso_branch.errors import UserError
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.files import content_hash, model_files
 from dso_branch.instances.sources import FileSplit
-from dso_branch.runtime.progress import notice_once
+from dso_branch.runtime.progress import notice_once, progress_bar
 
 _HELD_OUT_SHARE = 0.2
 _SUBFOLDERS = {"train": "train", "valid": "valid", "val": "valid", "validation": "valid", "test": "test"}
@@ -64,8 +64,10 @@ def _given_splits(folder: Path) -> dict[str, Files]:
     return splits
 
 
-def _by_hash(paths: Iterable[Path]) -> Files:
+def _by_hash(paths: Sequence[Path]) -> Files:
     files: Files = {}
-    for path in paths:
-        files.setdefault(content_hash(path), path.absolute())
+    with progress_bar("Looking through the models", len(paths), transient=True) as update:
+        for done, path in enumerate(paths):
+            update(done, path.name)
+            files.setdefault(content_hash(path), path.absolute())
     return dict(sorted(files.items()))

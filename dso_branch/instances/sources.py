@@ -17,6 +17,7 @@ from dso_branch.solver import scip
 
 _SEEDS_PER_FILE = 25
 _SOLVES_OF_FEW_FILES = 200
+_READ_FIRST, _READ_FIRST_BYTES = 10, 100_000
 
 
 @dataclass(frozen=True)
@@ -120,16 +121,22 @@ class FileSplit:
         return {"files": hashlib.sha256("".join(self.files).encode()).hexdigest()}
 
     def __getitem__(self, index: int) -> Instance:
-        return FileInstance(list(self.files.values())[index % len(self.files)])
+        """A file that SCIP cannot read rightly is refused here, so that no worker ever gets one."""
+        sha256, path = list(self.files.items())[index % len(self.files)]
+        _check_file(path, sha256)
+        return FileInstance(path)
 
 
 Split = GeneratedSplit | FileSplit
 
 
 def check_files(split: Split) -> None:
-    """Names a file that SCIP cannot read, before the long work starts."""
-    for sha256, path in split.files.items() if isinstance(split, FileSplit) else ():
-        _check_file(path, sha256)
+    """Reads its first files before the long work starts, since a series' files tend to share their faults."""
+    size = 0
+    for sha256, path in list(split.files.items())[:_READ_FIRST] if isinstance(split, FileSplit) else ():
+        if size < _READ_FIRST_BYTES:
+            _check_file(path, sha256)
+        size += path.stat().st_size
 
 
 @cache

@@ -12,10 +12,11 @@ from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families
 from dso_branch.instances.sources import GeneratedInstance, source_name
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import log, progress_bar
+from dso_branch.runtime.progress import log, progress_bar, signs_of_life
 from dso_branch.settings.loading import Layer, load_settings
 
 
+@signs_of_life()
 def collect(instance: str, layers: Sequence[Layer], root: Path) -> dict[str, Any]:
     source = Source.load(instance, *layers, {"collect.source": "native"})
     settings, plans = source.settings, plan_splits(source, root)

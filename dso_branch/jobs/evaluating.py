@@ -1,5 +1,6 @@
 """Rules against SCIP's own, on instances that they were not made from."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,16 @@ from dso_branch.data.source import Source
 from dso_branch.errors import UserError
 from dso_branch.evaluation.baselines import BASELINES, DEFAULT, Rules, with_parameter_rows
 from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.objective import OBJECTIVES, Objective
 from dso_branch.evaluation.results import write_results
 from dso_branch.evaluation.solving import Case, load_native_code
+from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF
 from dso_branch.instances.sources import is_family
 from dso_branch.jobs.cases import evaluation_cases
 from dso_branch.jobs.given import deployed, inherited
 from dso_branch.jobs.runs import Run
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import log
+from dso_branch.runtime.progress import log, signs_of_life
 from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule_files import Given
 from dso_branch.workers import open_pool
@@ -24,6 +27,7 @@ from dso_branch.workers.pool import Pool
 SHORT_HASH = 12
 
 
+@signs_of_life()
 def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out: Path | None) -> dict[str, Any]:
     """Each of `given` is a rule or a baseline's name. Without `out`, the results go into the first rule's run."""
     if not given:
@@ -36,6 +40,11 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     }
     run, against_defaults = Run.of(given[0]), any(rule.rivals_defaults for rule in ours.values())
     own = inherited(run, [instance], against_defaults)
+    if run and (aim := run.config.get("objective")):
+        own |= {
+            "objective": aim,
+            "evaluate.time_limit": run.config["tune.time_limit"] or run.config["evaluate.time_limit"],
+        }
     if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
         own = {name: value for name, value in own.items() if not name.startswith("collect.dimensions")}
     # Such a rule has its parameters' row, which says more than the usual baselines and costs less.
@@ -49,17 +58,25 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     folder = out or (run.folder if run else Path("logs")) / "evaluations" / f"{name}-{key}"
     with storage.exclusive(folder), open_pool(settings.jobs, settings.ray) as pool:
         log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
-        return compare(folder, cases, rules | ours, pool, {"name": name})
+        return compare(folder, cases, rules | ours, pool, {"name": name}, OBJECTIVES[settings.objective])
 
 
-def compare(folder: Path, cases: Sequence[Case], rules: Rules, pool: Pool, about: dict[str, Any]) -> dict[str, Any]:
+def compare(
+    folder: Path,
+    cases: Sequence[Case],
+    rules: Rules,
+    pool: Pool,
+    about: dict[str, Any],
+    objective: Objective,
+    deadline: float = math.inf,
+) -> dict[str, Any]:
     about = about | {"scip": dict(cases[0].scip), "time_limit": cases[0].time_limit}
     about["compile_seconds"] = load_native_code()
     comparison = Comparison(folder, rules := with_parameter_rows(rules))
     for case in cases:
         comparison.add(case)
-    comparison.run(pool)
-    return write_results(folder, comparison.rows(), rules, about)
+    comparison.run(pool, deadline, FEWEST_FOR_PROOF)
+    return write_results(folder, comparison.rows(), rules, about, objective)
 
 
 def _warn_of_seen_files(rules: Rules, cases: Sequence[Case]) -> None:

@@ -11,32 +11,46 @@ from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
 from dso_branch.evaluation.results import RESULTS_FILE, read_results
 from dso_branch.jobs.runs import Run
-from dso_branch.report.page import render
+from dso_branch.jobs.status import status_of
+from dso_branch.report.page import FEWEST_SAMPLES, render
 from dso_branch.runtime import storage
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
+from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import load_rule
 
 
 def write_report(folder: Path, out: Path | None, root: Path) -> Path:
-    run, rule = Run.open(folder), load_rule(folder)
+    evaluation = (folder / RESULTS_FILE).is_file() and not Run.is_at(folder)
+    page = _of_evaluation(folder) if evaluation else _of_run(Run.open(folder), root)
+    storage.write_generated(out := out or folder / "report.html", page, "dso-branch report")
+    return out
+
+
+def _of_evaluation(folder: Path) -> str:
+    """About the first of its rules."""
+    results = read_results(folder)
+    if not (own := next((policy for policy in results["policies"] if "rule" in policy), None)):
+        raise UserError(f"The evaluation in {folder} has only SCIP's own rules. Evaluate one of yours too.")
+    summary = {"instances": [results["name"]], "run": own["name"], "status": "done"}
+    return render(summary, Rule.from_definition(own["rule"]), [results], None, [], None)
+
+
+def _of_run(run: Run, root: Path) -> str:
+    folder = run.folder
+    rule = load_rule(folder) if (folder / RULE_FILE).is_file() else None
     comparisons = [read_results(path.parent) for path in sorted(folder.glob(f"evaluations/*/{RESULTS_FILE}"))]
     comparisons += [run.get("check")] if run.get("check") else []
-    samples, formula = _validation_samples(run, root), rule.formula
-    measured = (
-        importances(formula, samples) if formula and samples and {*formula.features} <= {*samples.features} else None
-    )
+    samples, formula = _validation_samples(run, root), rule and rule.formula
+    enough = formula and samples and len(samples) >= FEWEST_SAMPLES and {*formula.features} <= {*samples.features}
     metrics = folder / "metrics.csv"
-    page = render(
-        run.result(),
+    return render(
+        run.result() | {"status": status_of(run)},
         rule,
         comparisons,
-        measured,
+        importances(formula, samples) if formula and samples and enough else None,
         list(csv.DictReader(metrics.read_text("utf-8").splitlines())) if metrics.is_file() else [],
         Finalists.load(folder).plain() if (folder / FINALISTS_FILE).is_file() else None,
     )
-    out = out or folder / "report.html"
-    storage.write_generated(out, page, "dso-branch report")
-    return out
 
 
 def _validation_samples(run: Run, root: Path) -> Samples | None:

@@ -72,7 +72,7 @@ class Run:
         return dict(self._entries)
 
     def save(self) -> None:
-        version = 2 if self.get("parameter_race") or self.get("rule", {}).get("parameters") else 1
+        version = 2 if self.get("parameter_race") or self.get("plan") or self.get("rule", {}).get("parameters") else 1
         storage.write_document(self.folder / SUMMARY_FILE, "run", version, self._entries)
 
     @property

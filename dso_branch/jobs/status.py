@@ -23,16 +23,18 @@ def statuses(folder: Path) -> list[dict[str, Any]]:
     return found
 
 
+def status_of(run: Run) -> str:
+    """A process that was killed could not say so, but its lock has gone with it. A trial may be under its sweep's."""
+    owners = [run.folder, *([] if run.get("trial") is None else [run.folder.resolve().parents[1]])]
+    return "paused" if run.get("status") == "running" and not any(map(storage.is_locked, owners)) else run.get("status")
+
+
 def _status(folder: Path) -> dict[str, Any]:
     try:
         run = Run.open(folder)
     except UserError as error:
         run = Run(folder, {"status": "failed", "error": str(error)})
-    status, search = run.get("status"), run.get("search") or {}
-    # A process that was killed could not say so, but its lock has gone with it. A trial may be under its sweep's.
-    owners = [folder, *([] if run.get("trial") is None else [folder.resolve().parents[1]])]
-    if status == "running" and not any(map(storage.is_locked, owners)):
-        status = "paused"
+    status, search = status_of(run), run.get("search") or {}
     return {
         "run": str(folder),
         "status": status,

@@ -19,7 +19,7 @@ from dso_branch.jobs import training
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.jobs.searching import check_start, findings, warm_start
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import log, progress_bar
+from dso_branch.runtime.progress import log, progress_bar, signs_of_life
 from dso_branch.search.checkpoints import State, latest_checkpoint
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.records import Records
@@ -34,6 +34,7 @@ from dso_branch.workers.pool import Job, Pool
 _DEFAULT_SEEDS, _DEFAULT_TRIALS = 3, 20
 
 
+@signs_of_life()
 def sweep(
     instances: Sequence[str],
     layers: Sequence[Layer],
@@ -44,8 +45,8 @@ def sweep(
 ) -> Result:
     """Without a space, the trials differ in their seeds alone, and none is pruned. The same `out` goes on."""
     settings, sources = plan_sources(instances, layers, root)
-    if settings.tune.scip:
-        raise UserError("A sweep only searches. Leave out tune.scip, and give its folder to `tune --tune-scip`.")
+    if settings.tune.scip or settings.budget:
+        raise UserError("A sweep only searches. Leave out tune.scip and budget, and give those to `tune` afterwards.")
     check_start(settings, resuming=False)
     seeds = {"seed": choices(list(range(settings.seed, settings.seed + (trials or _DEFAULT_SEEDS))))}
     space = read_space(space_file) if space_file else seeds

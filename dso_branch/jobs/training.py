@@ -1,5 +1,6 @@
 """From nothing to a rule: choose SCIP's parameters, collect what is missing, search, tune, and measure the result."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +13,10 @@ from dso_branch.data.planning import plan_sources, plan_splits
 from dso_branch.data.source import Source, load_sources
 from dso_branch.errors import UserError
 from dso_branch.jobs import tuning
+from dso_branch.jobs.budget import Budget
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import interruptions, storage
-from dso_branch.runtime.progress import log
+from dso_branch.runtime.progress import log, signs_of_life
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import Layer, flatten
 from dso_branch.settings.schema import Settings
@@ -22,7 +24,7 @@ from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 
 CHANGEABLE = (
-    *("jobs", "ray", "device", "trial_", "rule.", "collect.budget_seconds"),
+    *("jobs", "ray", "device", "budget", "trial_", "rule.", "collect.budget_seconds"),
     *(f"tune.{name}" for name in ("enabled", "seconds", "formulas", "size", "time_limit", "measure")),
     *("search.iterations", "search.seconds", "search.patience", "search.checkpoint_every"),
 )
@@ -37,6 +39,7 @@ class Pause:
     seconds: float | None = None
 
 
+@signs_of_life()
 def train(
     instances: Sequence[str],
     layers: Sequence[Layer],
@@ -46,6 +49,7 @@ def train(
     command: str | None = None,
 ) -> Result:
     """Train one rule for all the families or folders, write its run folder, and return the run's summary."""
+    started = time.monotonic()
     settings, sources = plan_sources(instances, layers, root)
     _check_search(settings)
     root.mkdir(parents=True, exist_ok=True)
@@ -54,9 +58,10 @@ def train(
         new_folder(folder, "")  # another command may have had the lock first
         run = Run.new(folder, "training", instances, samples=str(root.resolve()))
         run.note_command(command)
-        return _carry_on(run, settings, sources, pause or Pause(), None)
+        return _carry_on(run, _budget(run, settings, started), sources, pause or Pause(), None)
 
 
+@signs_of_life()
 def resume(
     folder: Path,
     layers: Sequence[Layer],
@@ -69,11 +74,12 @@ def resume(
 
     The run's rule may come from a later `tune`. It stays unless the search goes on or the rule's settings change.
     """
+    started = time.monotonic()
     if Run.open(folder).get("kind") != "training":
         raise UserError(f"{folder} was not made by `train`. To go on with it, give its own command again.")
     with storage.exclusive(folder):
         run = Run.open(folder)
-        own = {"tune.scip": False} | run.config
+        own = {"tune.scip": False, "objective": "time"} | run.config
         given = {name: value for layer in layers for name, value in flatten(layer).items()}
         changed = {name: value for name, value in given.items() if name not in own or own[name] != value}
         if run.get("status") == "done" and run.has_verdict and not changed and checkpoint is None:
@@ -92,9 +98,9 @@ def resume(
         if any(layers):
             run.note_command(command)
         retuning = "tune." if settings.tune.enabled else "trial_" if not run.get("tuning") else "rule."
-        if checkpoint is not None or any(name.startswith(("rule.", retuning)) for name in changed):
+        if checkpoint is not None or any(name.startswith(("rule.", "budget", retuning)) for name in changed):
             run.forget()
-        return _carry_on(run, settings, sources, pause or Pause(), checkpoint)
+        return _carry_on(run, _budget(run, settings, started), sources, pause or Pause(), checkpoint)
 
 
 def secure_samples(run: Run, plans: pooling.Plans, settings: Settings) -> None:
@@ -121,44 +127,58 @@ def _with_origin(rule: Rule, run: Run, settings: Settings, sources: Sequence[Sou
 
 def _check_search(settings: Settings, resuming: bool = False) -> None:
     """Whatever can be refused is refused before the samples are collected."""
+    tuning.check_aim(settings)
     if settings.device == "cuda" or (settings.search.warm_start and not resuming):
         from dso_branch.jobs.searching import check_start
 
         check_start(settings, resuming)
 
 
-def _carry_on(run: Run, settings: Settings, sources: list[Source], pause: Pause, checkpoint: int | None) -> Result:
+def _budget(run: Run, settings: Settings, started: float) -> Budget:
+    return Budget(run, settings, started, ["parameters", "collection", "search", *["tuning"] * settings.tune.enabled])
+
+
+def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, checkpoint: int | None) -> Result:
+    settings = budget.settings
     run.save_config(settings, sources)
     log.info("The run is in %s. If it stops, `dso-branch train --resume %s` goes on.", run.folder, run.folder)
     with run.working(), interruptions.pausing_after(pause.seconds):
+        budget.measure(sources)
         # A later `tune` may race the parameters anew, but the samples stay those of the first race.
         if settings.tune.scip and not run.get("collected_under"):
             run.begin("choice of parameters")
-            race = tuning.race_parameters(run.folder, Rule(), sources, settings)
+            race = tuning.race_parameters(run, Rule(), sources, budget)
             run.note(parameter_race=race, collected_under=race)
         race = run.get("collected_under")
         carried = race["parameters"] if race else {}
         plans = [plan_splits(source.under(carried), Path(run.get("samples"))) for source in sources]
-        rule = replace(_search(run, plans, settings, sources, pause, checkpoint), parameters=carried)
+        rule = replace(_search(run, plans, budget, sources, pause, checkpoint), parameters=carried)
         if not run.has_verdict:
             run.save_rule(rule)
             if settings.tune.enabled:
                 run.begin("tuning")
-                run.note(**tuning.choose(run, tuning.listed_contenders(rule), sources, settings, race))
+                run.note(**tuning.choose(run, tuning.listed_contenders(rule), sources, budget, race))
             else:
                 run.begin("trial")
-                run.note(**tuning.try_out(run, rule, sources, settings, race))
+                run.note(**tuning.try_out(run, rule, sources, budget, race))
         run.note(test=_test_accuracy(run, plans))
     return run.result()
 
 
 def _search(
-    run: Run, plans: pooling.Plans, settings: Settings, sources: list[Source], pause: Pause, checkpoint: int | None
+    run: Run, plans: pooling.Plans, budget: Budget, sources: list[Source], pause: Pause, checkpoint: int | None
 ) -> Rule:
+    settings = budget.settings
     if not run.chosen_samples:
         run.begin("collection")
+    seconds = budget.seconds("collection", settings.collect.budget_seconds * len(plans)) / len(plans)
     try:
-        secure_samples(run, plans, settings)
+        secure_samples(run, plans, settings.collecting(budget_seconds=seconds))
+    except pooling.FewSamples as error:
+        log.warning("%s That is too few to search on, so the formulas of the shipped rule `general` stand in.", error)
+        general = load_rule("general")
+        rule = _with_origin(Rule(general.formula, deployment=settings.rule), run, settings, sources)
+        return rule.noting(contenders=general.origin.contenders, formula_from="general")
     except NoSamples as error:
         if not settings.tune.scip:
             raise
@@ -168,6 +188,9 @@ def _search(
     from dso_branch.jobs.searching import run_search  # torch is loaded only once it is needed
 
     run.begin("search")
+    if budget.total:
+        seconds = min(budget.seconds("search", 0), settings.search.seconds or math.inf)
+        settings = settings.model_copy(update={"search": settings.search.model_copy(update={"seconds": seconds})})
     return searched_rule(run_search(run, settings, pause.iterations, checkpoint), run, settings, sources)
 
 

@@ -1,5 +1,6 @@
 """From formulas to a rule that was chosen on real solves, and checked on others."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -7,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.data.source import Source, load_sources, located
+from dso_branch.errors import UserError
 from dso_branch.evaluation.baselines import DEFAULT
 from dso_branch.evaluation.comparison import versions
+from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.instances.sources import FileSplit
+from dso_branch.jobs.budget import Budget
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.evaluating import SHORT_HASH, compare
 from dso_branch.jobs.given import deployed, inherited
 from dso_branch.jobs.runs import RULE_NAME, Result, Run, new_folder
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import log
+from dso_branch.runtime.progress import log, signs_of_life
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
@@ -33,10 +37,11 @@ _PARAMETER_SHARE = 0.3
 """Of `tune.seconds`, for the first race of SCIP's parameters. What it leaves goes to the formulas."""
 _NOT_TUNED = (
     "Tuning could compare nothing, so the rule is not tuned: too few solves came to branch within the budget. "
-    "Unless SCIP solves these models without branching, raise tune.seconds. "
+    "Unless SCIP solves these models without branching, give it more time. "
 )
 
 
+@signs_of_life()
 def tune(
     given: Given, instances: Sequence[str], layers: Sequence[Layer], out: Path | None, command: str | None = None
 ) -> Result:
@@ -44,10 +49,11 @@ def tune(
 
     A rule file races against the contenders of its search, which it lists.
     """
+    started = time.monotonic()
     source, rule = Run.of(given), deployed(given, layers)
     instances = instances or (source.paths if source else [])
     against_defaults = rule.rivals_defaults or load_settings(None, *layers).tune.scip
-    own = inherited(source, instances, against_defaults, ("collect.", "scip.", "tune.", "seed"))
+    own = inherited(source, instances, against_defaults, ("collect.", "scip.", "tune.", "seed", "objective"))
     settings, sources = load_sources(instances, own, *layers)
     rules = listed_contenders(rule)[: settings.tune.formulas]
     if source and (source.folder / FINALISTS_FILE).is_file():
@@ -58,6 +64,7 @@ def tune(
         rules = contenders(Finalists.load(source.folder), template, settings.tune.formulas)
     if not settings.tune.scip:
         rules[0].required_formula("tune without --tune-scip")
+    check_aim(settings)
     case_stream(sources, "valid", 1.0)  # names a bad file before anything is written
 
     folder = out or (source.folder if source else None)
@@ -74,11 +81,19 @@ def tune(
         rules[0] = replace(rules[0], origin=rule.origin).noting(commands=run.get("commands"))
         run.note(stage="tuning")
         with run.working():
-            race = race_parameters(folder, rules[0], sources, settings) if settings.tune.scip else None
-            run.note(**choose(run, rules, sources, settings, race))
+            (budget := Budget(run, settings, started, ("parameters", "tuning"))).measure(sources)
+            race = race_parameters(run, rules[0], sources, budget) if settings.tune.scip else None
+            run.note(**choose(run, rules, sources, budget, race))
             if any(test["formula"] != run.get("formula") for test in run.get("test", {}).values()):
                 run.forget("test")
     return run.result()
+
+
+def check_aim(settings: Settings) -> None:
+    if settings.objective != "time" and not settings.tune.time_limit:
+        raise UserError(
+            f"The objective {settings.objective} needs the time at which you stop a solve. Give --time-limit."
+        )
 
 
 def contenders(finalists: Finalists, template: Rule, count: int) -> list[Rule]:
@@ -97,17 +112,21 @@ def listed_contenders(rule: Rule) -> list[Rule]:
     return list(dict.fromkeys([rule, *others] if rule.formula else others or [rule]))
 
 
-def race_parameters(run: Path, start: Rule, sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
+def race_parameters(run: Run, start: Rule, sources: Sequence[Source], budget: Budget) -> dict[str, Any]:
     """SCIP's parameters for SCIP's own branching, from those of `start`. Returns them with what the race found."""
-    seconds, start = _PARAMETER_SHARE * settings.tune.seconds, start.without_formula
+    settings, start = budget.settings, start.without_formula
+    seconds = budget.seconds("parameters", _PARAMETER_SHARE * settings.tune.seconds)
     cases = case_stream(sources, "valid", 0.0, settings.tune.size)
-    folder = _folder(run, [start], [*map(cases, range(len(sources)))], settings, "parameters-")
+    folder = _folder(run.folder, [start], [*map(cases, range(len(sources)))], settings, "parameters-")
     if not (folder / _CHOICE_FILE).is_file():
         log.info("Choosing SCIP's parameters for about %d s; each finished solve is stored in %s.", seconds, folder)
         load_native_code()
         with open_pool(settings.jobs, settings.ray) as pool:
             track = Track(folder, cases, pool, seconds)
-            race = ParameterRace(start, settings.scip, 0, settings.tune.time_limit or seconds / 3)
+            limit = settings.tune.time_limit or max(seconds / 3, 3 * budget.solve_seconds)
+            race = ParameterRace(start, settings.scip, 0, limit, OBJECTIVES[settings.objective])
+            for heat in budget.first_heats:
+                race.record(heat)
             found = {"parameters": dict(race.run(track, seconds).parameters), **race.findings(), "seconds": track.spent}
         storage.write_document(folder / _CHOICE_FILE, "tuning", 2, found)
         log.info("SCIP's parameters: %s.", presets.describe(found["parameters"]) or "no change won")
@@ -115,26 +134,29 @@ def race_parameters(run: Path, start: Rule, sources: Sequence[Source], settings:
 
 
 def choose(
-    run: Run, rules: Sequence[Rule], sources: Sequence[Source], settings: Settings, race: dict[str, Any] | None = None
+    run: Run, rules: Sequence[Rule], sources: Sequence[Source], budget: Budget, race: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     """Tune, check the choice on test instances, and write it as the run's rule. Returns the summary's entries.
 
     `race` is what `race_parameters` found.
     """
-    from dso_branch.tuning.tuner import Tuner
+    from dso_branch.tuning.tuner import CHECK_CASES, Tuner
 
-    own, origin = settings.tune, rules[0].origin
+    settings, origin = budget.settings, rules[0].origin
+    own, objective = settings.tune, OBJECTIVES[settings.objective]
+    seconds = budget.seconds("tuning", own.seconds)
     cases = case_stream(sources, "valid", 0.0, own.size)
-    unseen = case_stream(sources, "test", own.time_limit or own.seconds / 4)
+    unseen = case_stream(sources, "test", own.time_limit or max(seconds / 4, 3 * budget.solve_seconds))
     if race:
         rules = [replace(rule, parameters=race["parameters"]) for rule in rules]
-        own = own.model_copy(update={"seconds": own.seconds - min(race["seconds"], own.seconds / 2)})
+        seconds -= 0 if budget.total else min(race["seconds"], seconds / 2)
     folder = _folder(run.folder, rules, [*map(cases, range(len(sources)))], settings)
-    log.info("Tuning for about %d s; each finished solve is stored in %s.", own.seconds, folder)
+    log.info("Tuning for about %d s; each finished solve is stored in %s.", seconds, folder)
     load_native_code()
     with open_pool(settings.jobs, settings.ray) as pool:
         if not (folder / _CHOICE_FILE).is_file():
-            tuner = Tuner(folder, cases, own, pool, race["seconds_before"] if race else 0.0)
+            own = own.model_copy(update={"seconds": seconds})
+            tuner = Tuner(folder, cases, own, pool, race["seconds_before"] if race else 0.0, objective)
             rule = tuner.tune(rules, settings.seed)
             content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
             content["stages"] = tuner.record
@@ -143,22 +165,22 @@ def choose(
         rule = replace(Rule.from_definition(choice["rule"]), origin=origin)
         if compared := choice["stages"].get("compared", True) or (race and race["compared"]):
             rule = rule.noting(tuned_on=[source.given for source in sources], seen_files=seen_files(sources, rule))
-        checks = [unseen(index) for index in range(choice["check_cases"])]
-        found = _check(run, folder, rule, checks, pool, race, "" if compared else _NOT_TUNED)
+        checks = [unseen(index) for index in range(CHECK_CASES[1] if budget.total else choice["check_cases"])]
+        found = _check(budget, folder, rule, checks, pool, race, "" if compared else _NOT_TUNED)
     return found | {"tuning": choice["stages"]}
 
 
 def try_out(
-    run: Run, rule: Rule, sources: Sequence[Source], settings: Settings, race: dict[str, Any] | None
+    run: Run, rule: Rule, sources: Sequence[Source], budget: Budget, race: dict[str, Any] | None
 ) -> dict[str, Any]:
     """In place of tuning: a few solves of the rule as it is."""
-    if not settings.trial_solves:
+    if not (settings := budget.settings).trial_solves:
         found = _described(rule) | {"verdict": "The rule was not tried on real solves.", "recommended": False}
         return found | {"check": None, "tuning": None}
     unseen = case_stream(sources, "test", settings.trial_seconds)
     with open_pool(settings.jobs, settings.ray) as pool:
         cases = [unseen(index) for index in range(settings.trial_solves * len(sources))]
-        return _check(run, run.folder / "trial", rule, cases, pool, race) | {"tuning": None}
+        return _check(budget, run.folder / "trial", rule, cases, pool, race) | {"tuning": None}
 
 
 def seen_files(sources: Sequence[Source], earlier: Rule | None = None) -> list[str]:
@@ -168,16 +190,23 @@ def seen_files(sources: Sequence[Source], earlier: Rule | None = None) -> list[s
 
 
 def _check(
-    run: Run, folder: Path, rule: Rule, cases: list[Case], pool: Pool, race: dict[str, Any] | None, preface: str = ""
+    budget: Budget,
+    folder: Path,
+    rule: Rule,
+    cases: list[Case],
+    pool: Pool,
+    race: dict[str, Any] | None,
+    preface: str = "",
 ) -> dict[str, Any]:
-    check = compare(folder, cases, {DEFAULT: Rule(), RULE_NAME: rule}, pool, {"name": "final check"})
+    objective, rules = OBJECTIVES[budget.settings.objective], {DEFAULT: Rule(), RULE_NAME: rule}
+    check = compare(folder, cases, rules, pool, {"name": "final check"}, objective, budget.deadline)
     advice = {
         "verdict": preface + check["policies"][-1]["verdict"],
         "recommended": check["policies"][-1]["recommended"],
     }
     rule = rule.noting(**advice, **{"tuned_scip": True} if race else {})
     rule.save(folder / RULE_FILE)
-    run.save_rule(rule)
+    budget.run.save_rule(rule)
     against = {"baseline": check["scip"]} if rule.rivals_defaults else {}
     return _described(rule) | {"check": check} | advice | against | ({"parameter_race": race} if race else {})
 
@@ -190,7 +219,9 @@ def _described(rule: Rule) -> dict[str, Any]:
 def _folder(run: Path, rules: Sequence[Rule], first: Sequence[Case], settings: Settings, prefix: str = "") -> Path:
     """Named after all that a tuning depends on, so that the same command finds its heats again."""
     cases = [(case.instance.sha256, case.seed, dict(case.scip)) for case in first]
-    key = storage.key_of([_key(rules), cases, settings.tune.model_dump(exclude={"enabled"}), versions()])
+    # A race of parameters goes on under a larger budget, where a tuning begins anew.
+    aims = settings.model_dump(include={"objective"} if prefix else {"objective", "budget"})
+    key = storage.key_of([_key(rules), cases, settings.tune.model_dump(exclude={"enabled"}) | aims, versions()])
     return run / "tuning" / f"{prefix}{key[:8]}"
 
 

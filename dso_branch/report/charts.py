@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
 import matplotlib
@@ -12,12 +13,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from dso_branch.evaluation.baselines import DEFAULT, ROOT
-from dso_branch.evaluation.outcome import FINISHED
+from dso_branch.evaluation.objective import TIME, Objective
+from dso_branch.evaluation.outcome import FINISHED, Outcome
 from dso_branch.solver.scip import CRASHED
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#6b7280"
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False, "font.size": 9.5}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+
+_PART_COLOURS = (BLUE, "#8fb8dc", ORANGE, "#1a7f4b", "#8b5fb0", "#c5c9d0")
+
+_UNITS = {"time": "seconds", "gap": "gap in percent", "integral": "integral"}
 
 Solves = Sequence[Mapping[str, Any]]
 
@@ -44,7 +50,7 @@ def plain_logarithmic(*sides: Any) -> None:
 def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, Any] | None) -> list[str]:
     """The learning curves and the Pareto front."""
     charts: list[str] = []
-    if metrics:
+    if len(metrics) > 1:
         with chart(charts, "iteration", "top-1 accuracy") as axes:
             curves = {"train_precision": "best, on training", "valid_precision": "best, on validation"}
             for (name, label), colour in zip(
@@ -52,7 +58,7 @@ def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, 
             ):
                 points = [(int(row["iteration"]), float(row[name])) for row in metrics if row.get(name)]
                 axes.plot(*np.reshape(points, (-1, 2)).T, color=colour, label=label, linewidth=1.2)
-            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            _accuracy_axis(axes)
             axes.legend(loc="lower right")
     if finalists:
         with chart(charts, "tokens", "top-1 accuracy on validation") as axes:
@@ -62,29 +68,59 @@ def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, 
             dots = axes.scatter(length, top1, c=np.maximum(cost, 1), norm="log", cmap="viridis")
             plain_logarithmic(axes.figure.colorbar(dots, label="µs a decision").ax.yaxis)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            _accuracy_axis(axes)
     return charts
 
 
-def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str) -> list[str]:
+def _accuracy_axis(axes: Axes) -> None:
+    low, high = axes.get_ylim()
+    axes.set_yticks([tick for tick in axes.get_yticks() if max(low, 0) <= tick <= min(high, 1 + 1e-9)])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def time_chart(spent: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """A bar for each of `spent`, divided into the parts of its mean solve."""
+    charts: list[str] = []
+    if spent:
+        with chart(charts, "seconds a solve", "", (8, 1.3 + 0.45 * len(spent))) as axes:
+            left = np.zeros(len(spent))
+            for part, colour in zip(next(iter(spent.values()))["shares"], _PART_COLOURS, strict=True):
+                widths = np.array([each["seconds"] * each["shares"][part] for each in spent.values()])
+                axes.barh(list(spent), widths, left=left, color=colour, label=part)
+                left = left + widths
+            axes.invert_yaxis()
+            axes.figure.legend(loc="outside upper center", ncols=6)
+    return charts
+
+
+def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str, objective: Objective = TIME) -> list[str]:
     """The policy `rule` against the default on each case, and a performance profile of all in `labels`."""
     own = {name: [solve for solve in solves if solve["policy"] == name] for name in labels if name != ROOT}
     whole = np.all([[solve["status"] != CRASHED for solve in each] for each in own.values()], axis=0)
     seconds = {name: np.array([max(solve["seconds"], 1e-3) for solve in each])[whole] for name, each in own.items()}
     solved = {name: np.array([solve["status"] in FINISHED for solve in each])[whole] for name, each in own.items()}
     charts: list[str] = []
-    if not whole.any():
+    if not whole.any() or (objective == TIME and not any(each.any() for each in solved.values())):
         return charts
-    with chart(charts, "seconds with SCIP's default", "seconds with the rule") as axes:
-        x, y, both = seconds[DEFAULT], seconds[rule], solved[DEFAULT] & solved[rule]
+    names, unit = {field.name for field in fields(Outcome)}, _UNITS[objective.name]
+    theirs, ours = (
+        [Outcome(**{k: v for k, v in solve.items() if k in names}) for solve in own[name]] for name in (DEFAULT, rule)
+    )
+    # As in the verdict, a solve that hit a limit is never on the better side for its time.
+    pairs = np.array([(objective.reported(a, a), objective.reported(b, a)) for a, b in zip(theirs, ours, strict=True)])
+    x, y = np.maximum(pairs[whole].T * (100 if objective.name == "gap" else 1), 1e-3)
+    with chart(charts, f"{unit} with SCIP's default", f"{unit} with the rule") as axes:
+        both = (solved[DEFAULT] & solved[rule]) | (objective != TIME)
         ends = (0.7 * min(x.min(), y.min()), 1.4 * max(x.max(), y.max()))
-        axes.plot(ends, ends, color=GREY, linewidth=1, label="equal; below it the rule is faster")
+        axes.plot(ends, ends, color=GREY, linewidth=1, label="equal; below it the rule is better")
         axes.scatter(x[both], y[both], color=BLUE, s=22, alpha=0.8)
         if not both.all():
             axes.scatter(x[~both], y[~both], color=ORANGE, marker="x", label="a limit was hit")
         axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
         plain_logarithmic(axes.xaxis, axes.yaxis)
         axes.legend(loc="upper left")
+    if objective != TIME:
+        return charts
     with chart(charts, "within this factor of the fastest policy", "share of the solves") as axes:
         fastest = np.min([np.where(solved[name], seconds[name], np.inf) for name in own], axis=0)
         ratios = {name: np.sort((seconds[name] / fastest)[solved[name]]) for name in own}

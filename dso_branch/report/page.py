@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from dso_branch.evaluation.baselines import BASELINES, parameters_row
+from dso_branch.evaluation.objective import OBJECTIVES
+from dso_branch.evaluation.table import cells
 from dso_branch.export.typesetting import mathml
 from dso_branch.report import charts
 from dso_branch.solver.features.catalogue import GROUP_OF
@@ -14,31 +17,37 @@ from dso_branch.solver.rule import Rule
 
 Plain = Mapping[str, Any]
 
+FEWEST_SAMPLES = 10
+"""An accuracy from fewer is not shown."""
+
 
 def render(
     summary: Plain,
-    rule: Rule,
+    rule: Rule | None,
     comparisons: Sequence[Plain],
     importances: Mapping[str, float] | None,
     metrics: Sequence[Mapping[str, str]],
     finalists: Plain | None,
 ) -> str:
     """Comparisons that did not include this very rule, such as those from before a tuning, are left out."""
-    shown = [section for comparison in comparisons if (section := _comparison(comparison, rule))]
+    formula = rule and rule.formula
+    shown = [section for comparison in comparisons if rule and (section := _comparison(comparison, rule))]
     # The headline is the comparison with the most solves, and not the one with the best result.
     shown.sort(key=lambda section: -section["cases"])
     features = [
         {"name": name, "meaning": GROUP_OF[name].meanings[name], "cost": GROUP_OF[name].cost}
         | {"importance": importances[name] if importances else None}
         for name in sorted(
-            rule.formula.features if rule.formula else (), key=lambda name: -importances[name] if importances else 0
+            formula.features if formula else (), key=lambda name: -importances[name] if importances else 0
         )
     ]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("dso_branch.report", ""), autoescape=True, trim_blocks=True
     )
     templates.filters["figure"] = lambda value, form: "\N{EN DASH}" if value is None else format(value, form)
-    typeset = mathml(rule.formula) if rule.formula else ""
+    templates.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(text)))
+    searched = (summary.get("search") or {}).get("valid_samples", FEWEST_SAMPLES) >= FEWEST_SAMPLES
+    typeset = mathml(formula) if formula else ""
     widest = max(len(re.sub(r"<[^>]*>|&\w+;", "", term)) + term.count("<mo") for term in typeset.split("<wbr>"))
     return templates.get_template("page.html").render(
         summary=summary,
@@ -49,9 +58,21 @@ def render(
         largest=max([1e-9, *(importances or {}).values()]),
         measured=bool(importances),
         comparisons=shown,
-        search_charts=charts.search_charts(metrics, finalists),
+        search_charts=charts.search_charts(metrics, finalists) if searched else [],
+        time_spent=(spent := _time_spent(summary)),
+        time_chart=charts.time_chart(spent),
+        fewest_samples=FEWEST_SAMPLES,
         front=finalists["pareto_front"] if finalists else [],
     )
+
+
+def _time_spent(summary: Plain) -> dict[str, Plain]:
+    """The last race of parameters had the rule's formula, and the first SCIP's own branching."""
+    first, last = summary.get("parameter_race") or {}, (summary.get("tuning") or {}).get("parameters") or {}
+    found = {"SCIP's default": first.get("time_before") or summary.get("first_solves")}
+    found |= {"first parameters": first.get("time_after") if first.get("won") else None}
+    found |= {"this rule": last.get("time_after")}
+    return {name: each for name, each in found.items() if each and each["solves"]}
 
 
 def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
@@ -61,5 +82,6 @@ def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
     names = [policy["name"] for policy in comparison["policies"]]
     ours = {own["name"]: "this rule", parameters_row(own["name"]): "its parameters alone"}
     labels = {name: ours.get(name, name if name in BASELINES else f"rule {name[:24]}") for name in names}
-    drawn = charts.solve_charts(comparison["solves"], labels, own["name"])
-    return {**comparison, "own": own, "labels": labels, "charts": drawn}
+    objective = OBJECTIVES[comparison.get("objective", "time")]
+    drawn = charts.solve_charts(comparison["solves"], labels, own["name"], objective)
+    return {**comparison, "own": own, "labels": labels, "charts": drawn, "cells": cells(dict(comparison))}

@@ -1,6 +1,8 @@
 """Progress bars and notices. Both go to standard error, which leaves standard output to results."""
 
 import logging
+import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,16 +11,33 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 log = logging.getLogger("dso_branch")
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
-_SECONDS_BETWEEN_LINES = 20
-
+FIRST_LINE, BETWEEN_LINES = 0.5, 20.0
+"""Seconds of silence after which a line is logged."""
 
 _given: set[str] = set()
+_bars: list[list[str]] = []
+"""What each open bar would say as a line."""
+_beating = threading.Lock()
+
+
+class Notices(logging.Handler):
+    """Prints through the console that draws the progress bars, so that the two do not garble each other."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage())
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    """As `--budget` takes it, rounded up."""
+    if seconds <= 120:
+        return f"{math.ceil(seconds)}s"
+    return f"{math.ceil(seconds / 60)}m" if seconds <= 3 * 3600 else f"{math.ceil(seconds / 3600)}h"
 
 
 def notice_once(message: str) -> None:
@@ -33,20 +52,56 @@ def forget_notices() -> None:
 
 
 @contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+def signs_of_life() -> Iterator[None]:
+    """Around a job: a line whenever it has been silent for long. A program that has set up no logging sees them too."""
+    if not _beating.acquire(blocking=False):
+        yield
+        return
+    over, started, said = threading.Event(), time.monotonic(), list[float]()
+
+    def note(record: logging.LogRecord) -> bool:
+        said[:] = [time.monotonic()]
+        return True
+
+    def beat() -> None:
+        while not over.wait(FIRST_LINE / 2):
+            bar, now = next((own[0] for own in reversed(_bars)), None), time.monotonic()
+            due = now - max([started, *said]) > (FIRST_LINE if bar and not said else BETWEEN_LINES)
+            if due and not (bar and console.is_terminal):
+                log.info("%s", bar or f"Still working, after {duration(now - started)}.")
+
+    handler, level = Notices(), log.level
+    if not log.hasHandlers():
+        log.addHandler(handler)
+        log.setLevel(level or logging.INFO)
+    log.addFilter(note)
+    (thread := threading.Thread(target=beat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+        log.removeFilter(note)
+        log.removeHandler(handler)
+        log.setLevel(level)
+        _beating.release()
+
+
+@contextmanager
+def progress_bar(title: str, total: int, transient: bool = False) -> Iterator[Callable[[int, str], None]]:
     """Yields `update(done, note)`. Where standard error is not a terminal, a line is logged now and then instead."""
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
     columns.append(TextColumn("{task.fields[note]}", markup=False))
-    bar = Progress(*columns, console=console, refresh_per_second=2)
-    with bar if console.is_terminal else nullcontext():
-        task = bar.add_task(title, total=total, note="")
-        last_line = time.monotonic()
+    bar, line = Progress(*columns, console=console, refresh_per_second=2, transient=transient), [title]
+    task = bar.add_task(title, total=total, note="")
 
-        def update(done: int, note: str) -> None:
-            nonlocal last_line
-            bar.update(task, completed=done, note=note)
-            if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-                log.info("%s: %d/%d %s", title, done, total, note)
-                last_line = time.monotonic()
+    def update(done: int, note: str) -> None:
+        bar.update(task, completed=done, note=note)
+        line[0] = f"{title}: {done}/{total} {note}".rstrip()
 
-        yield update
+    _bars.append(line)
+    try:
+        with signs_of_life(), bar if console.is_terminal else nullcontext():
+            yield update
+    finally:
+        _bars.remove(line)

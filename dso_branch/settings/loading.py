@@ -120,6 +120,13 @@ def _merged(*layers: Layer) -> Settings:
     return _validate(merged)
 
 
+def aims(tune_scip: bool, budget: float | str | None, objective: str | None, time_limit: float | None) -> Layer:
+    """The flags or arguments that say what a job is after, as far as they are given."""
+    limits = dict.fromkeys(("tune.time_limit", "evaluate.time_limit", "trial_seconds"), time_limit)
+    given = {"tune.scip": tune_scip or None, "budget": budget, "objective": objective, **limits}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def file_layer(path: Path) -> Layer:
     content = _parse_yaml(_text_of(path), str(path)) or {}
     if not isinstance(content, dict):
@@ -154,7 +161,8 @@ def scip_layer(given: Iterable[str]) -> Layer:
 
 def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:
     """With several sources, collection settings that were not given are left out, so each family keeps its own."""
-    content = {"version": 2 if settings.tune.scip else 1, **settings.model_dump()}
+    new = settings.tune.scip or settings.budget or settings.objective != "time"
+    content = {"version": 2 if new else 1, **settings.model_dump()}
     # A parameter that was taken out would come back with a family's defaults.
     absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in each)]
     content["scip"] = dict.fromkeys(absent) | content["scip"]

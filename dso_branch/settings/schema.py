@@ -1,5 +1,6 @@
 """Every setting, with its type, default and meaning."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from dso_branch.errors import unknown
+from dso_branch.errors import quoted, unknown
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.solver.rule import Deployment
 
@@ -31,6 +32,14 @@ def _operator_name(text: object) -> str:
     if str(text).lower() not in names:
         raise unknown("operator", str(text), names)
     return names[str(text).lower()]
+
+
+def _seconds(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|m|min|h|)\s*", given.lower())):
+        raise ValueError(f"{quoted(given)} is no time. Write it like 90s, 40m or 2h")
+    return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
 
 
 ADDED = "added after the first release"
@@ -227,6 +236,10 @@ class EvaluateSettings(Section):
 class Settings(Section):
     seed: Seed = 0
     """Seeds the search, and new samples unless `collect.seed` is set."""
+    budget: Annotated[PositiveFloat | None, BeforeValidator(_seconds), ADDED] = None
+    """The wall time of a whole `train` or `tune`, such as `40m`. It stands in for the time limits of their stages."""
+    objective: Annotated[Literal["time", "gap", "integral"], ADDED] = "time"
+    """What a rule should lower: the time to finish, the gap at the time limit, or the primal-dual integral."""
     jobs: PositiveInt | None = None
     """Processes for solving and threads for searching; null uses all cores."""
     ray: str | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from dso_branch.evaluation.objective import TIME
+from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.solver.scip import CRASHED
 from dso_branch.tuning.journal import Heat
 
@@ -21,6 +21,7 @@ class Measure:
     """Of LP iterations, strong-branching iterations and nodes. None ranks by seconds."""
     fit: float | None = None
     """The share of the differences in time within heats that work explains."""
+    objective: Objective = TIME
 
     def costs(self, heat: Heat) -> np.ndarray:
         """Logarithms of shifted seconds, so that a mean difference is a ratio of shifted geometric means."""
@@ -28,14 +29,14 @@ class Measure:
         if self.weights is not None and _countable(heat):
             counts, rest = _tree(heat)
             seconds = seconds - rest + _scaled(counts @ self.weights, rest)
-        return TIME.costs(heat.outcomes, seconds)
+        return self.objective.costs(heat.outcomes, seconds)
 
 
-def choose_measure(heats: Sequence[Heat], wanted: str) -> Measure:
+def choose_measure(heats: Sequence[Heat], wanted: str, objective: Objective = TIME) -> Measure:
     """Fit the weights of work to the times, with a scale for each heat: an iteration's time depends on the model."""
     heats = [heat for heat in heats if heat.compares and _countable(heat)][-_FITTED_HEATS:]
-    if wanted == "seconds" or len(heats) < _FEWEST_HEATS:
-        return Measure()
+    if wanted == "seconds" or objective != TIME or len(heats) < _FEWEST_HEATS:
+        return Measure(objective=objective)
     trees = [_tree(heat) for heat in heats]
     weights = 1 / np.maximum(np.vstack([counts for counts, _ in trees]).mean(axis=0), 1)
     for _ in range(5):

@@ -17,6 +17,7 @@ class Pace:
     budget: float
     time_limit: float | None
     """The user's."""
+    may_shorten: bool = True
 
     @property
     def mostly_finish(self) -> bool:
@@ -55,7 +56,7 @@ class Pace:
         limit, each = self.limit, seconds / (FEWEST_HEATS + 1)
         size = next((size for size in range(entrants, 1, -1) if 0 < self.heat_seconds(size, limit) <= each), 1)
         for fewest in range(min(entrants, _FEWEST_ENTRANTS), size, -1):
-            if self._root and (tree := (each - self._root) / fewest) >= self._root / 4:
+            if self.may_shorten and self._root and (tree := (each - self._root) / fewest) >= self._root / 4:
                 return fewest, min(limit, self._root + tree)
         return size, limit
 

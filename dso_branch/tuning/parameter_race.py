@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.objective import Objective
+from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Solve, Terms
 from dso_branch.evaluation.statistics import contradictions
+from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runtime.progress import counted, log
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
@@ -27,7 +28,6 @@ from dso_branch.tuning.track import Entry, Track
 
 STAGE = "parameters"
 
-_OBJECTIVE = Objective(shift=0.1)
 _CAP = 1.6
 """A challenger is stopped once it has taken this many times as long as the leader."""
 _TREE_NOISE, _CLOCK_NOISE = 0.2, 0.04
@@ -65,10 +65,13 @@ class _Challenger:
 
 
 class ParameterRace:
-    def __init__(self, start: Rule, keep: Collection[str], first_case: int, time_limit: float) -> None:
+    def __init__(
+        self, start: Rule, keep: Collection[str], first_case: int, time_limit: float, objective: Objective = TIME
+    ) -> None:
         """`keep` names the parameters that the user has set. `time_limit` is the most that any solve gets."""
         self.start = self.leader = start
         self.keep, self.first_case, self.time_limit = keep, first_case, time_limit
+        self.objective = Objective(shift=0.1) if objective == TIME else objective
         self.solves: dict[Rule, dict[int, Solve]] = defaultdict(dict)
         self.won: list[dict[str, Any]] = []
         self._running: set[tuple[Rule, int]] = set()
@@ -87,7 +90,10 @@ class ParameterRace:
             self.record(heat)
             for each in self.won[before:] if sum(h.stage == STAGE for h in track.heats) > known else ():
                 log.info(
-                    "%s: %.2f times as fast on %s.", each["change"], each["speedup"], counted(each["cases"], "case")
+                    "%s: better by a factor of %.2f on %s.",
+                    each["change"],
+                    each["speedup"],
+                    counted(each["cases"], "case"),
                 )
 
         track.run(STAGE, (), lambda: self.propose(end - track.now), take)
@@ -108,7 +114,7 @@ class ParameterRace:
         if expected / 2 >= seconds_left:
             return None
         self._running.add(found)
-        return Entry(case, [rule], limit, Terms(profiled=True))
+        return Entry(case, [rule], limit if self.objective.name == TIME.name else self.time_limit, Terms(profiled=True))
 
     def record(self, heat: Heat) -> None:
         rule = heat.entrants[0]
@@ -137,6 +143,8 @@ class ParameterRace:
     def findings(self) -> dict[str, Any]:
         compared = bool(self.won) or any(each.gains for each in self._challengers())
         found = {"won": self.won, "compared": compared, "solves": sum(map(len, self.solves.values()))}
+        for when, rule in (("before", self.start), ("after", self.leader)):
+            found[f"time_{when}"] = where_time_goes(list(self.solves[rule].values()))
         return found | {"seconds_before": self.seconds(self.start), "seconds_after": self.seconds(self.leader)}
 
     def _next(self) -> tuple[Rule, int] | None:
@@ -168,7 +176,7 @@ class ParameterRace:
             rule = replace(self.leader, parameters=change.parameters)
             pairs = [(led[case].outcome, own.outcome) for case, own in self.solves[rule].items() if case in led]
             if rule not in self._leaders and not self._is_barred(change, pairs):
-                gains = [float(-np.diff(_OBJECTIVE.costs(pair))[0]) for pair in pairs if _comparable(*pair)]
+                gains = [float(-np.diff(self.objective.costs(pair))[0]) for pair in pairs if _comparable(*pair)]
                 # Solves that showed nothing must not be tried without end.
                 if len(pairs) - len(gains) < 2 + len(gains):
                     found.append(_Challenger(change, rule, gains, _noise(pairs, gains)))
@@ -185,7 +193,7 @@ class ParameterRace:
 def _comparable(leader: Outcome, challenger: Outcome) -> bool:
     """SCIP's limit is on the wall clock, so on a busy machine it can stop a challenger that had not lost yet."""
     starved = challenger.status == "timelimit" and challenger.seconds < 0.9 * leader.seconds
-    return _OBJECTIVE.compares([leader, challenger]) and not starved
+    return TIME.compares([leader, challenger]) and not starved
 
 
 def _noise(pairs: Sequence[tuple[Outcome, Outcome]], gains: Sequence[float]) -> float:

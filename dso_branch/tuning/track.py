@@ -44,7 +44,12 @@ class Track:
         return self.heats[-1].at if self.heats else 0.0
 
     def run(
-        self, stage: str, later: Sequence[str], propose: Callable[[], Entry | None], take: Callable[[Heat], None]
+        self,
+        stage: str,
+        later: Sequence[str],
+        propose: Callable[[], Entry | None],
+        take: Callable[[Heat], None],
+        title: str = "",
     ) -> None:
         """`propose` gives an idle worker's heat, or None for now. The stage is over if a `later` one has begun."""
 
@@ -59,7 +64,7 @@ class Track:
             take(heat)
         if any(heat.stage in later for heat in self.stored):
             return
-        with progress_bar(f"Tuning: {stage}, in seconds of the budget", round(self.budget)) as update:
+        with progress_bar(f"{title or 'Tuning: ' + stage}, in seconds", round(self.budget)) as update:
             for done in self.pool.run(offer):
                 entry = done.job.key
                 heat = Heat(stage, entry.case, done.job.name, entry.entrants, entry.points, done.result or [], self.now)

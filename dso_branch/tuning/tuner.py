@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.solving import Case, Terms
 from dso_branch.evaluation.statistics import contradictions
 from dso_branch.runtime.progress import log
@@ -29,7 +30,7 @@ _MOST_HEATS = 150
 _PATIENCE = 30
 _CAP = 3.0
 _FEWEST_GENERATIONS = 10
-_CHECK_CASES = (8, 40)
+CHECK_CASES = (6, 40)
 """The final check is given time for the first, within a share of the budget, and has at most the second."""
 _STARTING = 10.0
 """Starting the workers takes seconds, so a budget is stretched to so many."""
@@ -37,12 +38,19 @@ _STARTING = 10.0
 
 class Tuner:
     def __init__(
-        self, folder: Path, cases: Callable[[int], Case], settings: TuneSettings, pool: Pool, default_seconds: float = 0
+        self,
+        folder: Path,
+        cases: Callable[[int], Case],
+        settings: TuneSettings,
+        pool: Pool,
+        default_seconds: float = 0,
+        objective: Objective = TIME,
     ) -> None:
         """`default_seconds` is the time of a solve without the rules' parameters, if they have any and it is known."""
         self.settings, self.default_seconds = settings, default_seconds
+        self.objective = objective
         self.track = Track(folder, cases, pool, max(settings.seconds, _STARTING))
-        self.measure = Measure()
+        self.measure = Measure(objective=objective)
         self.record: dict[str, Any] = {"compared": False}
         """What each stage found, as plain values."""
         self._next_case = 1 + max((heat.case for heat in self.track.stored), default=-1)
@@ -83,12 +91,12 @@ class Tuner:
     def check_cases(self, fewest: int) -> int:
         """How many cases the rest of the budget gives the final check."""
         each, left = self._check_seconds(), self.settings.seconds - self.track.spent
-        return int(np.clip(round(left / each), fewest, max(fewest, _CHECK_CASES[1]))) if each else fewest
+        return int(np.clip(round(left / each), fewest, max(fewest, CHECK_CASES[1]))) if each else fewest
 
     @property
     def _pace(self) -> Pace:
         heats = [heat for heat in self.track.heats if heat.stage != parameter_race.STAGE]
-        return Pace(heats, self.settings.seconds, self.settings.time_limit)
+        return Pace(heats, self.settings.seconds, self.settings.time_limit, self.objective == TIME)
 
     def _check_seconds(self) -> float:
         """Of the budget, for one case of the final check."""
@@ -100,7 +108,7 @@ class Tuner:
     def _end(self) -> float:
         """When the stages must be over, to leave the final check its time."""
         budget = self.track.budget
-        return budget - float(np.clip(_CHECK_CASES[0] * self._check_seconds(), 0.2 * budget, 0.2 * self._rows * budget))
+        return budget - float(np.clip(CHECK_CASES[0] * self._check_seconds(), 0.2 * budget, 0.2 * self._rows * budget))
 
     def _worker_seconds(self, share: float) -> float:
         return share * (self._end() - self.track.spent) * len(self.track.pool)
@@ -124,7 +132,9 @@ class Tuner:
     def _look_again(self, rule: Rule) -> Rule:
         """At the parameters, since the best ones for a formula need not be those for SCIP's own branching."""
         begun = [heat.case for heat in self.track.stored if heat.stage == parameter_race.STAGE]
-        race = ParameterRace(rule, self.track.cases(0).scip, min(begun, default=self._next_case), self._pace.limit)
+        race = ParameterRace(
+            rule, self.track.cases(0).scip, min(begun, default=self._next_case), self._pace.limit, self.objective
+        )
         race.run(self.track, self._end())
         self.record[parameter_race.STAGE] = found = race.findings()
         self.record["compared"] |= found["compared"]
@@ -140,7 +150,7 @@ class Tuner:
 
         def take(heat: Heat) -> None:
             if usable := self._usable(heat):
-                self.measure = choose_measure(track.heats, self.settings.measure)
+                self.measure = choose_measure(track.heats, self.settings.measure, self.objective)
             stage.record(heat if usable else None, self.measure, (heat.at - start) / max(deadline() - start, 1e-9))
 
         def propose() -> Entry | None:
@@ -149,10 +159,14 @@ class Tuner:
                 return None
             (entrants, points), pace = proposal, self._pace
             limit = short or pace.limit
-            if track.now + pace.heat_seconds(len(entrants), limit) / 2 > deadline():
+            # A race that stopped short of deciding would have been for nothing, so it takes from the later stages.
+            until = self._end() if isinstance(stage, Race) and 0 < begun <= FEWEST_HEATS else deadline()
+            if track.now + pace.heat_seconds(len(entrants), limit) / 2 > until:
                 return None
             # Where most solves finish, an instance on which the first two do not would only use up the budget.
             terms = Terms(self._end() - track.now, _CAP, 2 if pace.mostly_finish and not short else math.inf)
+            if self.objective != TIME:  # a solve that is stopped early would show a smaller integral
+                terms = Terms(terms.allowance, share_roots=self.objective.shares_roots)
             for index in range(self._next_case, self._next_case + 10_000):
                 if track.cases(index).instance.name not in self._passed_over:
                     self._next_case, begun = index + 1, begun + 1

@@ -99,7 +99,9 @@ def test_the_saved_config_repeats_the_run_and_the_text_shows_the_comparison(trai
         "train", "--instance", "cauctions", "--config", config, "--samples", folder / "samples", "--no-tune"
     )
     assert code == 0 and out.startswith(f"Formula: {summary['search']['formula']}\n")
-    assert all(word in out for word in ("random", "pseudocost", "relpscost", "On 2 instances", "a hint"))
+    assert all(
+        word in out for word in ("Keep SCIP's default.", "Next: dso-branch", "relpscost", "On 2 instances", "a hint")
+    )
 
 
 @pytest.mark.slow
@@ -180,6 +182,10 @@ def test_features(cli):
         ("train --instance setcover --from nowhere", "no whole checkpoint"),
         ("train --resume .", "not a run folder"),
         ("train --resume . --instance setcover", "Leave out --instance"),
+        ("train --instance setcover --budget soon", "'soon' is no time"),
+        ("train --instance setcover --objective gap", "Give --time-limit"),
+        ("train --instance setcover --objective speed", "'time', 'gap' or 'integral'"),
+        ("profile --instance .", "prose.lp holds no model"),
         ("tune slack", "--instance"),
         ("tune slack --instance .", "prose.lp holds no model"),
         ("evaluate slack --instance .", "prose.lp holds no model"),

@@ -151,6 +151,13 @@ def test_a_node_whose_labelling_is_cut_short_is_dropped_and_counted(stored, monk
     assert (record.dropped, record.samples, len(samples)) == (1, 0, 0)
 
 
+def test_a_solve_that_the_budget_cut_is_not_repeated_with_the_same_time(tmp_path):
+    plan = plan_splits(Source.load("cauctions", TINY), tmp_path, ["train"])["train"]
+    record, samples = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)
+    plan.store.add(0, cut := replace(record, seconds=290.0), samples)
+    assert collected(tmp_path, splits=["train"])["train"].store.episodes[0] == cut
+
+
 def test_a_solve_that_the_budget_cut_is_done_again(stored, tmp_path):
     plan = plan_splits(Source.load("cauctions", TINY), tmp_path, ["valid"])["valid"]
     record, samples = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)

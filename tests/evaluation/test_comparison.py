@@ -68,6 +68,14 @@ def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monk
     assert compared(tmp_path, [case(0)]) == [] and "kept but not reused" in caplog.text
 
 
+def test_after_a_deadline_only_the_fewest_cases_are_solved(tmp_path, pool):
+    found = Comparison(tmp_path, RULES)
+    for index in range(5):
+        found.add(case(index))
+    found.run(pool, deadline=0, fewest=2)
+    assert len(found.rows()) == 2 and len(list(tmp_path.glob("solves/*"))) == 4
+
+
 class Asleep(Case):
     """SCIP's wall clock is past the limit at once, as on a laptop that was closed."""
 

@@ -44,6 +44,11 @@ def test_without_branching_one_solve_stands_for_all_rules_with_those_parameters(
     assert solves == [solves[0]] * 3 and solves[0].root is None and solves[0].outcome.finished
 
 
+def test_where_roots_must_not_be_shared_each_rule_solves_its_own():
+    solves = solve_all(case(), [RULES[0]] * 6, Terms(share_roots=False))
+    assert len({each.root.seconds for each in solves}) == 6
+
+
 def test_a_spent_allowance_gives_no_solves():
     assert solve_all(case(), RULES, Terms(allowance=0)) == []
 

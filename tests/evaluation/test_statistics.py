@@ -7,9 +7,11 @@ from dso_branch import parse
 from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
 from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
-from dso_branch.evaluation.verdict import recommended, verdict
+from dso_branch.evaluation.table import cells
+from dso_branch.evaluation.verdict import next_step, recommended, verdict
 from dso_branch.solver.rule import Rule
 
 NAMES = ["relpscost", "ours"]
@@ -96,6 +98,45 @@ def test_with_nothing_solved_the_verdict_gives_gaps_and_no_speed():
     pair = solved(9, status="timelimit", gap=0.025), solved(8, status="timelimit", gap=0.0125)
     text = verdict(statistics.summarise(rows_of(*[pair] * 8), NAMES), "ours")
     assert "1.25% with the rule and 2.50% with the default" in text and "times the speed" not in text
+
+
+def test_with_nothing_solved_the_table_gives_no_speed_either():
+    pair = solved(9, status="timelimit", gap=0.025), solved(8, status="timelimit", gap=0.0125)
+    assert cells(statistics.summarise(rows_of(*[pair] * 8), NAMES))[2][2:4] == ["-", "-"]
+
+
+@pytest.mark.parametrize(
+    ("objective", "words"),
+    [("gap", "gap was 2.000% with the rule and 8.000% with SCIP's default, a factor of 4.00"), ("integral", "0.50")],
+)
+def test_each_objective_has_its_own_factor_and_verdict_and_the_times_keep_their_meaning(objective, words):
+    default = solved(9, status="timelimit", gap=0.08, primal_dual_integral=30, objective=7.0)
+    ours = solved(9, status="timelimit", gap=0.02, primal_dual_integral=60, objective=6.0)
+    summary = statistics.summarise(rows_of(*[(default, ours)] * 6), NAMES, OBJECTIVES[objective])
+    own = summary["policies"][1]
+    assert words in verdict(summary, "ours") and recommended(own) == (objective == "gap")
+    assert (own["speedup"], own["best_objective"]) == (1, 6) and own["aim"]["ci95"] == pytest.approx(
+        [own["aim"]["factor"]] * 2
+    )
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("cases", [5, 12])
+def test_a_rule_that_equals_the_default_up_to_noise_is_recommended_at_most_once_in_20(objective, cases):
+    rng, runs, times = np.random.default_rng(0), 150, 0
+    status = "optimal" if objective == "time" else "timelimit"
+    for _ in range(runs):
+        values = np.exp(rng.normal(3, 1, (cases, 1)) + 0.25 * rng.standard_t(4, (cases, 2)))
+        pairs = ([solved(v, status=status, gap=v / 1e3, primal_dual_integral=v) for v in pair] for pair in values)
+        times += recommended(statistics.summarise(rows_of(*pairs), NAMES, OBJECTIVES[objective])["policies"][1])
+    assert times <= runs / 20
+
+
+@pytest.mark.parametrize(("seconds", "command"), [([1, 2], "solve"), ([3, 4.5], "evaluate"), ([6, 7], "profile")])
+def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command):
+    check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 3)), NAMES)
+    run = {"run": "r", "instances": ["m"], "check": check, "recommended": recommended(check["policies"][1])}
+    assert next_step(run).split()[1] == command
 
 
 def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():

@@ -70,6 +70,22 @@ def test_noise_seldom_unseats_an_incumbent_and_two_heats_never_do():
     assert winner(0, 2, {RULES[0]: 9, RULES[1]: 1}.get) == RULES[0]
 
 
+def test_among_many_equals_lack_of_room_does_not_unseat_the_incumbent():
+    def winner(seed):
+        run(race := Race(RULES, margin=2), lambda _: 1, seed, 12)
+        return race.winner
+
+    assert sum(winner(seed) != RULES[0] for seed in range(60)) <= 25
+
+
+def test_a_generation_is_told_once_and_a_heat_that_ends_after_it_is_left_out():
+    refinement = Refinement(Rule(parse("slack + 0.5 * age")), 0, workers=3)
+    proposals = [refinement.propose() for _ in range(5)]
+    for entrants, points in proposals:
+        refinement.record(heat(entrants, list(range(1, 9)), points), Measure(), 0)
+    assert refinement.generations == 1 and refinement.propose()[1] != proposals[0][1]
+
+
 def test_the_optimiser_finds_a_constant_through_the_noise():
     def slowness(rule):
         return 1 + np.log(next(t for t in rule.formula.tokens if isinstance(t, float)) / 3) ** 2 / 2

@@ -1,0 +1,32 @@
+"""A comparison's figures as the cells of a table, for the terminal and the report alike."""
+
+from dso_branch.evaluation.statistics import Figures
+from dso_branch.evaluation.verdict import aim_text, timed
+
+
+def cells(summary: Figures) -> list[list[str]]:
+    """The header, and a row for each policy."""
+    rows = [_row(summary, own) for own in summary["policies"]]
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
+def _row(summary: Figures, own: Figures) -> dict[str, str]:
+    def figure(value: float | None, form: str) -> str:
+        return "-" if value is None else format(value, form)
+
+    def interval(ends: list[float] | None) -> str:
+        return "{:.2f} to {:.2f}".format(*ends) if ends and own is not summary["policies"][0] else "-"
+
+    row, solved = {"policy": own["name"]}, f"{own['solved']}/{summary['cases']}"
+    if aim := own.get("aim"):
+        row |= {summary["objective"]: aim_text(summary, own), "factor": figure(aim["factor"], ".2f")}
+        row |= {"95% interval": interval(aim["ci95"]), "best objective": figure(own["best_objective"], ".8g")}
+        return row | {"seconds": figure(own["seconds"], ".2f"), "solved": solved}
+    known = timed(summary, own)
+    row |= {"seconds": figure(own["seconds"], ".2f"), "speed-up": figure(own["speedup"] if known else None, ".2f")}
+    row |= {"95% interval": interval(own["ci95"] if known else None)}
+    row |= {"nodes": figure(own["nodes"], ".0f"), "fair nodes": figure(own["fair_nodes"], ".0f")}
+    row |= {"solved": solved, "wins": str(own["wins"])}
+    if summary["unsolved"]:
+        row |= {"gap": figure(own["gap"], ".1%"), "integral": figure(own["primal_dual_integral"], ".0f")}
+    return row

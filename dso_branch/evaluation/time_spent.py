@@ -1,0 +1,40 @@
+"""Where the time of several solves went, in the few parts that a user acts on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from dso_branch.evaluation.solving import Solve
+
+_DEAREST = 3
+_PARTS = {
+    "branching": "branching",
+    "lp": "lp",
+    "separation": "separating",
+    "heuristics": "heuristics",
+    "presolving": "presolving",
+}
+"""Each with its name in a profile."""
+
+
+def where_time_goes(solves: Sequence[Solve]) -> dict[str, Any]:
+    """The mean time, and shares of it that add up to 1."""
+    seconds = Counter[str]()
+    for solve in solves:
+        seconds.update(solve.profile or {})
+    # SCIP's clocks overlap a little: an LP that a separator solves counts for both.
+    total = max(seconds["total"], sum(seconds[name] for name in _PARTS.values()), 1e-9)
+    shares = {part: seconds[name] / total for part, name in _PARTS.items()}
+
+    def dearest(section: str) -> dict[str, float]:
+        own = [(name.partition("/"), value / total) for name, value in seconds.most_common()]
+        return dict([(name, share) for (of, _, name), share in own if of == section and name][:_DEAREST])
+
+    return {
+        "solves": len(solves),
+        "finished": sum(solve.outcome.finished for solve in solves),
+        "seconds": sum(solve.outcome.seconds for solve in solves) / max(len(solves), 1),
+        "shares": shares | {"other": max(1 - sum(shares.values()), 0.0)},
+        "dearest_heuristics": dearest("heuristics"),
+        "dearest_separators": dearest("separating"),
+    }
