@@ -3,7 +3,7 @@ BIN := .venv/bin
 MICROMAMBA ?= micromamba
 CONDA := $(CURDIR)/.conda
 
-.PHONY: setup demo test test-all lint bench-setup conda-setup test-conda
+.PHONY: setup demo test test-all lint bench-setup conda-setup test-conda test-oldest check-wheels
 
 setup: .venv/installed
 
@@ -13,7 +13,11 @@ setup: .venv/installed
 	touch $@
 
 demo: setup
-	$(BIN)/python -m dso_branch.train --instance setcover --quick
+	rm -rf logs/demo
+	$(BIN)/dso-branch generate --instance cauctions --count 60 --set 'collect.dimensions={items: 70, bids: 350}' --out logs/demo/models
+	$(BIN)/dso-branch profile --instance logs/demo/models --budget 15s
+	$(BIN)/dso-branch train --instance logs/demo/models --tune-scip --budget 140s --out logs/demo/run --samples logs/demo/samples
+	$(BIN)/python examples/attach.py logs/demo/run
 
 test: setup
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda -m "not slow"
@@ -26,6 +30,14 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The adapters, with the oldest release of each library that they allow.
+test-oldest: setup
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target build/oldest pulp==2.9.0 pyomo==6.11.0 cvxpy==1.6.0 linopy==0.9.0
+	PYTHONPATH=$(CURDIR)/build/oldest $(BIN)/python -m pytest --quiet tests/adapters/test_solving.py
+
+check-wheels: setup
+	$(BIN)/python scripts/check_wheels.py
 
 bench-setup: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
@@ -40,3 +52,4 @@ conda-setup: .conda/installed
 # The ecole scripts, and the exported C plugin, which needs SCIP's headers and a C compiler.
 test-conda: conda-setup
 	$(CONDA)/bin/python -m pytest --quiet tests/conda
+	$(CONDA)/bin/actionlint .github/workflows/*.yml

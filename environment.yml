@@ -13,6 +13,7 @@ dependencies:
   - loky
   - numba>=0.61
   - numpy
+  - psutil
   - pydantic>=2.7
   - pyyaml
   - rich
@@ -21,3 +22,4 @@ dependencies:
   - pip
   - setuptools
   - pytest
+  - actionlint

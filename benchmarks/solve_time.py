@@ -7,12 +7,12 @@ import argparse
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from dso_branch.evaluation.baselines import parameters_row
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
@@ -30,7 +30,7 @@ USUAL = "usual relpscost"
 """A rule's parameters without those that limit relpscost, and without its formula."""
 
 _FAST = {"setcover": 12, "cauctions": 20, "facilities": 8, "indset": 12}
-_NAMES = {LLM4BRANCH: "llm4branch", RHS_2: "rhs-2", parameters_row(RHS_2): parameters_row("rhs-2")}
+_NAMES = {LLM4BRANCH: "llm4branch"}
 
 Solve = dict[str, str]
 
@@ -42,14 +42,14 @@ def _arguments(family: str, flags: str, baselines: str = "pscost") -> list[str]:
 
 RUNS = {
     **{f"{name}-fast": [f"{name}-fast", "--instance", name, "--count", str(count)] for name, count in _FAST.items()},
-    "rhs-2": [RHS_2],
+    "rhs-2": [],
     **{f"{name}-easy": _arguments(name, "general root --count 20 --time-limit 240") for name in FAMILIES},
     **{f"{name}-medium": _arguments(name, "--size medium --count 8 --time-limit 600") for name in FAMILIES},
     **{f"{name}-default": _arguments(name, "--scip default --count 10 --time-limit 600", "") for name in FAMILIES},
     "cauctions-hard": _arguments("cauctions", "--size hard --count 4 --time-limit 1800", ""),
     "miplib3": ["general", "--seeds", "2", "--set", "evaluate.split=all", "--set", "evaluate.baselines=[pscost]"],
 }
-"""The arguments of `dso-branch evaluate`."""
+"""The arguments of `dso-branch evaluate`. `rhs-2` is a whole training, of which the final check is published."""
 
 
 def rule_key(rule: Rule) -> str:
@@ -64,13 +64,26 @@ def published() -> dict[str, list[Solve]]:
     return runs
 
 
+def command(*arguments: str) -> dict[str, Any]:
+    done = subprocess.run(
+        [sys.executable, "-m", "dso_branch", *arguments, "--json"], stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(done.stdout)
+
+
 def measure(name: str, *more: str) -> list[Solve]:
-    carried, usual = load_rule(RUNS[name][0]).parameters, Path(f"logs/solve_time/{name}.json")
-    if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
-        Rule(parameters=others).save(usual)
-        more = (str(usual), *more)
-    command = [sys.executable, "-m", "dso_branch", "evaluate", *RUNS[name], *more, "--out", f"logs/solve_time/{name}"]
-    result = json.loads(subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=True).stdout)
+    out, usual = f"logs/solve_time/{name}", Path(f"logs/solve_time/{name}.json")
+    if name == "rhs-2":
+        result = command("train", *(["--resume", out] if Path(out).exists() else [*more, "--tune-scip", "--out", out]))[
+            "check"
+        ]
+        shutil.copyfile(f"{out}/rule.json", RHS_2)
+    else:
+        carried = load_rule(RUNS[name][0]).parameters
+        if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
+            Rule(parameters=others).save(usual)
+            more = (str(usual), *more)
+        result = command("evaluate", *RUNS[name], *more, "--out", out)
     keys = {each["name"]: rule_key(Rule.from_definition(each["rule"])) for each in result["policies"] if "rule" in each}
     return [
         {

@@ -35,9 +35,8 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
     summary = summarise(rows, list(rows[0].outcomes))
     found = {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
-    if parameters_row("rule") in found:
-        usual = USUAL if USUAL in found else parameters_row("rule")
-        pairs = [replace(row, outcomes={DEFAULT: row.outcomes[usual], "rule": row.outcomes["rule"]}) for row in rows]
+    if USUAL in found:
+        pairs = [replace(row, outcomes={DEFAULT: row.outcomes[USUAL], "rule": row.outcomes["rule"]}) for row in rows]
         found["over usual"] = summarise(pairs, [DEFAULT, "rule"])["policies"][1]
     for other in csv.DictReader(_OTHER_RUNS.read_text().splitlines()):
         if other["run"] == run:
@@ -59,17 +58,10 @@ def tables_of_parameters() -> str:
         if name in _WITH_PARAMETERS:
             found = figures(name, solves)
             own, default = found["rule"], found[DEFAULT]
-            parts = [*own["parts"].values(), found["over usual"]] if "parts" in own else [own]
-            cells = [f"{each['speedup']:.2f}{_interval(each)}" for each in parts] + ["no formula", ""]
-            rows.append(
-                [
-                    name,
-                    str(own["cases"]),
-                    f"{default['seconds']:.1f}{_unsolved(default)}",
-                    f"**{_speedup(own)}**",
-                    *cells[:3],
-                ]
-            )
+            parts = [*own.get("parts", {"parameters": own}).values(), None, None][:2] + [found.get("over usual")]
+            cells = [f"{each['speedup']:.2f}{_interval(each)}" if each else "" for each in parts]
+            seconds = f"{default['seconds']:.1f}{_unsolved(default)}"
+            rows.append([name, str(own["cases"]), seconds, f"**{_speedup(own)}**", *cells])
     header = ["Run", "Instances", "SCIP's defaults, s", "Whole rule", "Its parameters alone", "Its formula on top"]
     return _markdown([*header, "Its formula over usual relpscost"], rows)
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyscipopt
 
+from dso_branch.adapters.common import USAGE, as_scip_model, attaching, library_of
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.instances.gathering import Builder, gather_built, gather_files
 from dso_branch.settings.loading import QUICK, Layer, aims, file_layer, flatten, load_settings, scip_layer
 from dso_branch.solver import plugin
 from dso_branch.solver.rule import parse
-from dso_branch.solver.rule_files import load_rule
 
 if TYPE_CHECKING:
     from dso_branch.data.dataset import SampleDataset
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 RuleLike = PathLike | Formula
 Models = PathLike | Iterable[PathLike] | Builder
-"""A family's name, a folder, a file, several files, or a function from a number to a `pyscipopt.Model`."""
+"""A family's name, a folder, a file, several files, or a function from a number to a model: PySCIPOpt's, PuLP's,
+Pyomo's, CVXPY's or linopy's."""
 Options = Mapping[str, Any] | PathLike | None
 
 
@@ -32,11 +33,12 @@ def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
     model has changed or fixed. The handle's `calls` and `seconds` count the rule's decisions and their time, and `ties`
     those left to SCIP because the formula told no candidates apart. The rule stays attached without the handle.
     """
-    loaded = load_rule(rule)
-    loaded.warn_if_unproved()
-    handle = plugin.attach(model, loaded)
-    plugin.warn_of_other_rules(model, loaded)
-    return handle
+    if library := library_of(model):
+        raise UserError(
+            f"A {library} model needs its adapter: `from dso_branch.adapters import {library}`, "
+            f"then `{USAGE[library]}`."
+        )
+    return attaching(rule)(model, ())
 
 
 def profile(
@@ -150,7 +152,7 @@ def _prepared(
     if isinstance(models, os.PathLike):
         return str(Path(models).absolute()), layers
     if callable(models):
-        folder, parameters = gather_built(models, count, Path(samples, "models"))
+        folder, parameters = gather_built(lambda number: as_scip_model(models(number)), count, Path(samples, "models"))
         quiet = {name: value for name, value in parameters.items() if not name.startswith("display/")}
         return str(folder), [flatten({"scip": quiet}), *layers]
     paths = list(models) if isinstance(models, Iterable) else None

@@ -48,7 +48,7 @@ def check() -> None:
     assert "SCIPincludeBranchruleDso" in command("export general --format c")["text"]
     assert len(dso_branch.accuracy(["slack"], dso_branch.load_samples("cauctions", "test"))) == 1
     file = command("generate --instance cauctions --set collect.dimensions.bids=250 --count 1 --out models")["files"][0]
-    rules = (None, "run", "setcover", "cauctions", "facilities", "indset", "general")
+    rules = (None, "run", "setcover", "cauctions", "facilities", "indset", "general", "cauctions-fast")
     assert len({optimum(file, rule) for rule in rules}) == 1, "the optima differ"
 
 

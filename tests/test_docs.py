@@ -13,7 +13,7 @@ def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     assert (DOCS / "benchmarks.md").read_text("utf-8") == benchmarks_page(), "run benchmarks.solve_time_figures"
     timed = {(solve["policy"], solve["rule"]) for solves in published().values() for solve in solves}
     shipped = {(name, rule_key(load_rule(name))) for name in shipped_names()}
-    assert ("rhs-2", rule_key(load_rule(DOCS.parent / RHS_2))) in timed and {name for name, _ in timed} >= {
+    assert ("rule", rule_key(load_rule(DOCS.parent / RHS_2))) in timed and {name for name, _ in timed} >= {
         *shipped_names()
     }
     assert set() < {pair for pair in timed if pair[0] in shipped_names()} <= shipped

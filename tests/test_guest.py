@@ -1,5 +1,7 @@
 """Inside a user's program, with its threads, pools, signals, torch settings and plugins."""
 
+import json
+import os
 from pathlib import Path
 
 import pyscipopt
@@ -7,8 +9,11 @@ import pytest
 import torch
 
 import dso_branch
+from dso_branch.tuning.journal import read_heats
 from tests.support import models
 from tests.support.small_runs import SEARCH
+
+POSIX_ONLY = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGCHLD")
 
 IN_THREADS = """
 import os, threading, dso_branch
@@ -43,7 +48,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("program", [IN_THREADS, IN_A_POOL], ids=["threads", "pool"])
+@pytest.mark.parametrize("program", [IN_THREADS, pytest.param(IN_A_POOL, marks=POSIX_ONLY)], ids=["threads", "pool"])
 def test_in_a_program_of_its_own(program, python, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     (tmp_path / "program.py").write_text(program)
@@ -94,3 +99,20 @@ def test_a_concurrent_solve_is_told_that_the_rule_is_never_called_and_a_heuristi
     model, handle = ruled()
     model.solveConcurrent()
     assert not handle.calls and "never called in a copy" in caplog.text
+
+
+def test_a_system_without_fork_goes_from_files_to_a_verdict(python, tmp_path, monkeypatch):
+    """As on Windows. The workers start without it too."""
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("import os\nvars(os).pop('fork', None)\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    (tmp_path / "models").mkdir()
+    for index in range(5):
+        models.small("cauctions", index).writeProblem(str(tmp_path / f"models/{index}.lp"), verbose=False)
+    flags = ["--instance", "models", "--seconds", 12, "--scip", "separating/maxroundsroot=0", "--out", "run", "--json"]
+    summary = json.loads(python("-m", "dso_branch", "tune", "slack", *flags).stdout)
+    assert summary["check"]["policies"][-1]["rule_calls"] and not summary["check"]["contradictions"]
+    assert any(
+        len({solve.outcome.nodes for solve in heat.solves}) > 1 for heat in read_heats(*tmp_path.glob("run/tuning/*"))
+    )
+    assert python("-c", "from dso_branch.runtime.forking import CAN_FORK; print(CAN_FORK)").stdout == "False\n"

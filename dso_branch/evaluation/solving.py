@@ -45,6 +45,9 @@ class Case:
         model = self.instance.load()
         if self.seed:
             parameters.vary(model, self.seed)
+        if not forking.CAN_FORK:
+            # On Windows SCIP's wall clock counts whole seconds. A fork would reset its finer processor clock.
+            model.setParam("timing/clocktype", 1)
         parameters.apply(model, self.scip)
         model.setParams({"limits/time": self.limit, "misc/catchctrlc": False})
         return model

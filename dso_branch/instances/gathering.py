@@ -16,7 +16,7 @@ from dso_branch.instances.files import content_hash, is_model_name
 from dso_branch.runtime.progress import notice_once, progress_bar
 from dso_branch.solver import parameters
 
-Builder = Callable[[int], pyscipopt.Model]
+Builder = Callable[[int], Any]
 
 _PART_OF_MODEL = {"constraints": "constraint handler", "pricers": "pricer", "benders": "Benders decomposition"}
 
@@ -42,7 +42,10 @@ def gather_built(build: Builder, count: int, home: Path) -> tuple[Path, dict[str
             for index in range(count):
                 model = build(index)
                 if not isinstance(model, pyscipopt.Model):
-                    raise UserError(f"The function gave a {type(model).__name__}. Make it return a pyscipopt.Model.")
+                    raise UserError(
+                        f"The function gave a {type(model).__name__}. Make it return a model of PySCIPOpt, PuLP, "
+                        "Pyomo, CVXPY or linopy."
+                    )
                 _check_plugins(model)
                 changed.append(parameters.changed_in(model))
                 # CIP is the one format that holds every kind of constraint. The user's names need not be valid in it.

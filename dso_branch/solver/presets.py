@@ -21,7 +21,8 @@ def _preset(name: str, level: str) -> Parameters:
     model = pyscipopt.Model()
     model.hideOutput()
     getattr(model, PRESETS[name])(getattr(pyscipopt.SCIP_PARAMSETTING, level.upper()))
-    return parameters.changed_in(model)
+    # That heuristic runs only on a user's partial start, such as PuLP's or Pyomo's warm start, which must not be lost.
+    return {name: value for name, value in parameters.changed_in(model).items() if "/completesol/" not in name}
 
 
 def expanded(carried: Parameters) -> dict[str, parameters.Value]:

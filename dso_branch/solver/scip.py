@@ -5,7 +5,9 @@ own without the prefix, so that its manual can be searched for them.
 """
 
 import ctypes
+from ctypes.util import find_library
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pyscipopt
@@ -41,15 +43,26 @@ def _declare(name: str, prototype: str) -> Any:
 @cache
 def load() -> None:
     """Make SCIP's functions known to the compiler. Call it before any code that uses them is compiled or loaded."""
-    bind(ctypes.CDLL(pyscipopt.scip.__file__))
+    bind(ctypes.CDLL(str(library_beside(Path(pyscipopt.scip.__file__)))))
+
+
+def library_beside(extension: Path) -> Path:
+    """The file that has SCIP's functions, given PySCIPOpt's extension module, which has loaded it already.
+
+    A wheel bundles it. Elsewhere, Linux and macOS find the functions through the module, but Windows does not.
+    """
+    package = extension.parent
+    bundled = [*package.parent.glob("pyscipopt.libs/*scip*"), *package.glob(".dylibs/libscip*")]
+    installed = find_library("libscip") or find_library("scip") if extension.suffix == ".pyd" and not bundled else None
+    return bundled[0] if len(bundled) == 1 else Path(installed or extension)
 
 
 def bind(library: ctypes.CDLL) -> None:
     for name in PROTOTYPES:
         if not hasattr(library, name):
             raise UserError(
-                f"The SCIP library in use (version {version()}) has no function {name}. dso-branch supports "
-                f"{SUPPORTED}: run `pip install --upgrade pyscipopt`."
+                f"The SCIP library in use (version {version()}) has no function {name}, in {library._name}. "
+                f"dso-branch supports {SUPPORTED}: run `pip install --upgrade --only-binary :all: pyscipopt`."
             )
         binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
 

@@ -114,7 +114,8 @@ def _private_home() -> str:
 @contextmanager
 def private_cluster() -> Iterator[None]:
     """The environment in which a cluster that is started here stays on this machine. Import Ray inside it."""
-    changes = {"HOME": _private_home(), "PYTHONUSERBASE": site.getuserbase(), "RAY_USAGE_STATS_ENABLED": "0"}
+    changes = dict.fromkeys(("HOME", "USERPROFILE"), _private_home())  # Windows goes by the second
+    changes |= {"PYTHONUSERBASE": site.getuserbase(), "RAY_USAGE_STATS_ENABLED": "0"}
     changes["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     changes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this makes Ray use 127.0.0.1
     with mock.patch.dict(os.environ, changes):

@@ -9,9 +9,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from typing import Any
 
 import loky
+import psutil
 
 from dso_branch.workers.pool import ONE_THREAD
 
@@ -63,8 +65,11 @@ def exit_with(parent: int) -> None:
     """End this process soon after its parent, however that one ends."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+        # Asking for the parent's id would not do: on Windows it never changes.
+        with suppress(psutil.Error):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

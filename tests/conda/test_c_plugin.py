@@ -119,3 +119,14 @@ def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):
     handle = plugin.attach(model, rule)
     model.optimize()
     assert int(re.search(r"Solving Nodes\s*: (\d+)", printed)[1]) == model.getNNodes() and handle.calls
+
+
+def test_the_stock_program_searches_the_tree_of_the_parameters_alone(tmp_path):
+    rule = load_rule("cauctions-fast")
+    (tmp_path / "rule.set").write_text(exported(rule, "set"))
+    (tmp_path / "model.lp").write_text(GeneratedInstance("cauctions", {"items": 40, "bids": 150}, 0, "test", 0).text())
+    command = [f"{sys.prefix}/bin/scip", "-s", "rule.set", "-f", "model.lp"]
+    printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    plugin.attach(model := read_model(tmp_path / "model.lp"), rule.without_formula)
+    model.optimize()
+    assert int(re.search(r"Solving Nodes\s*: (\d+)", printed)[1]) == model.getNNodes() > 1

@@ -73,6 +73,7 @@ def test_a_resume_keeps_the_rule_of_a_later_tuning(whole, cli, tmp_path):
         assert cli("train", "--resume", run, *flags)[0] == 0 and (run / "rule.json").read_text() == tuned
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 def test_a_time_limit_pauses(samples, tmp_path):
     summary = trained(samples, tmp_path, Pause(seconds=0.5), {"search.iterations": 10**6, "search.patience": 10**6})
     assert summary["status"] == "paused"
@@ -151,6 +152,7 @@ def killed_when(ready, folder, *arguments):
     assert process.wait() == -signal.SIGKILL
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 def test_kills_in_collection_search_and_tuning_lose_nothing(whole, tmp_path):
     """benchmarks/kills.py does this at random moments."""
     run, kept = tmp_path / "run", {}
@@ -184,6 +186,7 @@ main(sys.argv[1:])
 """
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 def test_a_disk_that_takes_no_more_ends_in_one_line_and_the_run_goes_on_later(samples, whole, python, tmp_path):
     done = python(
         "-c", FULL_DISK, "train", "--instance", "cauctions", "--samples", samples, "--out", "r", *flags_of(SETTINGS)

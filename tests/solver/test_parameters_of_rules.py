@@ -19,7 +19,7 @@ def by_hand():
     model = pyscipopt.Model()
     model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.FAST)
     model.setSeparating(pyscipopt.SCIP_PARAMSETTING.OFF)
-    model.setParams({"conflict/enable": False, "presolving/maxrestarts": 0})
+    model.setParams({"conflict/enable": False, "presolving/maxrestarts": 0, "heuristics/completesol/freq": 0})
     return changed_in(model)
 
 

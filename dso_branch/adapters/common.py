@@ -1,0 +1,73 @@
+"""What the adapters share. Each lets its library build the SCIP model, and steps in just before the solve."""
+
+import importlib
+import re
+from collections.abc import Callable, Collection
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import pyscipopt
+
+from dso_branch.errors import UserError
+from dso_branch.solver import plugin
+from dso_branch.solver.rule_files import Given, load_rule
+
+VERSIONS = {"pulp": ((2, 9), (4,)), "pyomo": ((6, 11), (7,)), "cvxpy": ((1, 6), (2,)), "linopy": ((0, 9), (0, 11))}
+"""From, and below. The adapters override methods that are not public, so a release beyond these may not fit."""
+USAGE = {
+    "pulp": "problem.solve(pulp.Solver(rule))",
+    "pyomo": "pyomo.Solver(rule).solve(model)",
+    "cvxpy": "problem.solve(solver=cvxpy.Solver(rule))",
+    "linopy": "linopy.solve(model, rule)",
+}
+
+Step = Callable[[pyscipopt.Model, Collection[str]], plugin.Handle]
+"""Takes the SCIP model, and the names of the parameters that the user has set on it."""
+
+
+def require(library: str) -> None:
+    first, beyond = VERSIONS[library]
+    install = "Run `pip install '{}>={},<{}'`.".format(library, *(".".join(map(str, v)) for v in (first, beyond)))
+    try:
+        found = version(library)
+    except PackageNotFoundError:
+        raise UserError(f"This adapter needs {library}. {install}") from None
+    if not first <= tuple(map(int, re.findall(r"\d+", found)[:2])) < beyond:
+        raise UserError(f"This adapter does not support {library} {found}. {install}")
+
+
+def attaching(given: Given) -> Step:
+    """The rule is read at once, so that a mistake shows where it was made."""
+    rule = load_rule(given)
+    rule.warn_if_unproved()
+
+    def attach(model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
+        handle = plugin.attach(model, rule, keep)
+        plugin.warn_of_other_rules(model, rule)
+        return handle
+
+    return attach
+
+
+def library_of(model: object) -> str | None:
+    packages = (each.__module__.partition(".")[0] for each in type(model).__mro__)
+    return next((package for package in packages if package in VERSIONS), None)
+
+
+class _Built(BaseException):
+    """Leaves a library's solve with the model that it has built."""
+
+
+def as_scip_model(model: Any) -> Any:
+    """What a library's adapter would hand to SCIP. Anything else is returned as it is."""
+
+    def leave(built: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
+        raise _Built(built)
+
+    if library := library_of(model):
+        try:
+            importlib.import_module(f"dso_branch.adapters.{library}")._solve(model, leave)
+        except _Built as built:
+            return built.args[0]
+        raise UserError(f"{library} solved the built model without SCIP. Give it variables and constraints.")
+    return model

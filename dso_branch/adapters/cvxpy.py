@@ -1,0 +1,40 @@
+"""`problem.solve(solver=Solver(rule))`."""
+
+from functools import cache
+from typing import Any
+
+from dso_branch.adapters.common import Step, attaching, require
+from dso_branch.solver.rule_files import Given
+
+__all__ = ["Solver"]
+
+
+def Solver(rule: Given) -> Any:
+    """CVXPY's `SCIP` with a rule. Its options go to `problem.solve` as usual. It has the last `.handle`."""
+    return _solver_class()(attaching(rule))
+
+
+def _solve(problem: Any, step: Step) -> None:
+    problem.solve(solver=_solver_class()(step))
+
+
+@cache
+def _solver_class() -> Any:
+    require("cvxpy")
+    from cvxpy.reductions.solvers.conic_solvers.scip_conif import SCIP
+
+    class Ruled(SCIP):
+        handle: Any = None
+
+        def __init__(self, step: Step) -> None:
+            super().__init__()
+            self._step = step
+
+        def name(self) -> str:
+            return "SCIP_DSO_BRANCH"  # CVXPY refuses a custom solver with the name of one of its own
+
+        def _set_params(self, model: Any, *arguments: Any) -> None:
+            self.handle = self._step(model, ())
+            super()._set_params(model, *arguments)
+
+    return Ruled

@@ -1,0 +1,64 @@
+"""`solve(model, rule)`.
+
+linopy has no place to step in between reading its model and solving it. So its own two functions are run as copies,
+in which the names of the solver and of PySCIPOpt's model stand for ours. linopy itself stays as it is.
+"""
+
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import pyscipopt
+
+from dso_branch.adapters.common import Step, attaching, require
+from dso_branch.errors import UserError
+from dso_branch.solver.rule_files import Given
+
+__all__ = ["solve"]
+
+
+class Result(tuple[str, str]):
+    """linopy's status and termination condition."""
+
+    handle: Any = None
+
+
+def solve(model: Any, rule: Given, **options: Any) -> Result:
+    """`model.solve("scip", **options)` with a rule. The pair that it returns has the rule's `.handle`."""
+    if options.pop("solver_name", "scip") != "scip" or options.get("remote"):
+        raise UserError("A rule runs only in SCIP on this machine. Leave out solver_name and remote.")
+    return _solve(model, attaching(rule), False, **options)
+
+
+def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result:
+    require("linopy")
+    import linopy
+    from linopy import solvers
+
+    handles = []
+
+    class Model(pyscipopt.Model):
+        def __init__(self) -> None:
+            super().__init__()
+            self.hideOutput(quiet)
+
+        def optimize(self) -> None:
+            handles.append(step(self, options))
+            super().optimize()
+
+    class SCIP(solvers.SCIP):
+        _run_file = _copy(solvers.SCIP._run_file, scip=_with(pyscipopt, Model=Model))
+
+    ours = _with(solvers, Solver=SimpleNamespace(from_name=lambda name, model, **more: SCIP.from_model(model, **more)))
+    result = Result(_copy(linopy.Model.solve, solvers=ours)(model, "scip", **options))
+    result.handle = handles[-1] if handles else None
+    return result
+
+
+def _with(module: Any, **names: Any) -> SimpleNamespace:
+    return SimpleNamespace(**vars(module) | names)
+
+
+def _copy(function: Any, **names: Any) -> Any:
+    copy = FunctionType(function.__code__, function.__globals__ | names, None, function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

@@ -1,0 +1,38 @@
+"""`Solver(rule).solve(model)`."""
+
+from functools import cache
+from typing import Any
+
+from dso_branch.adapters.common import Step, attaching, require
+from dso_branch.solver.rule_files import Given
+
+__all__ = ["Solver"]
+
+
+def Solver(rule: Given, **options: Any) -> Any:
+    """Pyomo's `ScipDirect` with a rule, and with its options and results. It has the last `.handle`."""
+    return _solver_class()(attaching(rule), **options)
+
+
+def _solve(model: Any, step: Step) -> None:
+    _solver_class()(step).solve(model)
+
+
+@cache
+def _solver_class() -> Any:
+    require("pyomo")
+    from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
+
+    class Ruled(ScipDirect):
+        handle: Any = None
+
+        def __init__(self, step: Step, **options: Any) -> None:
+            super().__init__(**options)
+            self._step = step
+
+        def _create_solver_model(self, *arguments: Any) -> Any:
+            built = super()._create_solver_model(*arguments)
+            self.handle = self._step(built[0], ())  # Pyomo sets the user's options afterwards
+            return built
+
+    return Ruled

@@ -1,0 +1,178 @@
+"""Each adapter against its library's own SCIP solver, on a knapsack with one optimum, which enumeration finds."""
+
+import itertools
+from types import SimpleNamespace
+
+import cvxpy as cp
+import linopy
+import numpy as np
+import pulp
+import pyomo.environ as pyo
+import pytest
+import xarray as xr
+from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
+
+import dso_branch
+from dso_branch.adapters import common
+from dso_branch.adapters import cvxpy as with_cvxpy
+from dso_branch.adapters import linopy as with_linopy
+from dso_branch.adapters import pulp as with_pulp
+from dso_branch.adapters import pyomo as with_pyomo
+from dso_branch.instances.files import read_model
+from dso_branch.instances.gathering import gather_built
+from tests.support.rules import rule_of
+
+ITEMS = 14
+WEIGHTS = np.random.default_rng(0).integers(10, 99, (3, ITEMS))
+PROFITS = np.random.default_rng(1).uniform(50, 99, ITEMS).round(3)
+POINTS = np.array(list(itertools.product((0, 1), repeat=ITEMS)))
+BEST = max(POINTS[(POINTS @ WEIGHTS.T <= 350).all(axis=1)], key=lambda point: point @ PROFITS)
+
+
+class Pulp:
+    def build(self, room=350):
+        problem = pulp.LpProblem("knapsack", pulp.LpMaximize)
+        x = [pulp.LpVariable(f"x{j:02d}", cat="Binary") for j in range(ITEMS)]
+        problem += pulp.lpDot(PROFITS.tolist(), x)
+        for row in WEIGHTS.tolist():
+            problem += pulp.lpDot(row, x) <= room
+        return problem
+
+    def solve(self, problem, rule, limit=None, parameters=()):
+        options = {
+            "msg": False,
+            "timeLimit": limit,
+            "options": [word for pair in dict(parameters).items() for word in pair],
+        }
+        solver = with_pulp.Solver(rule, **options).copy() if rule else pulp.SCIP_PY(**options)
+        status = problem.solve(solver)
+        return status, [x.varValue for x in problem.variables()], problem.solverModel, getattr(solver, "handle", None)
+
+
+class Pyomo:
+    def build(self, room=350):
+        m = pyo.ConcreteModel()
+        m.x = pyo.Var(range(ITEMS), domain=pyo.Binary)
+        m.room = pyo.Constraint(range(3), rule=lambda m, i: sum(int(WEIGHTS[i, j]) * m.x[j] for j in m.x) <= room)
+        m.gain = pyo.Objective(expr=sum(float(PROFITS[j]) * m.x[j] for j in m.x), sense=pyo.maximize)
+        return m
+
+    def solve(self, model, rule, limit=None, parameters=()):
+        solver = with_pyomo.Solver(rule) if rule else ScipDirect()
+        lenient = {"raise_exception_on_nonoptimal_result": False, "load_solutions": False}
+        results = solver.solve(model, time_limit=limit, solver_options=dict(parameters), **lenient)
+        if results.incumbent_objective is not None:
+            results.solution_loader.load_vars()
+        values = [x.value for x in model.x.values()]
+        return results.termination_condition, values, solver._solver_model, getattr(solver, "handle", None)
+
+
+class Cvxpy:
+    def build(self, room=350):
+        x = cp.Variable(ITEMS, boolean=True)
+        return cp.Problem(cp.Maximize(PROFITS @ x), [WEIGHTS @ x <= room])
+
+    def solve(self, problem, rule, limit=None, parameters=()):
+        solver = with_cvxpy.Solver(rule) if rule else cp.SCIP
+        try:
+            problem.solve(
+                solver=solver, scip_params=dict(parameters) | ({} if limit is None else {"limits/time": limit})
+            )
+        except cp.SolverError:
+            return "error", None, None, getattr(solver, "handle", None)
+        model = (problem.solver_stats.extra_stats or {}).get("model")
+        return problem.status, problem.variables()[0].value, model, getattr(solver, "handle", None)
+
+
+class Linopy:
+    def build(self, room=350):
+        m = linopy.Model()
+        x = m.add_variables(
+            coords=[xr.DataArray(range(ITEMS), {"j": range(ITEMS)}).indexes["j"]], binary=True, name="x"
+        )
+        m.add_constraints((xr.DataArray(WEIGHTS, {"i": range(3), "j": range(ITEMS)}) * x).sum("j") <= room)
+        m.add_objective((xr.DataArray(PROFITS, {"j": range(ITEMS)}) * x).sum(), sense="max")
+        return m
+
+    def solve(self, model, rule, limit=None, parameters=()):
+        options = dict(parameters) | ({} if limit is None else {"limits/time": limit})
+        result = with_linopy.solve(model, rule, **options) if rule else model.solve("scip", **options)
+        values = model.variables["x"].solution.values if result[1] == "optimal" else None
+        return tuple(result), values, model.solver_model, getattr(result, "handle", None)
+
+
+@pytest.fixture(params=[Pulp, Pyomo, Cvxpy, Linopy])
+def library(request):
+    return request.param()
+
+
+@pytest.fixture
+def rule(tmp_path):
+    carried = {"heuristics": "off", "separating": "off", "conflict/enable": False}
+    rule_of("slack * coefs", parameters=carried).save(tmp_path / "rule.json")
+    return tmp_path
+
+
+def solved(library, *arguments, **options):
+    return SimpleNamespace(
+        **dict(zip(("status", "values", "scip", "handle"), library.solve(*arguments, **options), strict=True))
+    )
+
+
+def test_it_finds_the_same_maximum_as_the_librarys_own_solver_also_a_second_time(library, rule):
+    own, model = solved(library, library.build(), None), library.build()
+    first, second = solved(library, model, rule), solved(library, model, rule)
+    for found in (own, first, second):
+        assert found.status == own.status and list(found.values) == pytest.approx(list(BEST), abs=1e-6)
+    assert first.handle.calls and second.handle.calls and first.handle is not second.handle
+    again = solved(library, library.build(), None)
+    assert "branching/dso_branch/priority" not in again.scip.getParams()  # the library itself is as it was
+
+
+def test_the_rules_parameters_are_applied_and_the_users_options_win(library, rule):
+    model = solved(
+        library, library.build(), rule, parameters={"conflict/enable": True, "separating/gomory/freq": 3}
+    ).scip
+    assert [model.getParam(name) for name in ("conflict/enable", "separating/gomory/freq", "heuristics/rens/freq")] == [
+        True,
+        3,
+        -1,
+    ]
+
+
+@pytest.mark.parametrize(("room", "limit"), [(-1, None), (350, 0)], ids=["infeasible", "time limit"])
+def test_without_an_optimum_it_ends_as_the_librarys_own_solver_does(library, rule, room, limit):
+    own, ours = (solved(library, library.build(room), each, limit) for each in (None, rule))
+    assert ours.status == own.status != solved(library, library.build(), None).status
+
+
+def test_what_is_trained_on_is_the_model_that_the_adapter_solves(library, rule, tmp_path):
+    def text(model):
+        model.writeProblem(str(tmp_path / "written.cip"), genericnames=True, verbose=False)
+        return (tmp_path / "written.cip").read_text().partition("OBJECTIVE")[2]
+
+    folder, parameters = gather_built(lambda _: common.as_scip_model(library.build()), 1, tmp_path)
+    handed = solved(library, library.build(), rule).scip
+    assert text(read_model(folder / "00000.cip")) == text(handed) != "" and not parameters
+
+
+def test_attach_names_the_adapter(library):
+    with pytest.raises(
+        dso_branch.UserError, match=f"from dso_branch.adapters import {type(library).__name__.lower()}`"
+    ):
+        dso_branch.attach(library.build(), "slack")
+
+
+def test_a_library_that_is_missing_or_too_new_gets_one_line(monkeypatch):
+    monkeypatch.setattr(common, "VERSIONS", {"pulp": ((0, 1), (1,)), "no-such-library": ((1,), (2,))})
+    with pytest.raises(dso_branch.UserError, match=r"does not support pulp \d.*'pulp>=0.1,<1'`.$"):
+        common.require("pulp")
+    with pytest.raises(dso_branch.UserError, match="needs no-such-library"):
+        common.require("no-such-library")
+
+
+def test_importing_the_adapters_imports_none_of_the_libraries(python):
+    program = (
+        "import sys; from dso_branch.adapters import *; print({'pulp', 'pyomo', 'cvxpy', 'linopy'} & {*sys.modules})"
+    )
+    assert python("-c", program).stdout == "set()\n"
