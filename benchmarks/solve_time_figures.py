@@ -58,7 +58,8 @@ def tables_of_parameters() -> str:
         if name in _WITH_PARAMETERS:
             found = figures(name, solves)
             own, default = found["rule"], found[DEFAULT]
-            parts = [*own.get("parts", {"parameters": own}).values(), None, None][:2] + [found.get("over usual")]
+            both = own.get("parts", {"parameters": own})
+            parts = [both["parameters"], both.get("formula"), found.get("over usual")]
             cells = [f"{each['speedup']:.2f}{_interval(each)}" if each else "" for each in parts]
             seconds = f"{default['seconds']:.1f}{_unsolved(default)}"
             rows.append([name, str(own["cases"]), seconds, f"**{_speedup(own)}**", *cells])

@@ -34,7 +34,7 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
     import linopy
     from linopy import solvers
 
-    handles = []
+    handles: list[Any] = []
 
     class Model(pyscipopt.Model):
         def __init__(self) -> None:
@@ -42,7 +42,9 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
             self.hideOutput(quiet)
 
         def optimize(self) -> None:
-            handles.append(step(self, options))
+            if not handles:  # the model outlives this solve, and may be solved again
+                handles.append(None)
+                handles[0] = step(self, options)
             super().optimize()
 
     class SCIP(solvers.SCIP):

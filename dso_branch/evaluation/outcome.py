@@ -49,10 +49,12 @@ def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | N
 
     status, nodes = model.getStatus(), model.getNTotalNodes()
     has_lp = model.getStage() in (pyscipopt.SCIP_STAGE.SOLVING, pyscipopt.SCIP_STAGE.SOLVED)
+    # Under an objective limit that no solution meets, SCIP still keeps solutions, and gives the limit as its bound.
+    solved = model.getNSols() and model.getPrimalbound() != model.getObjlimit()
     return Outcome(
         status=status,
         seconds=seconds,
-        objective=finite(model.getPrimalbound()) if model.getNSols() else None,
+        objective=finite(model.getPrimalbound()) if solved else None,
         bound=finite(model.getDualbound()),
         gap=finite(model.getGap()),
         primal_dual_integral=model.getPrimalDualIntegral(),

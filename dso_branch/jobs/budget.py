@@ -137,7 +137,7 @@ class Budget:
         enough = duration(self.total - self.left + 1.25 * self._needed(seconds))
         how = f"`dso-branch train --resume {folder} --budget {enough}`"
         if self.run.get("kind") != "training" or "collection" not in self.stages:
-            how = f"the same command with --out {folder} --budget {enough}"
+            how = f"--out {folder} --budget {enough} in the same command"
         text = f"A budget of {duration(self.total)} is too short to prove a gain: "
         if not known["cut_short"]:
             return UserError(f"{text}SCIP takes about {seconds:.3g} s on a model. Go on with {how}.")

@@ -113,8 +113,8 @@ def listed_contenders(rule: Rule) -> list[Rule]:
 
 
 def race_parameters(run: Run, start: Rule, sources: Sequence[Source], budget: Budget) -> dict[str, Any]:
-    """SCIP's parameters for SCIP's own branching, from those of `start`. Returns them with what the race found."""
-    settings, start = budget.settings, start.without_formula
+    """SCIP's parameters for the branching of `start`, from its own. Returns them with what the race found."""
+    settings = budget.settings
     seconds = budget.seconds("parameters", _PARAMETER_SHARE * settings.tune.seconds)
     cases = case_stream(sources, "valid", 0.0, settings.tune.size)
     folder = _folder(run.folder, [start], [*map(cases, range(len(sources)))], settings, "parameters-")
@@ -125,9 +125,10 @@ def race_parameters(run: Run, start: Rule, sources: Sequence[Source], budget: Bu
             track = Track(folder, cases, pool, seconds)
             limit = settings.tune.time_limit or max(seconds / 3, 3 * budget.solve_seconds)
             race = ParameterRace(start, settings.scip, 0, limit, OBJECTIVES[settings.objective])
-            for heat in budget.first_heats:
+            for heat in budget.first_heats if start == Rule() else ():
                 race.record(heat)
             found = {"parameters": dict(race.run(track, seconds).parameters), **race.findings(), "seconds": track.spent}
+            found["from_default"] = start == Rule()
         storage.write_document(folder / _CHOICE_FILE, "tuning", 2, found)
         log.info("SCIP's parameters: %s.", presets.describe(found["parameters"]) or "no change won")
     return storage.read_document(folder / _CHOICE_FILE, "tuning")
@@ -156,7 +157,9 @@ def choose(
     with open_pool(settings.jobs, settings.ray) as pool:
         if not (folder / _CHOICE_FILE).is_file():
             own = own.model_copy(update={"seconds": seconds})
-            tuner = Tuner(folder, cases, own, pool, race["seconds_before"] if race else 0.0, objective)
+            tuner = Tuner(
+                folder, cases, own, pool, budget.solve_seconds or (race["seconds_before"] if race else 0.0), objective
+            )
             rule = tuner.tune(rules, settings.seed)
             content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
             content["stages"] = tuner.record

@@ -67,10 +67,10 @@ def render(
 
 
 def _time_spent(summary: Plain) -> dict[str, Plain]:
-    """The last race of parameters had the rule's formula, and the first SCIP's own branching."""
+    """The last race of parameters had the rule's formula, and the first may have had SCIP's own branching."""
     first, last = summary.get("parameter_race") or {}, (summary.get("tuning") or {}).get("parameters") or {}
-    found = {"SCIP's default": first.get("time_before") or summary.get("first_solves")}
-    found |= {"first parameters": first.get("time_after") if first.get("won") else None}
+    found = {"SCIP's default": first.get("time_before") if first.get("from_default") else summary.get("first_solves")}
+    found |= {"first parameters": first.get("time_after") if first.get("won") and first.get("from_default") else None}
     found |= {"this rule": last.get("time_after")}
     return {name: each for name, each in found.items() if each and each["solves"]}
 

@@ -92,7 +92,7 @@ def progress_bar(title: str, total: int, transient: bool = False) -> Iterator[Ca
     """Yields `update(done, note)`. Where standard error is not a terminal, a line is logged now and then instead."""
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
     columns.append(TextColumn("{task.fields[note]}", markup=False))
-    bar, line = Progress(*columns, console=console, refresh_per_second=2, transient=transient), [title]
+    bar, line = Progress(*columns, console=console, refresh_per_second=2, transient=transient), [f"{title}: 0/{total}"]
     task = bar.add_task(title, total=total, note="")
 
     def update(done: int, note: str) -> None:

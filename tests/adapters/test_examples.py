@@ -8,6 +8,8 @@ import pytest
 from dso_branch.adapters.common import as_scip_model
 from tests.support.small_runs import SEARCH
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*PuLP 4:DeprecationWarning")
+
 SMALL = {
     "lot_sizing_pulp": {"items": 3, "periods": 5},
     "rostering_pyomo": {"nurses": 6, "patterns": 6},

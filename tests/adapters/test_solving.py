@@ -22,6 +22,8 @@ from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_built
 from tests.support.rules import rule_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*PuLP 4:DeprecationWarning")
+
 ITEMS = 14
 WEIGHTS = np.random.default_rng(0).integers(10, 99, (3, ITEMS))
 PROFITS = np.random.default_rng(1).uniform(50, 99, ITEMS).round(3)
@@ -96,7 +98,10 @@ class Linopy:
 
     def solve(self, model, rule, limit=None, parameters=()):
         options = dict(parameters) | ({} if limit is None else {"limits/time": limit})
-        result = with_linopy.solve(model, rule, **options) if rule else model.solve("scip", **options)
+        try:
+            result = with_linopy.solve(model, rule, **options) if rule else model.solve("scip", **options)
+        except Warning as error:  # linopy asks for the solution of a stopped solve that has none
+            return str(error), None, None, None
         values = model.variables["x"].solution.values if result[1] == "optimal" else None
         return tuple(result), values, model.solver_model, getattr(result, "handle", None)
 
@@ -149,7 +154,7 @@ def test_without_an_optimum_it_ends_as_the_librarys_own_solver_does(library, rul
 def test_what_is_trained_on_is_the_model_that_the_adapter_solves(library, rule, tmp_path):
     def text(model):
         model.writeProblem(str(tmp_path / "written.cip"), genericnames=True, verbose=False)
-        return (tmp_path / "written.cip").read_text().partition("OBJECTIVE")[2]
+        return (tmp_path / "written.cip").read_text().partition("OBJECTIVE")[2].replace("[-0,", "[0,")
 
     folder, parameters = gather_built(lambda _: common.as_scip_model(library.build()), 1, tmp_path)
     handed = solved(library, library.build(), rule).scip

@@ -144,9 +144,16 @@ def test_evaluate_and_the_report(trained, cli):
     assert cli("report", run)[0] == 0
     page = (run / "report.html").read_text()
     assert page.count("<svg") == 6 and "<math" in page and "Accuracy lost without it" in page
-    assert "<b>" not in page and "&lt;b&gt;run" in page and "<script" not in page
+    assert (
+        "<b>" not in page
+        and ("&lt;b&gt;run" in page) == result["policies"][-1]["recommended"]
+        and "<script" not in page
+    )
     assert not re.search(r"(src|href)=\"(?!#|data:)", page)
     assert html.escape(result["policies"][-1]["verdict"]).replace("&#x27;", "&#39;") in page
+    summary = json.loads((run / "summary.json").read_text())
+    (run / "summary.json").write_text(json.dumps(summary | {"status": "failed", "error": "<b>`<i>`"}))
+    assert cli("report", run)[0] == 0 and "&lt;b&gt;<code>&lt;i&gt;</code>" in (run / "report.html").read_text()
 
 
 def test_a_rule_file_alone_brings_its_contenders_to_a_tuning(trained, cli):

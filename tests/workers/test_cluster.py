@@ -95,7 +95,7 @@ def test_local_and_ray_collection_give_identical_samples(cluster, tmp_path):
 
 
 def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_path, monkeypatch):
-    comparison = Comparison(tmp_path, [BASELINES["relpscost"], BASELINES["pscost"]])
+    comparison = Comparison(tmp_path, {name: BASELINES[name] for name in ("relpscost", "pscost")})
     for index in range(8):
         comparison.add(
             Case(GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index), 0, FEW_CUTS, 60)
