@@ -82,6 +82,7 @@ def tune(
         run.note(stage="tuning")
         with run.working():
             (budget := Budget(run, settings, started, ("parameters", "tuning"))).measure(sources)
+            run.begin("tuning")
             race = race_parameters(run, rules[0], sources, budget) if settings.tune.scip else None
             run.note(**choose(run, rules, sources, budget, race))
             if any(test["formula"] != run.get("formula") for test in run.get("test", {}).values()):

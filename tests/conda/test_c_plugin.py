@@ -41,6 +41,7 @@ MODELS = {
     "cauctions": lambda: models.small("cauctions"),
     "facilities": lambda: models.small("facilities"),
     "priorities": lambda: models.mixed(2, cuts=True, priorities=True),
+    "row constants": models.with_row_constants,
     "restarts": lambda: models.restarting(models.mixed(0)),
 }
 

@@ -118,3 +118,9 @@ def test_the_collecting_script_fills_the_store_that_train_reads(python, cli, tmp
     result = json.loads(cli("test", "slack * acons_nb1", "--instance", "cauctions", "--json")[1])
     assert result["store"].endswith(plans["test"].store.folder.name)
     assert result["top5"] > result["baselines"]["random"]["top5"]
+
+
+def test_our_own_jobs_run_with_the_pyscipopt_that_ecole_brings(cli):
+    flags = ["--instance", "cauctions", "--jobs", 1, "--json", *TINY_FLAGS]
+    assert json.loads(cli("collect", *flags)[1])["splits"]["train"]["samples"] >= 30
+    assert json.loads(cli("evaluate", "slack", "--count", 1, *flags)[1])["policies"][-1]["solved"] == 1

@@ -26,7 +26,16 @@ def with_cuts_below_the_root(model):
     return model
 
 
+def test_the_case_with_row_constants_has_some():
+    constants = []
+    models.Watcher(
+        models.with_row_constants(), lambda m: constants.extend(r.getConstant() for r in m.getLPRowsData())
+    ).solve(1)
+    assert any(constants)
+
+
 CASES = {
+    "rows with constants": models.with_row_constants,
     "rows that come and go": lambda: with_cuts_below_the_root(models.mixed(0, cuts=True)),
     **{family: functools.partial(models.small, family) for family in models.SMALL},
     "auction with cuts": lambda: with_heuristics(models.small("cauctions", 1, cuts=True)),

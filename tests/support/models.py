@@ -87,6 +87,16 @@ def mixed(seed, cuts=False, priorities=False):
     return bare(model, cuts)
 
 
+def with_row_constants():
+    """Presolving turns these rows into knapsacks over negated variables, whose LP rows have constants."""
+    rng, model = np.random.default_rng(0), bare(pyscipopt.Model())
+    x = [model.addVar(vtype="B", obj=float(rng.integers(20, 99))) for _ in range(16)]
+    for row in rng.integers(10, 99, (4, 16)).tolist():
+        model.addCons(pyscipopt.quicksum(a * v for a, v in zip(row, x, strict=True)) >= 400)
+    model.setPresolve(pyscipopt.SCIP_PARAMSETTING.DEFAULT)
+    return model
+
+
 class Watcher(pyscipopt.Branchrule):
     """Calls `visit(model)` before every decision, and `end_run()` at restarts. `solve` raises what they raised."""
 
