@@ -57,6 +57,11 @@ class Budget:
         return float(self.run.get("first_solves")["seconds"]) if self.total else 0.0
 
     @property
+    def generous_limit(self) -> float:
+        """One that SCIP's default should seldom hit; 0 without a budget."""
+        return 4 * self.solve_seconds + _STARTING * bool(self.total)
+
+    @property
     def first_heats(self) -> list[Heat]:
         return read_heats(self.run.folder / self.run.get("first_solves")["folder"]) if self.total else []
 

@@ -40,11 +40,8 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     }
     run, against_defaults = Run.of(given[0]), any(rule.rivals_defaults for rule in ours.values())
     own = inherited(run, [instance], against_defaults)
-    if run and (aim := run.config.get("objective")):
-        own |= {
-            "objective": aim,
-            "evaluate.time_limit": run.config["tune.time_limit"] or run.config["evaluate.time_limit"],
-        }
+    if run and (check := run.get("check") or {}).get("objective", "time") != "time":
+        own |= {"objective": check["objective"], "evaluate.time_limit": check["time_limit"]}
     if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
         own = {name: value for name, value in own.items() if not name.startswith("collect.dimensions")}
     # Such a rule has its parameters' row, which says more than the usual baselines and costs less.

@@ -148,7 +148,7 @@ def choose(
     own, objective = settings.tune, OBJECTIVES[settings.objective]
     seconds = budget.seconds("tuning", own.seconds)
     cases = case_stream(sources, "valid", 0.0, own.size)
-    unseen = case_stream(sources, "test", own.time_limit or max(seconds / 4, 3 * budget.solve_seconds))
+    unseen = case_stream(sources, "test", own.time_limit or max(seconds / 4, budget.generous_limit))
     if race:
         rules = [replace(rule, parameters=race["parameters"]) for rule in rules]
         seconds -= 0 if budget.total else min(race["seconds"], seconds / 2)

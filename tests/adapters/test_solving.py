@@ -2,6 +2,7 @@
 
 import itertools
 from types import SimpleNamespace
+from unittest import mock
 
 import cvxpy as cp
 import linopy
@@ -10,6 +11,7 @@ import pulp
 import pyomo.environ as pyo
 import pytest
 import xarray as xr
+from cvxpy.reductions.solvers.conic_solvers.scip_conif import SCIP
 from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
 
 import dso_branch
@@ -77,12 +79,13 @@ class Cvxpy:
     def solve(self, problem, rule, limit=None, parameters=()):
         solver = with_cvxpy.Solver(rule) if rule else cp.SCIP
         try:
-            problem.solve(
-                solver=solver, scip_params=dict(parameters) | ({} if limit is None else {"limits/time": limit})
-            )
+            with mock.patch.object(SCIP, "_solve", autospec=True, side_effect=SCIP._solve) as watched:
+                problem.solve(
+                    solver=solver, scip_params=dict(parameters) | ({} if limit is None else {"limits/time": limit})
+                )
         except cp.SolverError:
             return "error", None, None, getattr(solver, "handle", None)
-        model = (problem.solver_stats.extra_stats or {}).get("model")
+        model = watched.call_args.args[1]  # older releases do not hand it out
         return problem.status, problem.variables()[0].value, model, getattr(solver, "handle", None)
 
 

@@ -1,0 +1,39 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import dso_branch
+from dso_branch.evaluation.comparison import Comparison
+from dso_branch.solver.rule_files import load_rule
+from dso_branch.tuning.journal import read_heats
+from tests.support import models
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "version-2", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_rule_sets_its_parameters_and_branches():
+    assert load_rule("run").parameters == {"separating": "off", "heuristics": "fast", "presolving/maxrestarts": 0}
+    handle = dso_branch.attach(model := models.mixed(0, cuts=True), "run")
+    model.optimize()
+    assert handle.calls and model.getParam("separating/gomory/freq") == -1
+
+
+def test_every_heat_and_solve_opens_and_so_does_the_report(cli, caplog):
+    for folder in Path("run/tuning").iterdir():
+        assert len(read_heats(folder)) == len(list(folder.glob("heats/*"))) > 0
+        Comparison(folder, {})
+    assert "cannot be read" not in caplog.text and cli("report", "run")[0] == 0
+    assert all(text in Path("run/report.html").read_text("utf-8") for text in ("18.15 times", "Where the time goes"))
+
+
+def test_a_resume_keeps_the_rule_and_collects_nothing(cli):
+    rule, files = Path("run/rule.json").read_text(), sorted(Path("samples").rglob("*.npz"))
+    summary = json.loads(cli("train", "--resume", "run", "--jobs", 2, "--json")[1])
+    assert summary["recommended"] and Path("run/rule.json").read_text() == rule
+    assert sorted(Path("samples").rglob("*.npz")) == files
