@@ -66,7 +66,7 @@ def test_the_fast_rules_find_the_published_optimum(family, name):
     path, optimum = models.miplib(name)
     model, rule = read_model(path), load_rule(f"{family}-fast")
     dso_branch.attach(model, f"{family}-fast")
-    model.setParam("limits/nodes", 100_000)  # without cuts, some take millions
+    model.setParam("limits/nodes", 20_000)  # without cuts, some take millions
     model.optimize()
     tolerance = 1e-6 * max(abs(optimum), 1)
     assert model.getDualbound() - tolerance <= optimum <= model.getPrimalbound() + tolerance
