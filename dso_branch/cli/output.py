@@ -66,7 +66,7 @@ def profiled(result: Result) -> str:
     shares = sorted(result["shares"].items(), key=lambda item: -item[1])
     lines = [f"{part:<10}  {share:4.0%}  {dearest.get(part, '')}".rstrip() for part, share in shares]
     at_least = "at least " * result["only_bounds"]
-    start = f"SCIP takes {at_least}{result['seconds']:.3g} s on a model of {result['name']}"
+    start = f"SCIP takes {at_least}{result['seconds']:.3g} s on each model"
     start += f": the mean of {counted(result['solves'], 'solve')}, of which {result['finished']} finished."
     advice = [f"A branching rule alone could be at most {result['branching_ceiling']:.2f} times as fast."]
     if result["only_bounds"]:

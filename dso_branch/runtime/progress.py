@@ -35,7 +35,7 @@ def counted(count: int, noun: str) -> str:
 
 def duration(seconds: float) -> str:
     """As `--budget` takes it, rounded up."""
-    if seconds <= 120:
+    if seconds < 180:
         return f"{math.ceil(seconds)}s"
     return f"{math.ceil(seconds / 60)}m" if seconds <= 3 * 3600 else f"{math.ceil(seconds / 3600)}h"
 
