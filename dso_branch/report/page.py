@@ -45,7 +45,7 @@ def render(
         loader=jinja2.PackageLoader("dso_branch.report", ""), autoescape=True, trim_blocks=True
     )
     templates.filters["figure"] = lambda value, form: "\N{EN DASH}" if value is None else format(value, form)
-    templates.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(text)))
+    templates.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
     searched = (summary.get("search") or {}).get("valid_samples", FEWEST_SAMPLES) >= FEWEST_SAMPLES
     typeset = mathml(formula) if formula else ""
     widest = max(len(re.sub(r"<[^>]*>|&\w+;", "", term)) + term.count("<mo") for term in typeset.split("<wbr>"))
