@@ -117,3 +117,38 @@ def test_counting_finds_every_solution():
         handle = plugin.attach(model, random_rule(rng).deployed(lookahead=14))
         model.count()
         assert model.getNCountedSols() == (POINTS @ weights.T <= 200).all(axis=1).sum() and handle.calls
+
+
+class HeldBack(pyscipopt.Pricer):
+    """Adds a column only once its reduced cost is negative. More items never make a knapsack feasible."""
+
+    def __init__(self, rows, columns):
+        self.rows, self.columns = rows, columns
+
+    def pricerredcost(self):
+        rows = [self.model.getTransformedCons(row) for row in self.rows]
+        duals = np.array([self.model.getDualsolLinear(row) for row in rows])
+        for column in [each for each in self.columns if each[0] - duals @ each[1:] < -1e-9][:1]:
+            self.columns.remove(column)
+            x = self.model.addVar(vtype="B", obj=column[0], pricedVar=True)
+            for row, weight in zip(rows, column[1:], strict=True):
+                self.model.addConsCoeff(row, x, weight)
+        return {"result": pyscipopt.SCIP_RESULT.SUCCESS}
+
+    def pricerfarkas(self):
+        return {"result": pyscipopt.SCIP_RESULT.SUCCESS}
+
+
+def test_with_a_pricer_random_rules_find_what_enumeration_does():
+    calls = 0
+    for seed in range(30):
+        rng, model = np.random.default_rng(seed), models.bare(pyscipopt.Model())
+        weights, costs = rng.integers(10, 99, (3, ITEMS)), -rng.integers(50, 99, ITEMS)
+        x = [model.addVar(vtype="B", obj=float(cost)) for cost in costs[:4]]
+        rows = [model.addCons(total(row[:4], x) <= 350, modifiable=True) for row in weights]
+        model.includePricer(HeldBack(rows, np.vstack([costs, weights]).T[4:].tolist()), "held back", "")
+        handle = plugin.attach(model, rule := random_rule(rng))
+        model.optimize()
+        assert round(model.getObjVal()) == (POINTS[(POINTS @ weights.T <= 350).all(axis=1)] @ costs).min(), rule
+        calls += handle.calls
+    assert calls
