@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dso_branch.runtime.progress import counted, duration
+from dso_branch.runtime.progress import counted, duration, figure, listed
 
 Result = dict[str, Any]
 
@@ -47,10 +47,6 @@ def tested(result: Result) -> str:
     return f"Formula: {result['formula']}\n\n{accuracies(result)}"
 
 
-def figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
-
-
 def policies(result: Result) -> str:
     from dso_branch.evaluation.table import cells
 
@@ -84,17 +80,13 @@ def profiled(result: Result) -> str:
 
 
 def evaluated(result: Result) -> str:
-    parameters = _listed(result["scip"]) or "its default parameters"
+    parameters = listed(result["scip"]) or "its default parameters"
     parts = [f"{result['name']}, in SCIP {result['versions']['scip']} with {parameters}:", policies(result)]
     parts += [f"{each['name']}: {each['verdict']}" for each in result["policies"] if "verdict" in each]
     return "\n\n".join(parts) + (
         f"\n\nrelpscost is SCIP's default. Compiling or loading the rules' code took {result['compile_seconds']:.1f} s "
         f"once, which is not counted.\nEvery solve is in results.csv and results.json, in {result['folder']}."
     )
-
-
-def _listed(parameters: Result) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in parameters.items())
 
 
 def tuned(result: Result) -> str:
@@ -104,7 +96,7 @@ def tuned(result: Result) -> str:
     if result.get("deployment"):
         lines.append(f"It decides {result['deployment']}.")
     if (carried := result.get("rule", {}).get("parameters", {})) or "parameter_race" in result:
-        lines.append(f"SCIP's parameters: {_listed(carried) or 'no change won'}")
+        lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
     advice = "Use this rule." if result["recommended"] else "Keep SCIP's default."
     parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
     return "\n\n".join([*parts, f"{advice} {result['verdict']}\nNext: {next_step(result)}"])
@@ -160,7 +152,7 @@ def solved(result: Result) -> str:
     if result["rule_ties"]:
         lines.append(f"left to SCIP {result['rule_ties']}, where the formula gave every candidate the same score")
     if result["parameters"]:
-        lines.append(f"parameters  {_listed(result['parameters'])}")
+        lines.append(f"parameters  {listed(result['parameters'])}")
     return "\n".join(lines)
 
 

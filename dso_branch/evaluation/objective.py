@@ -41,7 +41,7 @@ class Objective:
             return own.seconds
         return max(own.seconds, reference.seconds) if reference.finished else reference.seconds
 
-    def rank(self, outcome: Outcome) -> tuple[float, float]:
+    def rank(self, outcome: Outcome) -> tuple[bool, float]:
         return not outcome.finished, outcome.seconds
 
 
@@ -61,9 +61,6 @@ class Gap(Objective):
     def reported(self, own: Outcome, reference: Outcome) -> float:
         return 0.0 if own.finished else 1.0 if own.gap is None else min(own.gap, 1.0)
 
-    def rank(self, outcome: Outcome) -> tuple[float, float]:
-        return self.reported(outcome, outcome), outcome.seconds
-
 
 @dataclass(frozen=True)
 class Integral(Objective):
@@ -79,9 +76,6 @@ class Integral(Objective):
 
     def reported(self, own: Outcome, reference: Outcome) -> float:
         return own.primal_dual_integral
-
-    def rank(self, outcome: Outcome) -> tuple[float, float]:
-        return outcome.primal_dual_integral, outcome.seconds
 
 
 TIME = Objective()

@@ -2,6 +2,7 @@
 
 from dso_branch.evaluation.statistics import Figures
 from dso_branch.evaluation.verdict import aim_text, timed
+from dso_branch.runtime.progress import figure
 
 
 def cells(summary: Figures) -> list[list[str]]:
@@ -11,9 +12,6 @@ def cells(summary: Figures) -> list[list[str]]:
 
 
 def _row(summary: Figures, own: Figures) -> dict[str, str]:
-    def figure(value: float | None, form: str) -> str:
-        return "-" if value is None else format(value, form)
-
     def interval(ends: list[float] | None) -> str:
         return "{:.2f} to {:.2f}".format(*ends) if ends and own is not summary["policies"][0] else "-"
 

@@ -1,6 +1,6 @@
 """A rule's SCIP parameters as a settings file, for the stock `scip` program and for tools that pass it options."""
 
-from dso_branch.runtime.progress import notice_once
+from dso_branch.runtime.progress import listed, notice_once
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
 
@@ -14,7 +14,7 @@ def settings_file(rule: Rule) -> str:
     lines = [
         "# Written by dso-branch export. Use it as in: scip -s THIS_FILE -f MODEL",
         "# It holds the rule's SCIP parameters, and not the formula: with it alone, SCIP's own rule branches.",
-        f"# In short: {presets.describe(rule.parameters) or 'no change'}"[:1000],
+        f"# In short: {listed(rule.parameters) or 'no change'}"[:1000],
     ]
     for name, value in presets.expanded(rule.parameters).items():
         lines.append(f"{name} = {str(value).upper() if isinstance(value, bool) else value}")

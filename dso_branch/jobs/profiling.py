@@ -27,7 +27,7 @@ _MOST_SOLVES = 8
 @signs_of_life()
 def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -> dict[str, Any]:
     """It solves training models, from SCIP's defaults. `flags` are the user's, which the next command needs too."""
-    started, source = time.monotonic(), Source.load(instance, SCIP_DEFAULTS, {"budget": 120}, *layers)
+    started, source = time.monotonic(), Source.load(instance, SCIP_DEFAULTS, *layers)
     settings, cases = source.settings, case_stream([source], "train", 0.0)
     total = settings.budget or 120
     log.info("Solving a few models, for at most %s.", duration(total))

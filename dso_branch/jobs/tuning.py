@@ -20,11 +20,10 @@ from dso_branch.jobs.evaluating import SHORT_HASH, compare
 from dso_branch.jobs.given import deployed, inherited
 from dso_branch.jobs.runs import RULE_NAME, Result, Run, new_folder
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import log, signs_of_life
+from dso_branch.runtime.progress import listed, log, signs_of_life
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
-from dso_branch.solver import presets
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
 from dso_branch.solver.rule_files import Given
 from dso_branch.tuning.parameter_race import ParameterRace
@@ -131,7 +130,7 @@ def race_parameters(run: Run, start: Rule, sources: Sequence[Source], budget: Bu
             found = {"parameters": dict(race.run(track, seconds).parameters), **race.findings(), "seconds": track.spent}
             found["from_default"] = start == Rule()
         storage.write_document(folder / _CHOICE_FILE, "tuning", 2, found)
-        log.info("SCIP's parameters: %s.", presets.describe(found["parameters"]) or "no change won")
+        log.info("SCIP's parameters: %s.", listed(found["parameters"]) or "no change won")
     return storage.read_document(folder / _CHOICE_FILE, "tuning")
 
 

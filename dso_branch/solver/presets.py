@@ -59,7 +59,3 @@ def carry(model: pyscipopt.Model, carried: Parameters, keep: Collection[str] = (
     for name, value in expanded(carried).items():
         if name not in keep and own.get(name) == defaults[name] and not scip.is_fixed(model, name):
             model.setParam(name, value)
-
-
-def describe(carried: Parameters) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in carried.items())
