@@ -17,6 +17,8 @@ _RELPSCOST = "branching/relpscost/"
 Edit = Mapping[str, Value | None]
 """None goes back to SCIP's default."""
 
+_MORE_WORK: list[tuple[Edit, float]] = [({"heuristics": "aggressive"}, 0.4), ({"separating": "aggressive"}, 0.15)]
+
 
 class Change(NamedTuple):
     name: str
@@ -26,14 +28,17 @@ class Change(NamedTuple):
     """Of the time, the part that it could save."""
 
 
-def changes(carried: Parameters, profile: Profile, keep: Collection[str]) -> list[Change]:
-    """`profile` is of solves under `carried`. No change touches the parameters in `keep`, which the user has set."""
+def changes(carried: Parameters, profile: Profile, keep: Collection[str], stopped: bool = False) -> list[Change]:
+    """`profile` is of solves under `carried`. No change touches the parameters in `keep`, which the user has set.
+
+    Where solves are `stopped` at the user's limit, more work on solutions or on the bound may pay too.
+    """
 
     def effect(of: Parameters) -> frozenset[tuple[str, Value]]:
         return frozenset(item for item in presets.expanded(of).items() if item[0] not in keep)
 
     found, seen = [], {effect(carried)}
-    for edit, share in _edits(carried, profile):
+    for edit, share in [*_edits(carried, profile), *_MORE_WORK * stopped]:
         edit = {name: value for name, value in edit.items() if name not in keep}
         edited = _tidied({name: value for name, value in {**carried, **edit}.items() if value is not None})
         if share >= _SLIGHT and effect(edited) not in seen:

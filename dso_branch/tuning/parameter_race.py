@@ -172,7 +172,8 @@ class ParameterRace:
         for solve in led.values():
             profile.update(solve.profile or {})
         found = []
-        for change in changes(self.leader.parameters, dict(profile), self.keep):
+        stopped = self.objective.name != TIME.name and not all(solve.outcome.finished for solve in led.values())
+        for change in changes(self.leader.parameters, dict(profile), self.keep, stopped):
             rule = replace(self.leader, parameters=change.parameters)
             pairs = [(led[case].outcome, own.outcome) for case, own in self.solves[rule].items() if case in led]
             if rule not in self._leaders and not self._is_barred(change, pairs):

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Solve
 from dso_branch.solver import presets
@@ -68,3 +69,15 @@ def test_every_lever_is_offered_and_none_changes_what_solved_means(carried):
     }
     assert {"heuristics", "separating", "presolving", "conflict", "branching"} <= touched
     assert not touched & {"limits", "numerics", "exact", "lp"}
+
+
+@pytest.mark.parametrize("objective", ["gap", "time"])
+def test_at_the_users_limit_more_work_is_tried_too(objective):
+    race, tried = ParameterRace(Rule(), (), 0, 20, OBJECTIVES[objective]), []
+    while entry := race.propose(1000):
+        (rule,) = entry.entrants
+        best = 1.02 if rule.parameters.get("heuristics") == "aggressive" else 1.1
+        outcome = Outcome("timelimit", 20.0, objective=best, bound=1.0, gap=best - 1)
+        race.record(Heat("parameters", entry.case, "m", [rule], [], [Solve(outcome, None, 0, profile_under({}))], 0))
+        tried += rule.parameters.values()
+    assert ("aggressive" in tried) == (race.leader.parameters == {"heuristics": "aggressive"}) == (objective == "gap")
