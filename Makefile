@@ -3,7 +3,7 @@ BIN := .venv/bin
 MICROMAMBA ?= micromamba
 CONDA := $(CURDIR)/.conda
 
-.PHONY: setup demo test test-all lint bench-setup conda-setup test-conda test-oldest check-wheels
+.PHONY: setup demo test test-all lint bench-setup conda-setup test-conda test-scatter test-oldest check-wheels
 
 setup: .venv/installed
 
@@ -53,3 +53,12 @@ conda-setup: .conda/installed
 test-conda: conda-setup
 	$(CONDA)/bin/python -m pytest --quiet tests/conda
 	$(CONDA)/bin/actionlint .github/workflows/*.yml
+
+.conda-scatter/installed: environment-scatter.yml
+	$(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix $(CONDA)-scatter --file $<
+	touch $@
+
+# The torch scorer with torch-scatter against the fused scorer. Without the import, those tests would only be skipped.
+test-scatter: .conda-scatter/installed
+	$(CONDA)-scatter/bin/python -c "import torch_scatter"
+	$(CONDA)-scatter/bin/python -m pytest --quiet tests/search/test_scorers.py -k scatter

@@ -9,6 +9,7 @@ dependencies:
   - scip=10.0  # PySCIPOpt is linked to this very series, though its package allows any 10
   - pyscipopt>=6.1
   - charset-normalizer
+  - cloudpickle
   - filelock
   - loky
   - numba>=0.61

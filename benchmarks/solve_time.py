@@ -7,9 +7,9 @@ import argparse
 import csv
 import io
 import json
-import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,6 @@ COLUMNS = ("instance", "seed", "policy", "status", "seconds", "nodes", "fair_nod
 LLM4BRANCH = "benchmarks/llm4branch.json"
 """A file, because `--set rule.max_depth` would change every rule of the run."""
 
-RHS_2 = "benchmarks/rhs-2.json"
-"""What `dso-branch train --instance rhs-2 --tune-scip` made."""
 USUAL = "usual relpscost"
 """A rule's parameters without those that limit relpscost, and without its formula."""
 
@@ -42,14 +40,13 @@ def _arguments(family: str, flags: str, baselines: str = "pscost") -> list[str]:
 
 RUNS = {
     **{f"{name}-fast": [f"{name}-fast", "--instance", name, "--count", str(count)] for name, count in _FAST.items()},
-    "rhs-2": [],
     **{f"{name}-easy": _arguments(name, "general root --count 20 --time-limit 240") for name in FAMILIES},
     **{f"{name}-medium": _arguments(name, "--size medium --count 8 --time-limit 600") for name in FAMILIES},
     **{f"{name}-default": _arguments(name, "--scip default --count 10 --time-limit 600", "") for name in FAMILIES},
     "cauctions-hard": _arguments("cauctions", "--size hard --count 4 --time-limit 1800", ""),
     "miplib3": ["general", "--seeds", "2", "--set", "evaluate.split=all", "--set", "evaluate.baselines=[pscost]"],
 }
-"""The arguments of `dso-branch evaluate`. `rhs-2` is a whole training, of which the final check is published."""
+"""The arguments of `dso-branch evaluate`."""
 
 
 def rule_key(rule: Rule) -> str:
@@ -57,9 +54,9 @@ def rule_key(rule: Rule) -> str:
     return storage.key_of(rule.definition)[:8]
 
 
-def published() -> dict[str, list[Solve]]:
+def published(table: Path = TABLE) -> dict[str, list[Solve]]:
     runs: dict[str, list[Solve]] = {}
-    for solve in csv.DictReader(TABLE.read_text().splitlines() if TABLE.exists() else ()):
+    for solve in csv.DictReader(table.read_text().splitlines() if table.exists() else ()):
         runs.setdefault(solve["run"], []).append(solve)
     return runs
 
@@ -73,22 +70,16 @@ def command(*arguments: str) -> dict[str, Any]:
 
 def measure(name: str, *more: str) -> list[Solve]:
     out, usual = f"logs/solve_time/{name}", Path(f"logs/solve_time/{name}.json")
-    if name == "rhs-2":
-        result = command("train", *(["--resume", out] if Path(out).exists() else [*more, "--tune-scip", "--out", out]))[
-            "check"
-        ]
-        shutil.copyfile(f"{out}/rule.json", RHS_2)
-    else:
-        carried = load_rule(RUNS[name][0]).parameters
-        if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
-            Rule(parameters=others).save(usual)
-            more = (str(usual), *more)
-        result = command("evaluate", *RUNS[name], *more, "--out", out)
+    carried = load_rule(RUNS[name][0]).parameters
+    if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
+        Rule(parameters=others).save(usual)
+        more = (str(usual), *more)
+    result = command("evaluate", *RUNS[name], *more, "--out", out)
     keys = {each["name"]: rule_key(Rule.from_definition(each["rule"])) for each in result["policies"] if "rule" in each}
     return [
         {
             "run": name,
-            **{column: _cell(column, solve[column]) for column in COLUMNS},
+            **{column: cell(column, solve[column]) for column in COLUMNS},
             "policy": USUAL if solve["policy"] == str(usual) else _NAMES.get(solve["policy"], solve["policy"]),
             "rule": keys.get(solve["policy"], ""),
         }
@@ -96,27 +87,26 @@ def measure(name: str, *more: str) -> list[Solve]:
     ]
 
 
-def _cell(column: str, value: Any) -> str:
+def cell(column: str, value: Any) -> str:
     if isinstance(value, float):
         return format(value, ".9g" if column == "objective" else ".4g")
     return "" if value is None else str(value)
 
 
-def publish(name: str, solves: list[Solve]) -> None:
-    runs, text = published() | {name: solves}, io.StringIO()
+def publish(name: str, solves: list[Solve], table: Path = TABLE, order: Iterable[str] = RUNS) -> None:
+    runs, text = published(table) | {name: solves}, io.StringIO()
     writer = csv.DictWriter(text, list(solves[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(solve for each in RUNS for solve in runs.get(each, ()))
-    storage.write_text(TABLE, text.getvalue())
+    writer.writerows(solve for each in order for solve in runs.get(each, ()))
+    storage.write_text(table, text.getvalue())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", metavar="RUN", help=", ".join(RUNS))
     parser.add_argument("--miplib", metavar="FOLDER", help="the MIPLIB 3 files; without it, that run is left out")
-    parser.add_argument("--rhs-2", metavar="FOLDER", help="the first 40 files of that series; the same")
     given = parser.parse_args()
-    folders = {"miplib3": given.miplib, "rhs-2": given.rhs_2}
+    folders = {"miplib3": given.miplib}
     for run in given.runs or [name for name in RUNS if name not in published() and folders.get(name, True)]:
         if run not in RUNS or not folders.get(run, True):
             parser.error(f"{run} is no run, or needs its folder. See --help.")

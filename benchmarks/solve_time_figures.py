@@ -1,4 +1,4 @@
-"""Writes the solve-time tables in docs/benchmarks.md and the README's plot, from solve_time.csv."""
+"""Writes the solve-time tables in docs/benchmarks.md and the README's plot, from solve_time.csv and series.csv."""
 
 import csv
 import re
@@ -8,19 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import series
 from benchmarks.solve_time import RUNS, USUAL, Solve, published
 from dso_branch.evaluation.baselines import DEFAULT, parameters_row
 from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.statistics import summarise
 from dso_branch.instances.families import FAMILIES
-from dso_branch.report.charts import BLUE, GREY, ORANGE, chart
+from dso_branch.reports.charts import BLUE, GREY, ORANGE, chart
+from dso_branch.solver.rule_files import load_rule
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TABLES = re.compile(r"(<!-- solve_time_figures: (\w+) -->\n).*?(<!-- end -->)", re.S)
 _OTHER_RUNS = Path(__file__).with_name("solve_time_other_runs.csv")
 """Runs of the same rules on other instances, of which only the result was kept."""
-_WITH_PARAMETERS = [*(f"{family}-fast" for family in FAMILIES), "rhs-2"]
+_WITH_PARAMETERS = [f"{family}-fast" for family in FAMILIES]
 
 Figures = dict[str, dict[str, Any]]
 """By policy. A family's own rule is "rule"."""
@@ -29,11 +32,12 @@ Figures = dict[str, dict[str, Any]]
 def figures(run: str, solves: list[Solve]) -> Figures:
     cases: dict[tuple[str, str], dict[str, Outcome]] = {}
     for solve in solves:
-        outcome = Outcome(solve["status"], float(solve["seconds"]), nodes=int(solve["nodes"]))
+        gap = float(solve["gap"]) if solve["gap"] else None
+        outcome = Outcome(solve["status"], float(solve["seconds"]), nodes=int(solve["nodes"]), gap=gap)
         name = re.sub(rf"^({run}|{run.split('-')[0]})(?=,|$)", "rule", solve["policy"])
         cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
-    summary = summarise(rows, list(rows[0].outcomes))
+    summary = summarise(rows, list(rows[0].outcomes), OBJECTIVES[_flag(run, "--objective") or "time"])
     found = {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
     if USUAL in found:
         pairs = [replace(row, outcomes={DEFAULT: row.outcomes[USUAL], "rule": row.outcomes["rule"]}) for row in rows]
@@ -44,12 +48,50 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     return found
 
 
+def _flag(run: str, flag: str) -> str | None:
+    words = series.SERIES.get(run, "").split()
+    return words[words.index(flag) + 1] if flag in words else None
+
+
 def _pooled(own: dict[str, Any], other: dict[str, str]) -> dict[str, Any]:
     """Logarithms are averaged by the number of instances, and the intervals' half-widths as independent errors."""
     weights = np.array([own["cases"], int(other["instances"])]) / (own["cases"] + int(other["instances"]))
     logs = np.log([[own["speedup"], *own["ci95"]], [float(other[key]) for key in ("speedup", "low", "high")]])
     mean, half = weights @ logs[:, 0], np.linalg.norm(weights * (logs[:, 2] - logs[:, 1]) / 2)
     return {"speedup": np.exp(mean), "ci95": np.exp([mean - half, mean + half]).tolist()}
+
+
+def table_of_series() -> str:
+    rows, solves = [], published(series.TABLE)
+    for name, own in solves.items():
+        found = figures(name, own)
+        whole, default = found["rule"].get("aim", found["rule"]), found[DEFAULT]
+        parts = whole.get("parts") or {"formula" if load_rule(_rule_of(name)).formula else "parameters": whole}
+        before = f"gap {default['aim']['value']:.2%}" if "aim" in default else f"{default['seconds']:.0f} s"
+        unsolved = [_unsolved(each) * ("aim" not in default) for each in (default, found["rule"])]
+        judged = sum(solve["in_verdict"] == "1" for solve in own if solve["policy"] == DEFAULT)
+        advice = "use the rule" if load_rule(_rule_of(name)).origin.recommended else "keep the default"
+        rows.append(
+            [
+                name,
+                f"{float(own[0]['job_seconds']) / 60:.1f} of {str(_flag(name, '--budget'))[:-1]}",
+                f"{advice}, on {judged} solves",
+                before + unsolved[0],
+                f"**{_factor(whole)}**{unsolved[1]}",
+                *(_factor(parts[part]) if part in parts else "" for part in ("parameters", "formula")),
+            ]
+        )
+    header = ["Series", "Minutes", "Its verdict", "SCIP's defaults", "Whole rule", "Its parameters alone"]
+    missing = ", ".join(name for name in series.SERIES if name not in solves)
+    return _markdown([*header, "Its formula on top"], rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
+
+
+def _rule_of(name: str) -> Path:
+    return series.RULES / f"{name}.json"
+
+
+def _factor(own: dict[str, Any]) -> str:
+    return f"{own.get('factor') or own['speedup']:.2f}{_interval(own)}"
 
 
 def tables_of_parameters() -> str:
@@ -60,7 +102,7 @@ def tables_of_parameters() -> str:
             own, default = found["rule"], found[DEFAULT]
             both = own.get("parts", {"parameters": own})
             parts = [both["parameters"], both.get("formula"), found.get("over usual")]
-            cells = [f"{each['speedup']:.2f}{_interval(each)}" if each else "" for each in parts]
+            cells = [_factor(each) if each else "" for each in parts]
             seconds = f"{default['seconds']:.1f}{_unsolved(default)}"
             rows.append([name, str(own["cases"]), seconds, f"**{_speedup(own)}**", *cells])
     header = ["Run", "Instances", "SCIP's defaults, s", "Whole rule", "Its parameters alone", "Its formula on top"]
@@ -112,7 +154,7 @@ def _markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 def _speedup(own: dict[str, Any]) -> str:
-    return f"{own['speedup']:.2f}{_interval(own)}" + _unsolved(own) * (own["name"] != "root")
+    return _factor(own) + _unsolved(own) * (own["name"] != "root")
 
 
 def _interval(own: dict[str, Any]) -> str:
@@ -124,18 +166,18 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 
 def benchmarks_page() -> str:
-    tables = {"parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
+    tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
     return _TABLES.sub(
         lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
     )
 
 
 def plot() -> str:
-    solves, drawn = published(), []
-    names = [name for name in _WITH_PARAMETERS if name in solves]
-    series = (("rule", "whole rule", BLUE, -0.14), (parameters_row("rule"), "its parameters alone", ORANGE, 0.14))
+    solves, drawn = published() | published(series.TABLE), []
+    names = [name for name in (*series.SERIES, *_WITH_PARAMETERS) if name in solves and not _flag(name, "--objective")]
+    lines = (("rule", "whole rule", BLUE, -0.14), (parameters_row("rule"), "its parameters alone", ORANGE, 0.14))
     with chart(drawn, "speed-up over SCIP's defaults, with 95% intervals", "", (6.4, 0.9 + 0.4 * len(names))) as axes:
-        for policy, label, colour, shift in series:
+        for policy, label, colour, shift in lines:
             for row, name in enumerate(names):
                 found = figures(name, solves[name])
                 own = found.get(policy, found["rule"])

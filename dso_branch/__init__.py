@@ -8,7 +8,21 @@ from typing import TYPE_CHECKING, Any
 from dso_branch.errors import UserError
 
 if TYPE_CHECKING:
-    from dso_branch.api import accuracy, attach, collect, evaluate, load_samples, parse, profile, train, tune
+    from dso_branch.api import (
+        accuracy,
+        attach,
+        collect,
+        evaluate,
+        export,
+        feature,
+        load_samples,
+        node_graph,
+        parse,
+        profile,
+        report,
+        train,
+        tune,
+    )
 
 __all__ = [
     "UserError",
@@ -16,9 +30,13 @@ __all__ = [
     "attach",
     "collect",
     "evaluate",
+    "export",
+    "feature",
     "load_samples",
+    "node_graph",
     "parse",
     "profile",
+    "report",
     "train",
     "tune",
 ]

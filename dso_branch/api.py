@@ -1,22 +1,33 @@
 """The functions of the public API that take what users have at hand: names, text and paths."""
 
+import inspect
+import keyword
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import pyscipopt
 
 from dso_branch.adapters.common import USAGE, as_scip_model, attaching, library_of
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
-from dso_branch.instances.gathering import Builder, gather_built, gather_files
+from dso_branch.formula.operators import OPERATORS
+from dso_branch.instances.gathering import Builder, find_built, gather_built, gather_files
+from dso_branch.reports import text
+from dso_branch.reports.summary import Summarised
+from dso_branch.runtime.own_features import OWN
+from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import QUICK, Layer, aims, file_layer, flatten, load_settings, scip_layer
+from dso_branch.settings.schema import Baseline
 from dso_branch.solver import plugin
+from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.rule import parse
+from dso_branch.solver.rule_files import shipped_names
 
 if TYPE_CHECKING:
-    from dso_branch.data.dataset import SampleDataset
+    from dso_branch.data.dataset import GraphDataset, NodeGraph, SampleDataset
 
 PathLike = str | os.PathLike[str]
 RuleLike = PathLike | Formula
@@ -24,6 +35,7 @@ Models = PathLike | Iterable[PathLike] | Builder
 """A family's name, a folder, a file, several files, or a function from a number to a model: PySCIPOpt's, PuLP's,
 Pyomo's, CVXPY's or linopy's."""
 Options = Mapping[str, Any] | PathLike | None
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
@@ -41,6 +53,32 @@ def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
     return attaching(rule)(model, ())
 
 
+def feature(function: Function) -> Function:
+    """A decorator: formulas may then use the function's name, and samples that are collected hold its values.
+
+    At each decision it gets the model and the candidate variables, and returns one number for each. Defining the
+    name again replaces the feature.
+    """
+    name = function.__name__.lower() if inspect.isfunction(function) else ""
+    if not re.fullmatch(r"[a-z_][a-z0-9_]*", name) or keyword.iskeyword(name):
+        raise UserError("A feature needs a name of ASCII letters, digits and _. Write `def name(model, variables)`.")
+    if name in (*FEATURES, *OPERATORS, *shipped_names(), *get_args(Baseline)):
+        raise UserError(f"{name} is already a feature, an operator or a rule of dso-branch. Rename your function.")
+    OWN[name] = function
+    return function
+
+
+def node_graph(model: pyscipopt.Model, variables: Iterable[pyscipopt.Variable]) -> "NodeGraph":
+    """For use in a feature: the node's graph as `load_samples(..., graph=True)` gives it, without `x` and `y`."""
+    from dso_branch.data.dataset import as_data
+    from dso_branch.solver import graph, scip
+
+    if model.getStage() != pyscipopt.SCIP_STAGE.SOLVING or model.getLPSolstat() != pyscipopt.SCIP_LPSOLSTAT.OPTIMAL:
+        raise UserError("The model is not at a node whose LP is solved. Call node_graph() in a feature.")
+    transformed = (model.getTransformedVar(each) if each.isOriginal() else each for each in variables)
+    return as_data(graph.graph_of(scip.address(model), [each.ptr() for each in transformed]))
+
+
 def profile(
     models: Models,
     *,
@@ -53,7 +91,8 @@ def profile(
     """`dso-branch profile`: where SCIP's time goes, and what to run next. The arguments are those of `train`."""
     from dso_branch.jobs import profiling
 
-    return profiling.profile(*_prepared(models, count, samples, scip, settings, aims(False, budget, None, None)))
+    prepared = _prepared(models, count, samples, scip, settings, aims(False, budget, None, None))
+    return Summarised(profiling.profile(*prepared), text.profiled)
 
 
 def collect(
@@ -62,7 +101,9 @@ def collect(
     """`dso-branch collect`. The arguments are those of `train`."""
     from dso_branch.jobs import collecting
 
-    return collecting.collect(*_prepared(models, count, samples, scip, settings), Path(samples))
+    return Summarised(
+        collecting.collect(*_prepared(models, count, samples, scip, settings), Path(samples)), text.collected
+    )
 
 
 def train(
@@ -89,7 +130,9 @@ def train(
     from dso_branch.jobs import training
 
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
-    return training.train([instance], [QUICK if quick else {}, *layers], Path(samples), _path(out))
+    return Summarised(
+        training.train([instance], [QUICK if quick else {}, *layers], Path(samples), _path(out)), text.trained
+    )
 
 
 def tune(
@@ -110,7 +153,7 @@ def tune(
     from dso_branch.jobs import tuning
 
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
-    return tuning.tune(rule, [instance], layers, _path(out))
+    return Summarised(tuning.tune(rule, [instance], layers, _path(out)), text.tuned)
 
 
 def evaluate(
@@ -130,7 +173,27 @@ def evaluate(
 
     listed = [rules] if isinstance(rules, str | os.PathLike | Formula) else list(rules)
     flags = aims(False, None, objective, time_limit)
-    return evaluating.evaluate(listed, *_prepared(models, count, samples, scip, settings, flags), _path(out))
+    if count != 50 and not callable(models):
+        log.warning("`count` is how often a function builds a model. For other models, set evaluate.count.")
+    prepared = _prepared(models, count, samples, scip, settings, flags)
+    return Summarised(evaluating.evaluate(listed, *prepared, _path(out)), text.evaluated)
+
+
+def report(run: PathLike | Mapping[str, Any], out: PathLike | None = None, *, samples: PathLike = "samples") -> Path:
+    """`dso-branch report`, on a folder or on what `train`, `tune` or `evaluate` returned. Returns the page's path."""
+    from dso_branch.jobs.reporting import write_report
+
+    folder = run.get("run", run.get("folder")) if isinstance(run, Mapping) else run
+    if not isinstance(folder, str | os.PathLike):
+        raise UserError("That is no run. Give what `train`, `tune` or `evaluate` returned, or its folder.")
+    return write_report(Path(folder), _path(out), Path(samples))
+
+
+def export(rule: RuleLike, format: str, out: PathLike | None = None) -> str:
+    """`dso-branch export`: the rule as "c", "set", "python", "latex" or "sympy". It is also written to `out`."""
+    from dso_branch.jobs.exporting import export_rule
+
+    return export_rule(rule, format, [], _path(out))
 
 
 def _path(path: PathLike | None) -> Path | None:
@@ -153,34 +216,49 @@ def _prepared(
         return str(Path(models).absolute()), layers
     if callable(models):
         folder, parameters = gather_built(lambda number: as_scip_model(models(number)), count, Path(samples, "models"))
-        quiet = {name: value for name, value in parameters.items() if not name.startswith("display/")}
-        return str(folder), [flatten({"scip": quiet}), *layers]
+        return str(folder), [_builders_layer(parameters), *layers]
+    return _gathered(models, samples), layers
+
+
+def _builders_layer(parameters: Mapping[str, Any]) -> Layer:
+    return {f"scip.{name}": value for name, value in parameters.items() if not name.startswith("display/")}
+
+
+def _gathered(models: object, samples: PathLike) -> str:
     paths = list(models) if isinstance(models, Iterable) else None
     if paths is None or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UserError("These are no models. Give a family, paths, or a function that builds a model from a number.")
-    return str(gather_files(paths, Path(samples, "models"))), layers
+    return str(gather_files(paths, Path(samples, "models")))
 
 
 def load_samples(
-    instance: str | os.PathLike[str], split: str, root: str | os.PathLike[str] = "samples"
-) -> "SampleDataset":
-    """The stored "train", "valid" or "test" samples of a family or folder, as a PyTorch Geometric dataset.
+    instance: Models, split: str, root: PathLike = "samples", *, graph: bool = False
+) -> "SampleDataset | GraphDataset":
+    """The stored "train", "valid" or "test" samples of some models or of a run, as a PyTorch Geometric dataset.
 
-    Of samples collected in several ways, it takes those of the default settings, or else the most recent.
+    Of samples collected in several ways, it takes those of the default settings, or else the most recent. With
+    `graph`, each sample is its node's bipartite graph, which the setting `collect.graphs` stores.
     """
-    from dso_branch.data.dataset import SampleDataset
-    from dso_branch.data.planning import stored_split
+    from dso_branch.data.dataset import GraphDataset, SampleDataset, loaded
+    from dso_branch.jobs.finding import find_samples
 
-    return SampleDataset(stored_split(os.fspath(instance), split, Path(root)).load())
+    layer: Layer = {}
+    if callable(build := instance):
+        if not (built := find_built(lambda number: as_scip_model(build(number)), Path(root, "models"))):
+            raise UserError(f"{root} has no samples of this function's models. Give it to `dso_branch.collect` first.")
+        instance, layer = built[0], _builders_layer(built[1])
+    name = os.fspath(instance) if isinstance(instance, str | os.PathLike) else _gathered(instance, root)
+    parts = find_samples(name, split, Path(root), layer, graph)
+    return GraphDataset(parts) if graph else SampleDataset(loaded(parts))
 
 
-def accuracy(formulas: Iterable[Formula | str], data: "SampleDataset") -> list[float]:
+def accuracy(formulas: Iterable[Formula | str], data: "SampleDataset | GraphDataset") -> list[float]:
     """For each formula, the share of samples on which its top scored candidate has a best strong-branching score."""
-    from dso_branch.data.dataset import SampleDataset, samples_of
+    from dso_branch.data.dataset import GraphDataset, SampleDataset, samples_of
     from dso_branch.search.fused_scorer import top1
 
     if isinstance(formulas, str | Formula):
         raise UserError("accuracy() takes several formulas. Put this one in a list.")
-    if not isinstance(data, SampleDataset) or not len(data):
+    if not isinstance(data, SampleDataset | GraphDataset) or not len(data):
         raise UserError("accuracy() needs samples. Pass a dataset from load_samples(), or a non-empty slice of one.")
     return top1([parse(each) if isinstance(each, str) else each for each in formulas], samples_of(data))

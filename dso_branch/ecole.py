@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dso_branch.data.samples import Samples
-from dso_branch.errors import UserError, unknown
+from dso_branch.errors import UserError
 from dso_branch.formula.evaluation import choice
 from dso_branch.formula.expression import Formula
+from dso_branch.formula.parsing import unknown_feature
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Candidates, Extractor
-from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.features.catalogue import FEATURES, known_features
 from dso_branch.solver.rule_files import load_rule
 
 try:
@@ -40,8 +41,8 @@ class Features:
     """An observation function. `candidates` must agree with the environment's `pseudo_candidates`."""
 
     def __init__(self, names: Sequence[str] = FEATURES, candidates: Candidates = "fractional") -> None:
-        for name in set(names) - set(FEATURES):
-            raise unknown("feature", name, FEATURES, "`dso-branch features` lists them all.")
+        for name in set(names) - known_features().keys():
+            raise unknown_feature(name, known_features())
         self.names, self._extractor, self._run = tuple(names), Extractor(names, candidates), 0
 
     def before_reset(self, model: Any) -> None:
@@ -50,7 +51,7 @@ class Features:
     def extract(self, model: Any, done: bool) -> Observation | None:
         if done:
             return None
-        solver = model.as_pyscipopt()
+        self._extractor.caller.serve(solver := model.as_pyscipopt())
         if (run := scip.function("getNRuns")(scip.address(solver))) != self._run:
             self._extractor.forget_root()
             self._run = run

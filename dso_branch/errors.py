@@ -13,6 +13,10 @@ class NewerFormat(UserError):
     """A file of a later release. It is not damaged, so it must be neither passed over nor made again."""
 
 
+class FeatureError(UserError):
+    """A user's own code has failed. The message goes on with its traceback."""
+
+
 class Failure(RuntimeError):
     """A job could not be finished, through no mistake in the input. The message is one line, as for `UserError`."""
 

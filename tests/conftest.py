@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from dso_branch.cli import main
+from dso_branch.runtime import own_features
 from dso_branch.runtime.progress import forget_notices, log
 
 if find_spec("hypothesis"):  # the conda environment has none
@@ -17,6 +18,13 @@ if find_spec("hypothesis"):  # the conda environment has none
 @pytest.fixture(autouse=True)
 def fresh_notices():
     forget_notices()
+
+
+@pytest.fixture(autouse=True)
+def no_features_are_left():
+    yield
+    own_features.OWN.clear()
+    own_features.FILES.clear()
 
 
 @pytest.fixture

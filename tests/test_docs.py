@@ -1,4 +1,5 @@
-from benchmarks.solve_time import RHS_2, published, rule_key
+from benchmarks import series
+from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
 from dso_branch.solver.rule_files import load_rule, shipped_names
 from scripts.write_reference import pages
@@ -13,7 +14,6 @@ def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     assert (DOCS / "benchmarks.md").read_text("utf-8") == benchmarks_page(), "run benchmarks.solve_time_figures"
     timed = {(solve["policy"], solve["rule"]) for solves in published().values() for solve in solves}
     shipped = {(name, rule_key(load_rule(name))) for name in shipped_names()}
-    assert ("rule", rule_key(load_rule(DOCS.parent / RHS_2))) in timed and {name for name, _ in timed} >= {
-        *shipped_names()
-    }
-    assert set() < {pair for pair in timed if pair[0] in shipped_names()} <= shipped
+    assert {pair for pair in timed if pair[0] in shipped_names()} == shipped
+    for name, solves in published(series.TABLE).items():
+        assert {solve["rule"] for solve in solves} == {"", rule_key(load_rule(series.RULES / f"{name}.json"))}

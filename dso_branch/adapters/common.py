@@ -42,7 +42,7 @@ def attaching(given: Given) -> Step:
     rule.warn_if_unproved()
 
     def attach(model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
-        handle = plugin.attach(model, rule, keep)
+        handle = plugin.attach(model, rule, keep, watched=False)
         plugin.warn_of_other_rules(model, rule)
         return handle
 

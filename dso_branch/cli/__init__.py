@@ -15,7 +15,7 @@ from typing import NoReturn
 import typer
 
 from dso_branch.cli import data, rules, runs
-from dso_branch.errors import Failure, UserError
+from dso_branch.errors import Failure, FeatureError, UserError
 from dso_branch.runtime.interruptions import Terminated, raising
 from dso_branch.runtime.progress import Notices, console, forget_notices, log
 
@@ -48,6 +48,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         with raising(signal.SIGTERM, Terminated):
             line = shlex.join(["dso-branch", *arguments])
             code = app(arguments, prog_name="dso-branch", standalone_mode=False, obj=line) or 0
+    except FeatureError as error:
+        console.print(f"Error: {error}")
+        code = 2
     except UserError as error:
         _fail(2, str(error))
     except Failure as error:

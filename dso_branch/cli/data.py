@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from dso_branch.cli import options as o
 from dso_branch.cli import output
+from dso_branch.reports import text
 
 
 def generate(
@@ -25,7 +26,7 @@ def generate(
 
     dimensions(instance, size or "easy")
     layers = o.layers(config, assignments, {"seed": seed, "collect.size": size})
-    output.show(collecting.generate(instance, layers, count, out), as_json, output.generated)
+    output.show(collecting.generate(instance, layers, count, out), as_json, text.generated)
 
 
 def collect(
@@ -38,13 +39,14 @@ def collect(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Label nodes by strong branching. It adds to the samples already there."""
     from dso_branch.jobs import collecting
 
     layers = o.layers(config, assignments, {"collect.seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
-    output.show(collecting.collect(instance, layers, samples), as_json, output.collected)
+    output.show(collecting.collect(instance, layers, samples), as_json, text.collected)
 
 
 def import_(
@@ -57,16 +59,15 @@ def import_(
     """Bring Symb4CO's samples into the sample store. Nothing in them is executed."""
     from dso_branch.jobs import collecting
 
-    output.show(collecting.import_symb4co(folder, instance, split, samples), as_json, output.collected)
+    output.show(collecting.import_symb4co(folder, instance, split, samples), as_json, text.collected)
 
 
-def features(as_json: o.Json = False) -> None:
+def features(features: o.Features = None, as_json: o.Json = False) -> None:
     """List the features that formulas can use. A group's cost is in microseconds a decision."""
-    from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF
+    from dso_branch.solver.features.catalogue import known_features
 
     rows = [
         {"index": index, "name": name, "group": group.name, "cost": group.cost, "meaning": group.meanings[name]}
-        for index, name in enumerate(FEATURES)
-        for group in [GROUP_OF[name]]
+        for index, (name, group) in enumerate(known_features().items())
     ]
-    output.show({"features": rows}, as_json, output.features)
+    output.show({"features": rows}, as_json, text.features)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dso_branch.runtime import own_features
+
 INSTANCE_HELP = "setcover, cauctions, facilities, indset, a folder of LP and MPS files, or one file."
 RULE_HELP = "A shipped rule's name, a rule file, a run folder or a formula."
 SAMPLES = Path("samples")
@@ -46,6 +48,23 @@ Objective = Annotated[
 ]
 TimeLimit = Annotated[float | None, Option("--time-limit", help="The seconds after which you stop a solve.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
+
+
+def _load_features(paths: list[Path] | None) -> None:
+    for path in dict.fromkeys(paths or ()):
+        own_features.load_file(path)
+
+
+Features = Annotated[
+    list[Path] | None,
+    Option(
+        "--features",
+        metavar="FILE.py",
+        callback=_load_features,
+        help="Run this Python file, which defines your own features; may be repeated.",
+    ),
+]
+"""It acts while the flags are read, so a command only has to name it."""
 
 
 def layers(

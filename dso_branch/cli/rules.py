@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from dso_branch.cli import options as o
 from dso_branch.cli import output
+from dso_branch.reports import text
 
 
 def test(
@@ -22,13 +23,14 @@ def test(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Measure how often a rule agrees with strong branching."""
     from dso_branch.jobs.testing import score_rule
 
     layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip)
-    output.show(score_rule(rule, instance, layers, samples, top), as_json, output.tested)
+    output.show(score_rule(rule, instance, layers, samples, top), as_json, text.tested)
 
 
 def evaluate(
@@ -49,6 +51,7 @@ def evaluate(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Compare rules with SCIP's own on unseen instances."""
@@ -57,7 +60,7 @@ def evaluate(
     flags = {"collect.size": size, "evaluate.count": count, "evaluate.seeds": seeds, "evaluate.time_limit": time_limit}
     flags["objective"] = objective
     layers = o.layers(config, assignments, flags | {"seed": seed, "collect.seed": seed, "jobs": jobs, "ray": ray}, scip)
-    output.show(evaluating.evaluate(rules, instance, layers, out), as_json, output.evaluated)
+    output.show(evaluating.evaluate(rules, instance, layers, out), as_json, text.evaluated)
 
 
 def solve(
@@ -68,6 +71,7 @@ def solve(
     seed: Annotated[int | None, Option(min=0, max=2**30, help="Shifts SCIP's random seeds.")] = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Solve one model. It has SCIP's default parameters unless --scip changes them."""
@@ -76,7 +80,7 @@ def solve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
     layers = o.layers(config, assignments, {"scip.randomization/randomseedshift": seed}, scip)
     result = solve_file(file, rule, layers, solution)
-    output.show(result, as_json, output.solved)
+    output.show(result, as_json, text.solved)
     if result["status"] == "userinterrupt":
         raise typer.Exit(130)
 
@@ -87,15 +91,12 @@ def export(
     out: Annotated[Path | None, Option(help="The file to write; standard output if not given.")] = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a rule as a C plugin, as a settings file with its SCIP parameters, or for NumPy, LaTeX or SymPy."""
-    from dso_branch.export import exported
-    from dso_branch.jobs.given import deployed
-    from dso_branch.runtime import storage
+    from dso_branch.jobs.exporting import export_rule
 
-    text = exported(deployed(rule, o.layers(config, assignments, {})), format_)
-    if out:
-        storage.write_generated(out, text, "dso-branch export")
-    result = {"format": format_.lower(), "text": text, "out": str(out) if out else None}
-    output.show(result, as_json, lambda result: f"Wrote {out}." if out else text.rstrip("\n"))
+    written = export_rule(rule, format_, o.layers(config, assignments, {}), out)
+    result = {"format": format_.lower(), "text": written, "out": str(out) if out else None}
+    output.show(result, as_json, lambda result: f"Wrote {out}." if out else written.rstrip("\n"))

@@ -8,6 +8,7 @@ from typer import Argument, Context, Option
 from dso_branch.cli import options as o
 from dso_branch.cli import output
 from dso_branch.errors import UserError, require_extra
+from dso_branch.reports import text
 
 
 def profile(
@@ -19,6 +20,7 @@ def profile(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Show where SCIP's time goes on your models. It says what training could gain, and how long it needs."""
@@ -27,7 +29,7 @@ def profile(
     layers = o.layers(config, assignments, {"budget": budget, "seed": seed, "jobs": jobs, "ray": ray}, scip)
     given = {"--config": [config], "--scip": scip or (), "--set": assignments or (), "--jobs": [jobs], "--ray": [ray]}
     flags = [word for flag, values in given.items() for value in values if value for word in (flag, str(value))]
-    output.show(profiling.profile(instance, layers, flags), as_json, output.profiled)
+    output.show(profiling.profile(instance, layers, flags), as_json, text.profiled)
 
 
 def train(
@@ -54,6 +56,7 @@ def train(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Learn a rule. It collects what is missing, searches for a formula and tunes it on real solves."""
@@ -76,7 +79,7 @@ def train(
         )
     else:
         summary = training.train(instance or [], layers, samples, out, pause, context.obj)
-    output.show(summary, as_json, output.trained)
+    output.show(summary, as_json, text.trained)
 
 
 def tune(
@@ -98,6 +101,7 @@ def tune(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Tune a rule on real solves. It chooses among a run's formulas, and varies constants and deployment."""
@@ -107,7 +111,7 @@ def tune(
     flags = {"tune.seconds": seconds, "tune.size": size} | aims(tune_scip, budget, objective, time_limit)
     flags |= {"seed": seed, "jobs": jobs, "ray": ray}
     summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj)
-    output.show(summary, as_json, output.tuned)
+    output.show(summary, as_json, text.tuned)
 
 
 def sweep(
@@ -123,6 +127,7 @@ def sweep(
     ray: o.Ray = None,
     config: o.Config = None,
     assignments: o.Assignments = None,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Search with several seeds or settings. It gathers the best formulas for `tune`."""
@@ -130,7 +135,7 @@ def sweep(
     from dso_branch.jobs import sweeping
 
     layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
-    output.show(sweeping.sweep(instance or [], layers, samples, out, space, trials), as_json, output.swept)
+    output.show(sweeping.sweep(instance or [], layers, samples, out, space, trials), as_json, text.swept)
 
 
 def status(
@@ -139,13 +144,14 @@ def status(
     """Show the runs and trials under a folder. Each has its best result so far."""
     from dso_branch.jobs.status import statuses
 
-    output.show({"folder": str(folder), "runs": statuses(folder)}, as_json, output.statuses)
+    output.show({"folder": str(folder), "runs": statuses(folder)}, as_json, text.statuses)
 
 
 def report(
     run: Annotated[Path, Argument(help="A run folder, or one that `evaluate` wrote.")],
     out: Annotated[Path | None, Option(help="The file to write; RUN/report.html if not given.")] = None,
     samples: o.Samples = o.SAMPLES,
+    features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
     """Write one self-contained HTML page on a run or an evaluation."""

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import ExitStack
 
-from dso_branch.data.episode import CONTINUOUS, OUT_OF_BUDGET, Episode, run_episode
+from dso_branch.data.episode import CONTINUOUS, OUT_OF_BUDGET, Episode, run_episode, without_samples
 from dso_branch.data.planning import Plan, report_mismatch
-from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
 from dso_branch.instances.sources import check_files
 from dso_branch.runtime.progress import counted, log, progress_bar
+from dso_branch.solver import graph
 from dso_branch.solver.extractor import Extractor
-from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.scip import CRASHED
 from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Job, Pool
@@ -55,6 +54,8 @@ def collect(
             for plan in plans:
                 check_files(plan.instances)
             Extractor([], "fractional")  # compiled here once, and not in every worker
+            if any(plan.recipe.graphs for plan in plans):
+                graph.load_native_code()
             with open_pool(jobs, ray) as pool:
                 _run(list(plans), pool, budget_seconds)
     _name_barren_files(plans)
@@ -104,7 +105,7 @@ def _run(plans: list[Plan], pool: Pool, budget: float) -> None:
             at, index = done.job.key
             running[at].remove(index)
             tried[at].add(index)
-            crashed = (Episode(done.job.name, "", 0, 0, CRASHED, 0.0), Samples.from_nodes(FEATURES, []))
+            crashed = without_samples(done.job.name, "", CRASHED, plans[at].recipe)
             plans[at].store.add(index, *(done.result or crashed))
             solves = sum(len(plan.store.episodes) for plan in plans)
             update(sum(min(len(plan.store), plan.wanted) for plan in plans), f"from {counted(solves, 'solve')}")

@@ -1,17 +1,21 @@
 """One solve of one instance, labelling nodes on the way: the unit of work in collection."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+import pyscipopt
 
+from dso_branch.data.graphs import Arrays, Packer
 from dso_branch.data.samples import Samples
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.sources import Instance
 from dso_branch.solver import labels, parameters, scip
+from dso_branch.solver.calling import Caller, variables_at
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.graph import graph_of
 from dso_branch.solver.watching import Watcher
 
 _PSEUDOCOST_PRIORITY = 50_000
@@ -32,6 +36,18 @@ class Recipe:
     cap: int | None
     instance_seconds: float
     scip: dict[str, Any]
+    graphs: bool = False
+    own_features: dict[str, str] = field(default_factory=dict)
+    """The digest of each."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return (*FEATURES, *self.own_features)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """A store's key hashes it, so what the first release lacked is left out while it is not in use."""
+        return {name: value for name, value in asdict(self).items() if value or name not in ("graphs", "own_features")}
 
 
 @dataclass(frozen=True)
@@ -46,14 +62,23 @@ class Episode:
     """Processor time."""
 
 
+Labelled = tuple[Episode, Samples, Arrays]
+"""The last holds the samples' graphs, if the recipe asks for them."""
+
+
+def without_samples(name: str, sha256: str, ended: str, recipe: Recipe) -> Labelled:
+    return Episode(name, sha256, 0, 0, ended, 0.0), Samples.from_nodes(recipe.features, []), {}
+
+
 class Recorder(Watcher):
     """Records the root and a share of the other nodes, and leaves the branching to the next rule."""
 
-    def __init__(self, recipe: Recipe, rng: np.random.Generator) -> None:
+    def __init__(self, model: pyscipopt.Model, recipe: Recipe, rng: np.random.Generator) -> None:
         self.recipe = recipe
         self.node_rng, self.candidate_rng = rng.spawn(2)
-        self.extractor = Extractor(FEATURES, recipe.candidates)
+        self.extractor = Extractor(recipe.features, recipe.candidates, Caller(model))
         self.nodes: list[tuple[np.ndarray, np.ndarray]] = []
+        self.graphs = Packer()
         self.dropped = 0
         self.run_is_new = True
 
@@ -78,21 +103,24 @@ class Recorder(Watcher):
         self.run_is_new &= len(addresses) == 0
         if len(addresses) < 2:
             return
-        offered = model.getPseudoBranchCands() if recipe.candidates == "pseudo" else model.getLPBranchCands()
-        variables = {variable.ptr(): variable for variable in offered[0]}
+        graph = graph_of(scip.address(model), addresses.tolist()) if recipe.graphs else None
         chosen = labels.choose_scored(promise(values), recipe.cap, self.candidate_rng)
-        found = labels.strong_branching_scores(model, [variables[address] for address in addresses[chosen]])
+        found = labels.strong_branching_scores(
+            model, variables_at(model, addresses[chosen], recipe.candidates == "pseudo")
+        )
         if found is None:
             self.dropped += 1
             return
         scores = np.full(len(addresses), np.nan)
         scores[chosen] = found
         self.nodes.append((values, scores))
+        if graph:
+            self.graphs.add(graph)
 
 
 def promise(values: np.ndarray) -> list[np.ndarray]:
     """Three guesses, from unscaled features, at which candidates strong branching will favour."""
-    column = dict(zip(FEATURES, values.T, strict=True))
+    column = dict(zip(FEATURES, values.T, strict=False))
     return [
         column["frac_product"] * column["acons_nb1"],
         column["basis_gain"] * column["stiffness"],
@@ -100,14 +128,14 @@ def promise(values: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -> tuple[Episode, Samples]:
+def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -> Labelled:
     """Unless a time limit ends it, the result depends on the first three arguments alone."""
     started, processor_started = time.monotonic(), time.process_time()
     rng = np.random.default_rng([recipe.seed, SPLITS.index(recipe.split), index])
     model = instance.load()
     if model.getNVars() == model.getNContVars():
-        return Episode(instance.name, instance.sha256, 0, 0, CONTINUOUS, 0.0), Samples.from_nodes(FEATURES, [])
-    recorder = Recorder(recipe, rng)
+        return without_samples(instance.name, instance.sha256, CONTINUOUS, recipe)
+    recorder = Recorder(model, recipe, rng)
     try:
         parameters.vary(model, int(rng.integers(1, 2**30)))
         model.setParam("branching/pscost/priority", _PSEUDOCOST_PRIORITY)
@@ -125,4 +153,4 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         ended = OUT_OF_BUDGET
     seconds = time.process_time() - processor_started
     episode = Episode(instance.name, instance.sha256, len(recorder.nodes), recorder.dropped, ended, seconds)
-    return episode, Samples.from_nodes(FEATURES, recorder.nodes)
+    return episode, Samples.from_nodes(recipe.features, recorder.nodes), recorder.graphs.arrays()

@@ -1,7 +1,7 @@
 """From settings to a plan for each split: which instances, which recipe, and which store."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from dso_branch.data.store import Store, stores_in
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances import sources
 from dso_branch.instances.families import SPLITS
+from dso_branch.runtime import own_features
 from dso_branch.runtime.progress import log, notice_once
 from dso_branch.settings.loading import Layer
 from dso_branch.settings.schema import Settings
@@ -33,15 +34,18 @@ def plan_splits(source: Source, root: Path, splits: Sequence[str] = SPLITS) -> d
     """Stored samples are reused only if they match in every respect. Nothing is written yet."""
     home, settings = root / source.name, source.settings
     found = {split: stores_in(home, split) for split in splits}
+    if settings.collect.graphs:
+        found = {split: [store for store in stores if store.has_graphs] for split, stores in found.items()}
     stored = {split: [store for store in stores if store.source == "native"] for split, stores in found.items()}
 
     def plans_with(seed: int) -> dict[str, Plan]:
         plans = {}
         for split in splits:
             instances, recipe = source.split(split, seed), _recipe(settings, split, seed)
-            description = {**instances.identity(), **asdict(recipe), "scip_version": scip.version()}
+            description = {**instances.identity(), **recipe.description, "scip_version": scip.version()}
             matching = (store for store in stored[split] if not _differences(store, description))
-            store = next(matching, Store.new(home, description, FEATURES))
+            store = max(matching, key=len, default=Store.new(home, description, recipe.features))
+            recipe = replace(recipe, graphs=store.has_graphs)  # samples with graphs serve a job that needs none
             plans[split] = Plan(instances, recipe, store, getattr(settings.collect, f"{split}_samples"))
         return plans
 
@@ -110,7 +114,11 @@ def stand_in(plan: Plan, candidates: Candidates | None = None) -> Store | None:
             f"rule has {candidates} ones. Set collect.source=native to collect some."
         )
     for store in stores_in(plan.store.folder.parent, plan.recipe.split):
-        if len(store) and candidates in (None, store.description["candidates"]):
+        if (
+            len(store)
+            and candidates in (None, store.description["candidates"])
+            and store.has_graphs >= plan.recipe.graphs
+        ):
             reasons = "; ".join(_differences(store, plan.store.description))
             reasons = reasons if store.source == "native" else f"they come from {store.source}"
             log.warning("Using the samples in %s, although %s.", store.folder, reasons)
@@ -118,12 +126,13 @@ def stand_in(plan: Plan, candidates: Candidates | None = None) -> Store | None:
     return None
 
 
-def stored_split(instance: str, split: str, root: Path) -> Store:
+def stored_split(instance: str, split: str, root: Path, *layers: Layer, graphs: bool = False) -> Store:
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
-    store = stand_in(plan_splits(Source.load(instance), root, [split])[split])
+    store = stand_in(plan_splits(Source.load(instance, *layers, {"collect.graphs": graphs}), root, [split])[split])
     if store is None:
-        raise UserError(f"{root} has no {split} samples of {instance}. Run `dso-branch collect --instance {instance}`.")
+        command = f"dso-branch collect --instance {instance}{' --set collect.graphs=true' * graphs}"
+        raise UserError(f"{root} has no {split} samples{' with graphs' * graphs} of {instance}. Run `{command}`.")
     return store
 
 
@@ -138,12 +147,25 @@ def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
         cap=collect.test_cap if testing else collect.cap,
         instance_seconds=float(collect.instance_seconds),
         scip=dict(settings.scip),
+        graphs=collect.graphs,
+        own_features=own_features.digests(own_features.OWN),
     )
 
 
 def _differences(store: Store, wanted: dict[str, Any]) -> list[str]:
-    found = store.description
-    reasons = [f"their {key} is {found.get(key)}, not {wanted[key]}" for key in wanted if found.get(key) != wanted[key]]
+    found, reasons = store.description, []
+    for key in (key for key in wanted if key not in ("graphs", "own_features") and found.get(key) != wanted[key]):
+        if key == "scip":  # a preset alone is dozens of them
+            names = sorted({name for name, _ in found.get(key, {}).items() ^ wanted[key].items()})
+            reasons.append(f"their SCIP parameters differ in {', '.join(names[:3])}{' and more' * (len(names) > 3)}")
+        else:
+            reasons.append(f"their {key} is {found.get(key)}, not {wanted[key]}")
+    if wanted.get("graphs") and not store.has_graphs:
+        reasons.append("they have no graphs")
+    if changed := sorted({name for name, _ in store.own_features.items() ^ wanted.get("own_features", {}).items()}):
+        reasons.append(
+            f"they were collected with other features of your own than are defined now ({', '.join(changed)})"
+        )
     if missing := [name for name in FEATURES if name not in store.features]:
         reasons.append(f"they lack the features {', '.join(missing)}")
     return reasons

@@ -12,12 +12,13 @@ import filelock
 import numpy as np
 
 from dso_branch.data.episode import Episode
+from dso_branch.data.graphs import Arrays, unpacked
 from dso_branch.data.samples import Samples
 from dso_branch.errors import NewerFormat, UserError
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log
+from dso_branch.solver.graph import Graph
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 Selection = list[tuple[int, int]]
@@ -55,6 +56,14 @@ class Store:
         """Who labelled its samples: "native" for `collect`, or else "ecole" or "symb4co"."""
         return str(self.description.get("source", "native"))
 
+    @property
+    def has_graphs(self) -> bool:
+        return bool(self.description.get("graphs"))
+
+    @property
+    def own_features(self) -> dict[str, str]:
+        return dict(self.description.get("own_features", {}))
+
     def overview(self) -> dict[str, Any]:
         dropped = sum(episode.dropped for episode in self.episodes.values())
         return {"folder": str(self.folder), "samples": len(self), "solves": len(self.episodes), "dropped": dropped}
@@ -75,7 +84,7 @@ class Store:
                 self.episodes = Store.open(self.folder).episodes
             for index in [index for index, episode in self.episodes.items() if episode.samples]:
                 try:
-                    self._read(index)
+                    self.read(index, with_graphs=self.has_graphs)
                 except NewerFormat:
                     raise
                 except UserError:
@@ -90,24 +99,26 @@ class Store:
         with self.writing():
             pass
 
-    def add(self, index: int, episode: Episode, samples: Samples) -> None:
+    def add(self, index: int, episode: Episode, samples: Samples, graphs: Arrays | None = None) -> None:
+        version = 2 if self.has_graphs or self.own_features else 1
         if index in self.episodes and self.episodes[index].samples > episode.samples:
             return  # a second attempt that the budget cut even shorter
         if episode.samples:
             with storage.atomic_file(self._path(index)) as file:
                 np.savez_compressed(
                     file,
-                    version=FORMAT_VERSION,
+                    version=version,
                     features=np.array(samples.features),
                     values=samples.values.T.copy(),  # feature by feature, which compresses far better
                     scores=samples.scores,
                     offsets=samples.offsets,
+                    **graphs or {},  # type: ignore[arg-type]
                 )
         self.episodes = dict(sorted({**self.episodes, index: episode}.items()))
         self.features = tuple(name for name in self.features if name in samples.features)
         episodes = {index: asdict(episode) for index, episode in self.episodes.items()}
         content = {"description": self.description, "features": self.features, "episodes": episodes}
-        storage.write_document(self.folder / MANIFEST, "samples", FORMAT_VERSION, content)
+        storage.write_document(self.folder / MANIFEST, "samples", version, content)
 
     def select(self, limit: int | None = None) -> Selection:
         """The first `limit` samples."""
@@ -124,7 +135,7 @@ class Store:
     def unscaled_parts(self, which: int | Selection | None = None) -> Iterator[Samples]:
         """A selection, or the first so many samples, as they are stored, a solve at a time."""
         for index, count in which if isinstance(which, list) else self.select(which):
-            part = self._read(index)
+            part = self.read(index)
             yield part if len(part) == count else part.take(range(count))
 
     def load(self, which: int | Selection | None = None, scored_only: bool = False) -> Samples:
@@ -134,27 +145,36 @@ class Store:
         parts = (part.scaled() for part in self.unscaled_parts(which))
         return Samples.join([part.scored() if scored_only else part for part in parts])
 
+    def read(self, index: int, with_graphs: bool = False) -> Samples:
+        """One solve's samples, unscaled. `with_graphs` checks those too."""
+        with self._opened(index) as arrays:
+            names = tuple(arrays["features"].tolist())
+            samples = Samples(names, arrays["values"].T, arrays["scores"], arrays["offsets"])
+            rows = len(samples.scores)
+            whole = samples.values.shape == (rows, len(names)) and samples.offsets.dtype == np.int64
+            whole = whole and samples.offsets[0] == 0 and samples.offsets[-1] == rows and samples.sizes.min() > 0
+            if not whole or (with_graphs and arrays.zip.testzip()):
+                raise ValueError
+        return samples
+
+    def graph(self, index: int, node: int) -> Graph:
+        with self._opened(index) as arrays:
+            return unpacked(arrays, node)
+
     def _path(self, index: int) -> Path:
         return self.folder / f"{index:05d}.npz"
 
-    def _read(self, index: int) -> Samples:
+    @contextmanager
+    def _opened(self, index: int) -> Iterator[Any]:
         path = self._path(index)
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                storage.check_version(path, int(arrays["version"]), FORMAT_VERSION)
-                samples = Samples(
-                    tuple(arrays["features"].tolist()), arrays["values"].T, arrays["scores"], arrays["offsets"]
-                )
-            rows = len(samples.scores)
-            whole = samples.values.shape == (rows, len(samples.features)) and samples.offsets.dtype == np.int64
-            whole = whole and samples.offsets[0] == 0 and samples.offsets[-1] == rows and samples.sizes.min() > 0
+                storage.check_version(path, int(arrays["version"]), storage.NEWEST["samples"])
+                yield arrays
         except NewerFormat:
             raise
         except (OSError, ValueError, KeyError, IndexError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-            whole = False
-        if not whole:
-            raise UserError(f"{path} is damaged or missing. Run `dso-branch collect` to make it again.")
-        return samples
+            raise UserError(f"{path} is damaged or missing. Run `dso-branch collect` to make it again.") from None
 
 
 def stores_in(home: Path, split: str) -> list[Store]:

@@ -40,6 +40,7 @@ class Comparison:
 
     def __init__(self, folder: Path, rules: Rules) -> None:
         self.folder, self.names, self.rules = folder / "solves", list(rules), list(rules.values())
+        self._policies = [*map(_policy, self.rules)]
         self._cases: list[tuple[Case, str, list[str]]] = []
         self._known: dict[str, dict[str, Outcome]] = {}
         """By the key of a case and policy, then by machine."""
@@ -61,7 +62,7 @@ class Comparison:
     def add(self, case: Case) -> None:
         sha256 = case.instance.sha256
         common = [sha256, case.seed, dict(case.scip), float(case.time_limit), self._versions]
-        self._cases.append((case, sha256, [storage.key_of([*common, _policy(rule)]) for rule in self.rules]))
+        self._cases.append((case, sha256, [storage.key_of([*common, policy]) for policy in self._policies]))
 
     def rows(self) -> list[Row]:
         """The cases that are complete."""
@@ -124,7 +125,7 @@ class Comparison:
             "instance": case.instance.name,
         }
         content |= {"sha256": sha256, "seed": case.seed, "scip": dict(case.scip), "time_limit": case.time_limit}
-        content |= {"policy": _policy(self.rules[which]), "outcome": outcome.stored()}
+        content |= {"policy": self._policies[which], "outcome": outcome.stored()}
         path = self.folder / f"{keys[which]}-{storage.key_of(machine)[:6]}.json"
         storage.write_document(path, "solve", 2 if outcome.rule_ties else 1, content)
         self._known.setdefault(keys[which], {})[machine] = outcome
@@ -139,7 +140,7 @@ class Comparison:
 def _policy(rule: Rule) -> dict[str, Any]:
     """A rule as stored solves and their keys have it."""
     branching = replace(rule, parameters={}).definition if rule.formula else None
-    return {"rule": branching, "parameters": dict(rule.parameters)}
+    return {"rule": branching, "parameters": dict(rule.parameters)} | rule.own_code
 
 
 def _starved(solve: dict[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 
 import pyscipopt
 
+from dso_branch.errors import FeatureError
 from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.instances.sources import Instance
@@ -120,6 +121,7 @@ class _Solver:
             model.setParam("limits/time", min(model.getParam("limits/time"), self._seconds_left(0.0)))
             self.forked, self.started = False, time.process_time()
             _FirstBranching(self).solve(model, max_depth=0)
+            plugin.raise_failure(self.handle)
             if not self.forked:
                 outcome = outcome_of(model, time.process_time() - self.started, self.handle)
                 profile = profile_of(model) if self.terms.profiled else None
@@ -131,7 +133,7 @@ class _Solver:
                     self._record(solve)
         except BaseException as error:
             if self.child:
-                self.child.end(None)
+                self.child.end(error if isinstance(error, FeatureError) else None)
             if not scip.is_its_error(error):
                 raise
             self._record(Solve(Outcome(CRASHED), self.root))
@@ -152,7 +154,9 @@ class _Solver:
                 self.model.setParam("limits/time", self.model.getSolvingTime() + self._seconds_left(root.seconds))
                 plugin.deploy(self.handle, self.rules[len(self.solves)])
                 return
-            self._record(fork.result() or Solve(Outcome(CRASHED), root))
+            if isinstance(result := fork.result(), FeatureError):
+                raise result
+            self._record(result or Solve(Outcome(CRASHED), root))
         self.forked = True
         self.model.interruptSolve()
 

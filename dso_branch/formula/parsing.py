@@ -43,6 +43,11 @@ def parse(text: str, features: Collection[str]) -> Formula:
     return Formula(tuple(tokens))
 
 
+def unknown_feature(name: str, features: Collection[str]) -> UserError:
+    own = "One of your own needs --features FILE.py, or in Python its @dso_branch.feature first."
+    return unknown("feature", name, features, f"`dso-branch features` lists them all. {own}")
+
+
 class _Parser:
     """Precedence climbing. Every method returns the prefix tokens of what it read."""
 
@@ -94,7 +99,7 @@ class _Parser:
             return self.call(text.lower())
         if self.ahead[-1].text == "(":
             raise unknown("function", text, _FUNCTIONS)
-        raise unknown("feature", text, self.features, "`dso-branch features` lists them all.")
+        raise unknown_feature(text, self.features)
 
     def call(self, name: str) -> list[Token]:
         count = _FUNCTIONS[name].arity

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,25 +41,45 @@ def gather_built(build: Builder, count: int, home: Path) -> tuple[Path, dict[str
     def fill(folder: Path) -> None:
         with progress_bar("Building models", count) as update:
             for index in range(count):
-                model = build(index)
-                if not isinstance(model, pyscipopt.Model):
-                    raise UserError(
-                        f"The function gave a {type(model).__name__}. Make it return a model of PySCIPOpt, PuLP, "
-                        "Pyomo, CVXPY or linopy."
-                    )
-                _check_plugins(model)
-                changed.append(parameters.changed_in(model))
-                # CIP is the one format that holds every kind of constraint. The user's names need not be valid in it.
-                path = folder / f"{index:05d}.cip"
-                model.writeProblem(str(path), genericnames=True, verbose=False)
-                with path.open("a") as file:
-                    file.write(extras.as_comment(model))
+                changed.append(_write(build(index), folder / f"{index:05d}.cip"))
                 update(index + 1, "")
 
     folder = _gathered("built", home, fill)
     if any(each != changed[0] for each in changed):
         notice_once("The built models differ in their SCIP parameters. Those of the first are used for all.")
     return folder, changed[0]
+
+
+def find_built(build: Builder, home: Path) -> tuple[Path, dict[str, Any]] | None:
+    """What `gather_built` has returned for this function, with whatever count: the largest that has samples."""
+    changed = []
+    with tempfile.TemporaryDirectory() as scratch:
+
+        @cache
+        def built(name: str) -> str:
+            changed.append(_write(build(int(Path(name).stem)), Path(scratch, name)))
+            return content_hash(Path(scratch, name))
+
+        sampled = (sorted(each.glob("*.cip")) for each in home.glob("built-*") if (home.parent / each.name).is_dir())
+        for paths in sorted(filter(None, sampled), key=len, reverse=True):
+            if all(built(path.name) == content_hash(path) for path in paths):
+                return paths[0].parent, changed[0]
+    return None
+
+
+def _write(model: Any, path: Path) -> dict[str, Any]:
+    """Returns the SCIP parameters that the model has changed."""
+    if not isinstance(model, pyscipopt.Model):
+        raise UserError(
+            f"The function gave a {type(model).__name__}. Make it return a model of PySCIPOpt, PuLP, Pyomo, CVXPY or "
+            "linopy."
+        )
+    _check_plugins(model)
+    # CIP is the one format that holds every kind of constraint. The user's names need not be valid in it.
+    model.writeProblem(str(path), genericnames=True, verbose=False)
+    with path.open("a") as file:
+        file.write(extras.as_comment(model))
+    return parameters.changed_in(model)
 
 
 def _check_plugins(model: pyscipopt.Model) -> None:

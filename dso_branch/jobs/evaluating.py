@@ -13,6 +13,7 @@ from dso_branch.evaluation.objective import OBJECTIVES, Objective
 from dso_branch.evaluation.results import write_results
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF
+from dso_branch.instances.folders import all_files
 from dso_branch.instances.sources import is_family
 from dso_branch.jobs.cases import evaluation_cases
 from dso_branch.jobs.given import deployed, inherited
@@ -49,6 +50,7 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     settings, cases = source.settings, evaluation_cases(source)
     rules = {name: BASELINES[name] for name in (DEFAULT, *settings.evaluate.baselines, *named)}
     _warn_of_seen_files(ours, cases)
+    _say_which_files(source, cases)
 
     name = source.name + (f"-{settings.collect.size}" if is_family(instance) else "")
     key = storage.key_of([cases[0].instance.sha256, settings.scip, settings.evaluate.time_limit])[:8]
@@ -74,6 +76,22 @@ def compare(
         comparison.add(case)
     comparison.run(pool, deadline, FEWEST_FOR_PROOF)
     return write_results(folder, comparison.rows(), rules, about, objective)
+
+
+def _say_which_files(source: Source, cases: Sequence[Case]) -> None:
+    if is_family(source.given):
+        return
+    own, solved = source.settings.evaluate, len(cases) // source.settings.evaluate.seeds
+    total = all_files(Path(source.given)).distinct
+    offered = total if own.split == "all" else source.split("test").distinct
+    said = [f"Solving {solved} of the {total} models."]
+    if offered < total:
+        said.append(f"Held out for testing: {offered}; `train` and `tune` use the others.")
+        said.append("For rules that were not made from them, the setting evaluate.split=all solves those too.")
+    if (most := own.count) < total:
+        said.append(f"The setting evaluate.count, now {most}, is the most that are solved.")
+    if solved < total:
+        log.warning("%s", " ".join(said))
 
 
 def _warn_of_seen_files(rules: Rules, cases: Sequence[Case]) -> None:

@@ -11,6 +11,7 @@ from dso_branch.data.source import Source
 from dso_branch.errors import Failure
 from dso_branch.evaluation.solving import load_native_code
 from dso_branch.evaluation.time_spent import where_time_goes
+from dso_branch.instances.sources import is_family
 from dso_branch.jobs.budget import needed
 from dso_branch.jobs.cases import case_stream
 from dso_branch.runtime.progress import duration, log, signs_of_life
@@ -46,9 +47,10 @@ def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -
     ceiling = sum(solve.outcome.seconds for solve in solves) / max(before_branching, 1e-9)
     worthwhile = shares["heuristics"] + shares["separation"] + shares["presolving"] >= _WORTHWHILE
     command = ["dso-branch", "train", "--instance", instance, *flags]
-    command += (
-        ["--tune-scip"] if worthwhile else ["--scip", "default"] * (not source.split("train").distinct and not flags)
-    )
+    if worthwhile:
+        command.append("--tune-scip")
+    elif is_family(instance):  # or it would start from the papers' settings, unlike these solves
+        command[4:4] = ["--scip", "default"]
     budget = max(1.5 * needed(found["seconds"], len(pool)), 180)
     if not found["finished"]:  # nothing tells how long a solve would take
         command += ["--objective", "gap", "--time-limit", str(limit := max(round(found["seconds"] / 2), 1))]

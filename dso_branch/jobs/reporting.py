@@ -12,7 +12,7 @@ from dso_branch.errors import UserError
 from dso_branch.evaluation.results import RESULTS_FILE, read_results
 from dso_branch.jobs.runs import Run
 from dso_branch.jobs.status import status_of
-from dso_branch.report.page import FEWEST_SAMPLES, render
+from dso_branch.reports.page import FEWEST_SAMPLES, render
 from dso_branch.runtime import storage
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.solver.rule import RULE_FILE, Rule

@@ -32,6 +32,8 @@ def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_
             plugin.warn_of_other_rules(model, rule)
         started = time.process_time()
         model.optimizeNogil()
+        if handle:
+            plugin.raise_failure(handle)
         outcome = outcome_of(model, time.process_time() - started, handle)
     solution = None
     if outcome.objective is not None:

@@ -31,7 +31,7 @@ def score_rule(given: str, instance: str, layers: Sequence[Layer], root: Path, t
     asked = any(name.startswith(("collect.", "scip.")) for layer in layers for name in layer)
     # A formula's bare text is not tied to a kind of candidates.
     store = None if asked else stand_in(plan, plan.recipe.candidates if rule_path(given) else None)
-    if store is None:
+    if store is None or not rule.own_code.get("own_features", {}).items() <= store.own_features.items():
         collect([plan], settings.jobs, settings.collect.budget_seconds, settings.ray)
         require_samples([plan])
         store = plan.store

@@ -2,20 +2,21 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dso_branch.data import accuracy, pooling
 from dso_branch.data.collection import NoSamples
-from dso_branch.data.planning import plan_sources, plan_splits
+from dso_branch.data.planning import Plan, plan_sources, plan_splits
 from dso_branch.data.source import Source, load_sources
 from dso_branch.errors import UserError
+from dso_branch.formula.expression import Formula
 from dso_branch.jobs import tuning
 from dso_branch.jobs.budget import Budget
 from dso_branch.jobs.runs import Result, Run, new_folder
-from dso_branch.runtime import interruptions, storage
+from dso_branch.runtime import interruptions, own_features, storage
 from dso_branch.runtime.progress import log, signs_of_life
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import Layer, flatten
@@ -58,6 +59,8 @@ def train(
         new_folder(folder, "")  # another command may have had the lock first
         run = Run.new(folder, "training", instances, samples=str(root.resolve()))
         run.note_command(command)
+        if own_features.OWN:
+            run.note(own_features=own_features.digests(own_features.OWN))
         return _carry_on(run, _budget(run, settings, started), sources, pause or Pause(), None)
 
 
@@ -84,6 +87,7 @@ def resume(
         changed = {name: value for name, value in given.items() if name not in own or own[name] != value}
         if run.get("status") == "done" and run.has_verdict and not changed and checkpoint is None:
             return run.result()
+        _check_features(run)
         for name in (name for name in changed if not name.startswith(CHANGEABLE)):
             load_sources(run.paths, {name: changed[name]})  # an unknown name gets its own message
             raise UserError(f"A resumed run cannot change {name}. Start a new one, with --from {folder} if you like.")
@@ -134,6 +138,15 @@ def _check_search(settings: Settings, resuming: bool = False) -> None:
         check_start(settings, resuming)
 
 
+def _check_features(run: Run) -> None:
+    before = run.get("own_features", {})
+    now = own_features.digests(before)
+    if missing := ", ".join(sorted(before.keys() - now.keys())):
+        raise UserError(f"This run uses your own features: {missing}. Give --features the file that defines them.")
+    if changed := ", ".join(name for name in before if before[name] != now[name]):
+        log.warning("Changed since this run began: %s. Samples that it has chosen keep the earlier values.", changed)
+
+
 def _budget(run: Run, settings: Settings, started: float) -> Budget:
     return Budget(run, settings, started, ["parameters", "collection", "search", *["tuning"] * settings.tune.enabled])
 
@@ -141,7 +154,8 @@ def _budget(run: Run, settings: Settings, started: float) -> Budget:
 def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, checkpoint: int | None) -> Result:
     settings = budget.settings
     run.save_config(settings, sources)
-    log.info("The run is in %s. If it stops, `dso-branch train --resume %s` goes on.", run.folder, run.folder)
+    again = f"dso-branch train --resume {run.folder}{own_features.flags()}"
+    log.info("The run is in %s. If it stops, `%s` goes on.", run.folder, again)
     with run.working(), interruptions.pausing_after(pause.seconds):
         budget.measure(sources)
         # A later `tune` may race the parameters anew, but the samples stay those of the first race.
@@ -178,6 +192,7 @@ def _search(
         log.warning("%s That is too few to search on, so the formulas of the shipped rule `general` stand in.", error)
         general = load_rule("general")
         rule = _with_origin(Rule(general.formula, deployment=settings.rule), run, settings, sources)
+        run.note(search=_unsearched(general.required_formula("stand in"), plans[0]))
         return rule.noting(contenders=general.origin.contenders, formula_from="general")
     except NoSamples as error:
         if not settings.tune.scip:
@@ -192,6 +207,17 @@ def _search(
         seconds = min(budget.seconds("search", 0), settings.search.seconds or math.inf)
         settings = settings.model_copy(update={"search": settings.search.model_copy(update={"seconds": seconds})})
     return searched_rule(run_search(run, settings, pause.iterations, checkpoint), run, settings, sources)
+
+
+def _unsearched(formula: Formula, plans: Mapping[str, Plan]) -> dict[str, Any]:
+    """The entries that a search leaves in the summary, for a formula that stands in for its result."""
+    found: dict[str, Any] = {"formula": str(formula), "length": len(formula), "iterations": 0, "seconds": 0.0}
+    for split in ("train", "valid"):
+        store = plans[split].store
+        known = len(store) and set(formula.features) <= set(store.features)
+        top1 = accuracy.of_formula(formula, store.load(scored_only=True)).top1 if known else None
+        found |= {f"{split}_top1": top1, f"{split}_samples": len(store)}
+    return found | {"valid_reward": None, "samples_digest": None, "stopped_by": "too few samples"}
 
 
 def _test_accuracy(run: Run, plans: pooling.Plans) -> dict[str, Any]:

@@ -229,7 +229,7 @@ def _folder(run: Path, rules: Sequence[Rule], first: Sequence[Case], settings: S
 
 
 def _key(rules: Sequence[Rule]) -> str:
-    return storage.key_of([rule.definition for rule in rules])
+    return storage.key_of([rule.definition | rule.own_code for rule in rules])
 
 
 def _goes_on(run: Run, source: Run | None, rules: Sequence[Rule], instances: Sequence[str]) -> bool:

@@ -11,7 +11,7 @@ from dso_branch.formula.vocabulary import PAD, Vocabulary, lengths
 from dso_branch.native import helper, kernel
 from dso_branch.search.scoring import GRADES, MakeScorer
 from dso_branch.settings.schema import RewardSettings
-from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS
+from dso_branch.solver.features.catalogue import known_features
 
 _CACHE_SLOTS = 2**18
 _STAGES = (0.125, 0.375)
@@ -121,8 +121,10 @@ def describe(vocabulary: Vocabulary, rows: np.ndarray) -> tuple[np.ndarray, np.n
 def _token_tables(vocabulary: Vocabulary) -> tuple[np.ndarray, ...]:
     tokens = vocabulary.tokens
     commutative = np.array([token in OPERATORS and OPERATORS[str(token)].commutative for token in tokens], np.bool_)
-    groups = np.array([GROUPS.index(GROUP_OF[str(token)]) if token in GROUP_OF else -1 for token in tokens], np.int64)
-    return vocabulary.arities, commutative, groups, np.array([group.cost for group in GROUPS], np.float64)
+    known = known_features()
+    costs = {group.name: group.cost for group in known.values()}
+    groups = np.array([[*costs].index(known[str(token)].name) if token in known else -1 for token in tokens], np.int64)
+    return vocabulary.arities, commutative, groups, np.array([*costs.values()], np.float64)
 
 
 @helper

@@ -10,13 +10,14 @@ import pyscipopt
 import yaml
 
 from dso_branch.errors import UserError, quoted, unknown
+from dso_branch.formula.parsing import unknown_feature
 from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import parameters
-from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import parse
 
 FORMAT_VERSION = 2
@@ -103,8 +104,8 @@ def load_settings(instance: str | None, *layers: Layer) -> Settings:
 
     parameters.apply(pyscipopt.Model(), settings.scip)
     for name in settings.language.features if isinstance(settings.language.features, list) else ():
-        if name not in FEATURES:
-            raise unknown("feature", name, FEATURES, "`dso-branch features` lists them all.")
+        if name not in known_features():
+            raise unknown_feature(name, known_features())
     for text in settings.search.start:
         if len(formula := parse(text)) > settings.language.max_length:
             raise UserError(f"A formula in search.start has {len(formula)} tokens. Raise language.max_length.")
@@ -161,7 +162,7 @@ def scip_layer(given: Iterable[str]) -> Layer:
 
 def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:
     """With several sources, collection settings that were not given are left out, so each family keeps its own."""
-    new = settings.tune.scip or settings.budget or settings.objective != "time"
+    new = settings.tune.scip or settings.budget or settings.objective != "time" or settings.collect.graphs
     content = {"version": 2 if new else 1, **settings.model_dump()}
     # A parameter that was taken out would come back with a family's defaults.
     absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in each)]

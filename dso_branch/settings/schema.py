@@ -85,11 +85,13 @@ class CollectSettings(Section):
     """The most candidates scored at a train or valid node; null scores all."""
     test_cap: Annotated[int, Field(ge=2)] | None = 200
     """The same for test nodes."""
+    graphs: Annotated[bool, ADDED] = False
+    """Whether each sample also stores its node's graph of variables and rows, for `load_samples(..., graph=True)`."""
 
 
 class LanguageSettings(Section):
     features: Literal["all", "symb4co"] | Annotated[list[str], Field(min_length=1)] = "all"
-    """The features that formulas may use: all, the paper's 91, or a list of names."""
+    """The features that formulas may use: all (your own too), the paper's 91, or a list of names."""
     prune_features: bool = True
     """Leave out features that are constant in the training samples, or equal there to a cheaper one."""
     operators: Annotated[list[Annotated[str, BeforeValidator(_operator_name)]], Field(min_length=1)] = [

@@ -1,5 +1,6 @@
 """Runs feature groups on a node's candidates. Collection and the deployed rule both come through here."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -19,7 +20,9 @@ from dso_branch.native import (
     record_cast,
     stack_words,
 )
+from dso_branch.runtime.own_features import OWN
 from dso_branch.solver import scip
+from dso_branch.solver.calling import Caller
 from dso_branch.solver.features.catalogue import GROUPS, groups_for
 from dso_branch.solver.node import NODE_TYPE, node_at
 from dso_branch.solver.submatrix import release
@@ -38,16 +41,20 @@ State = Any
 class Extractor:
     """Computes the groups that `features` belong to, and no others. One extractor serves one model."""
 
-    def __init__(self, features: Sequence[str], candidates: Candidates) -> None:
+    def __init__(self, features: Sequence[str], candidates: Candidates, caller: Caller | None = None) -> None:
+        """A user's own features need a `caller` that serves the model."""
         scip.load()
-        self.groups = groups_for(features)
-        self.slots = {name: slot for slot, name in enumerate(name for group in self.groups for name in group.meanings)}
+        self.groups, self.caller = groups_for(features), caller or Caller()
+        self._own = {name: self.caller.step(name, candidates == "pseudo") for name in features if name in OWN}
+        names = [*(name for group in self.groups for name in group.meanings), *self._own]
+        self.slots = {name: slot for slot, name in enumerate(names)}
         self._rows = [self.slots[name] for name in features]
 
         # Every group is compiled or loaded, so that after the first use a new formula compiles nothing.
         functions = {group.compute: callback(group.compute, types.int32(NODE_TYPE)).address for group in GROUPS}
         first = {group.compute: self.slots[next(iter(group.meanings))] for group in self.groups}
         steps = [(functions[g.compute], first[g.compute], first[g.needs] if g.needs else 0) for g in self.groups]
+        steps += [(ctypes.cast(step, ctypes.c_void_p).value, self.slots[name], 0) for name, step in self._own.items()]
         self._steps = np.array(steps, np.intp)
         roots = [group for group in self.groups if group.root]
         root_slots = sum(len(group.meanings) for group in roots)
@@ -58,6 +65,7 @@ class Extractor:
     def extract(self, scip_address: int) -> tuple[np.ndarray, np.ndarray]:
         """In a branching callback: the candidates' SCIP_VAR* addresses, and a float32 row of features for each."""
         code, variables, values = extract_for_python(self.address, scip_address)
+        self.caller.raise_failure()
         scip.check(code, "computing features")
         return variables, np.ascontiguousarray(values[self._rows, : len(variables)].T)
 
@@ -87,7 +95,7 @@ def _candidates(state: State, solver: int) -> tuple[int, np.ndarray, int]:
 
 
 @helper
-def _run(state: State, solver: int, root: bool, found: np.ndarray, count: int, values: np.ndarray) -> int:
+def run_groups(state: State, solver: int, root: bool, found: np.ndarray, count: int, values: np.ndarray) -> int:
     """Run the root groups, or the others, on the first `count` of `found`."""
     place = stack_words()
     node, steps, stride = node_at(place), addresses(state.steps), values.shape[1]
@@ -121,7 +129,7 @@ def _cache_root(state: State, solver: int) -> int:
             low, high = min(low, scip.colGetIndex(columns[j])), max(high, scip.colGetIndex(columns[j]))
             count += 1
     values = np.empty((state.root_slots, count), np.float32)
-    code = _run(state, solver, np.bool_(True), found, count, values)
+    code = run_groups(state, solver, np.bool_(True), found, count, values)
     if code != scip.OKAY:
         return code
     state.root = malloc(4 * (high - low + 1) * state.root_slots)
@@ -163,7 +171,7 @@ def extract(state: State, solver: int, multiple: int) -> tuple[int, np.ndarray, 
         if code == scip.OKAY and not _copy_root(state, found, count, values):
             code = scip.ERROR
     if count and code == scip.OKAY:
-        code = _run(state, solver, np.bool_(False), found, count, values)
+        code = run_groups(state, solver, np.bool_(False), found, count, values)
     return code, found[0, :count], values
 
 

@@ -18,6 +18,7 @@ from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.native import addresses, callback, floats, helper, ints, keep_alive, kernel, record_cast, stack_words
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import parameters, presets, scip
+from dso_branch.solver.calling import Caller
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
 from dso_branch.solver.features.catalogue import most_fractional
 from dso_branch.solver.lookahead import branch_on, look_ahead
@@ -65,8 +66,8 @@ class Handle:
 
     _pointed_to: tuple[Any, ...]
 
-    def __init__(self, rule: Rule) -> None:
-        self._data = np.zeros(1, _DATA)
+    def __init__(self, rule: Rule, caller: Caller) -> None:
+        self._data, self._caller = np.zeros(1, _DATA), caller
         deploy(self, rule)
 
     @property
@@ -92,7 +93,7 @@ def deploy(handle: Handle, rule: Rule) -> None:
     """Give the handle another rule's formula. If its model is being solved, it must not have branched yet."""
     formula, deployment = rule.formula or Formula((1.0,)), rule.deployment if rule.formula else Deployment(max_nodes=0)
     features = formula.features
-    extractor, vocabulary = Extractor(features, rule.candidates), Vocabulary.of([formula])
+    extractor, vocabulary = Extractor(features, rule.candidates, handle._caller), Vocabulary.of([formula])
     program = Compiler(vocabulary, extractor.slots)(vocabulary.encode([formula]))
     used = np.array([extractor.slots[name] for name in features], np.intp)
     handle._pointed_to = (extractor, program, used)
@@ -108,13 +109,21 @@ def formula_seconds(handle: Handle) -> float:
     return float(handle._data["formula_seconds"][0])
 
 
-def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = ()) -> Handle:
-    """Its formula and its parameters. `keep` names parameters that the user has set, if only to their defaults."""
+def raise_failure(handle: Handle) -> None:
+    """That of a user's feature, which has interrupted the solve."""
+    handle._caller.raise_failure()
+
+
+def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watched: bool = True) -> Handle:
+    """Its formula and its parameters. `keep` names parameters that the user has set, if only to their defaults.
+
+    `watched` promises a call of `raise_failure` after the solve.
+    """
     if not isinstance(model, pyscipopt.Model):
         raise UserError(f"Cannot attach a rule to a {type(model).__name__}. Pass a pyscipopt.Model first.")
     if model.getStage() > pyscipopt.SCIP_STAGE.PROBLEM:
         raise UserError("This model is being solved or has been. Attach before optimize(), or call freeTransform().")
-    handle = Handle(rule)
+    handle = Handle(rule, Caller(model, watched))
     handle._data["solver"], handle._data["on_copy"] = scip.address(model), id(_tell_of_copy) if rule.formula else 0
     word = types.intp
     code = _include(

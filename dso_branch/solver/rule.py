@@ -11,11 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from dso_branch.errors import UserError, quoted, unknown
 from dso_branch.formula import parsing
 from dso_branch.formula.expression import Formula
-from dso_branch.runtime import storage
+from dso_branch.runtime import own_features, storage
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import presets
 from dso_branch.solver.extractor import Candidates
-from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.parameters import Parameters
 
 RULE_FILE = "rule.json"
@@ -115,6 +115,12 @@ class Rule:
         branching = {"formula": self.formula and str(self.formula), "candidates": self.candidates}
         return branching | dict(self.deployment) | ({"parameters": dict(self.parameters)} if self.parameters else {})
 
+    @property
+    def own_code(self) -> dict[str, dict[str, str]]:
+        """What stored keys hash beside the definition: a user's feature can change and keep its name."""
+        found = own_features.digests(self.formula.features if self.formula else ())
+        return {"own_features": found} if found else {}
+
     @classmethod
     def from_definition(cls, content: Mapping[str, Any]) -> "Rule":
         if "formula" not in content:
@@ -156,4 +162,4 @@ class Rule:
 
 def parse(text: str) -> Formula:
     """Read a formula such as `"slack * (ps_product + 0.1)"`. Bad text raises `UserError`; none is executed."""
-    return parsing.parse(text, FEATURES)
+    return parsing.parse(text, known_features())

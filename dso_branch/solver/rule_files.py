@@ -9,7 +9,7 @@ from dso_branch.formula import best_txt
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
 from dso_branch.runtime.text import MAX_BYTES, read_text
-from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
+from dso_branch.solver.features.catalogue import SYMB4CO, known_features
 from dso_branch.solver.features.differences import warn_of_differences
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
 
@@ -54,7 +54,7 @@ def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
     if not path.is_file():
         raise UserError(f"There is no rule at {path}. Give a rule file, a finished run's folder or a formula.")
     if path.suffix.lower() == ".txt" or (not path.suffix and "inputs[" in read_text(path)[:10_000].partition("{")[0]):
-        formula, from_symb4co = best_txt.best_formula(path, FEATURES, SYMB4CO)
+        formula, from_symb4co = best_txt.best_formula(path, known_features(), SYMB4CO)
         if from_symb4co:
             warn_of_differences(formula.features)
         return Rule(formula, "pseudo" if from_symb4co else "fractional")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from dso_branch.errors import Failure
+from dso_branch.runtime import own_features
 from dso_branch.runtime.progress import log
 
 ATTEMPTS = 3
@@ -75,6 +76,7 @@ class Pool:
         """
         running: dict[Future[Any], tuple[Worker, Job, int]] = {}
         lost: list[tuple[Job, int, str]] = []
+        features = own_features.packed()
         while True:
             busy = [worker for worker, _, _ in running.values()]
             for worker in (worker for worker in self._workers if worker not in busy):
@@ -83,7 +85,8 @@ class Pool:
                     lost.remove(again)
                 job, attempt = again[:2] if again else (offer(worker.machine), 1)
                 if job:
-                    running[worker.submit(job.function, *job.arguments)] = (worker, job, attempt)
+                    future = worker.submit(own_features.run_with, features, job.function, *job.arguments)
+                    running[future] = (worker, job, attempt)
             if not running:
                 return
             ended = wait(running, return_when=FIRST_COMPLETED).done

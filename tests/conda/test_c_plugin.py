@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from dso_branch import parse
-from dso_branch.export import exported
+from dso_branch.exports import exported
 from dso_branch.instances.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import parameters, plugin, scip

@@ -5,13 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import dso_branch
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.source import Source
 from dso_branch.instances.files import read_model
 from dso_branch.instances.folders import split_folder
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import labels, plugin
+from dso_branch.solver import labels, plugin, scip
 from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
+from dso_branch.solver.graph import graph_of
 from tests.support import models
 from tests.support.rules import rule_of
 from tests.support.small_runs import FEW_CUTS, TINY, TINY_FLAGS, flags_of
@@ -68,6 +70,27 @@ def test_our_first_19_features_are_node_bipartites(candidates):
             )
 
 
+@pytest.mark.parametrize("family", ["cauctions", "setcover", "facilities"])
+def test_our_graphs_are_node_bipartites(family):
+    for model, theirs, actions in nodes(ecole.observation.NodeBipartite(), family):
+        graph = graph_of(scip.address(model), [each.ptr() for each in model.getLPBranchCands()[0]])
+        assert graph.candidates.tolist() == actions.tolist()
+        np.testing.assert_allclose(graph.variables, theirs.variable_features, rtol=1e-6, atol=1e-9)
+        np.testing.assert_allclose(graph.rows, theirs.row_features, rtol=1e-6, atol=1e-7)
+        edges = [np.repeat(np.arange(len(graph.rows)), graph.sizes), graph.columns]
+        np.testing.assert_array_equal(edges, theirs.edge_features.indices)
+        np.testing.assert_allclose(graph.coefficients, theirs.edge_features.values, rtol=1e-6)
+
+
+def test_a_users_feature_is_an_observation_too():
+    @dso_branch.feature
+    def cost(model, variables):
+        return [variable.getObj() for variable in variables]
+
+    for _, seen, _ in nodes(ours.Features(["cost", "coefs"]), "cauctions"):
+        np.testing.assert_array_equal(*seen.values.T)
+
+
 def test_a_rule_as_a_policy_searches_the_tree_that_attach_does(tmp_path):
     rule = rule_of("slack * acons_nb1 + 0.1 * root_cdeg_mean", max_depth=0)
     rule.save(tmp_path / "rule.json")
@@ -101,11 +124,15 @@ def test_the_collecting_script_takes_a_folder(python, tmp_path):
     (tmp_path / "m").mkdir()
     for index in range(5):
         models.small("cauctions", index).writeProblem(str(tmp_path / "m" / f"{index}.lp"), verbose=False)
-    settings = {name: value for name, value in TINY.items() if "dimensions" not in name}
+    settings = {name: value for name, value in TINY.items() if "dimensions" not in name} | {"collect.graphs": True}
     done = python(SCRIPTS / "ecole_collect.py", "--instance", "m", "--jobs", 1, *flags_of(settings))
     assert done.returncode == 0, done.stderr
     plans = plan_splits(Source.load(str(tmp_path / "m"), settings), tmp_path / "samples")
-    assert len(plans["train"].store.load()) >= 30
+    store = plans["train"].store
+    assert len(store.load()) >= 30
+    for index, count in store.select():
+        graph, samples = store.graph(index, count - 1), store.read(index).take([count - 1])
+        np.testing.assert_array_equal(graph.variables[graph.candidates, 8], samples.column("sol_val"))
 
 
 def test_the_collecting_script_fills_the_store_that_train_reads(python, cli, tmp_path, caplog):

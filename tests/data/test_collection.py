@@ -133,7 +133,7 @@ def test_instances_solved_at_the_root_end_collection_with_a_reason(tmp_path):
 def test_time_limits_leave_no_partial_sample(stored, seconds):
     instance = GeneratedInstance("cauctions", {"items": 100, "bids": 400}, 0, "train", 0)
     recipe = replace(stored[1]["test"].recipe, per_instance=1000, node_probability=1.0, instance_seconds=seconds)
-    record, samples = episode.run_episode(instance, 0, recipe, budget=1000)
+    record, samples, _ = episode.run_episode(instance, 0, recipe, budget=1000)
     assert record.ended == "timelimit" and record.samples == len(samples)
     assert (samples.scores > 0).all() and np.isfinite(samples.values).all()
 
@@ -147,20 +147,20 @@ def test_a_node_whose_labelling_is_cut_short_is_dropped_and_counted(stored, monk
 
     monkeypatch.setattr(episode.labels, "strong_branching_scores", out_of_time)
     plan = stored[1]["train"]
-    record, samples = episode.run_episode(plan.instances[next(iter(plan.store.episodes))], 0, plan.recipe, 1000)
+    record, samples, _ = episode.run_episode(plan.instances[next(iter(plan.store.episodes))], 0, plan.recipe, 1000)
     assert (record.dropped, record.samples, len(samples)) == (1, 0, 0)
 
 
 def test_a_solve_that_the_budget_cut_is_not_repeated_with_the_same_time(tmp_path):
     plan = plan_splits(Source.load("cauctions", TINY), tmp_path, ["train"])["train"]
-    record, samples = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)
+    record, samples, _ = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)
     plan.store.add(0, cut := replace(record, seconds=290.0), samples)
     assert collected(tmp_path, splits=["train"])["train"].store.episodes[0] == cut
 
 
 def test_a_solve_that_the_budget_cut_is_done_again(stored, tmp_path):
     plan = plan_splits(Source.load("cauctions", TINY), tmp_path, ["valid"])["valid"]
-    record, samples = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)
+    record, samples, _ = episode.run_episode(plan.instances[0], 0, plan.recipe, budget=0)
     assert record.ended == episode.OUT_OF_BUDGET
     plan.store.add(0, record, samples)
     collect([plan], 1, 1000)

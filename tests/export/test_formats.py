@@ -5,9 +5,9 @@ import pyscipopt
 import pytest
 
 from dso_branch import parse
-from dso_branch.export import exported
-from dso_branch.export.c_plugin import pieces
-from dso_branch.export.typesetting import latex, mathml
+from dso_branch.exports import exported
+from dso_branch.exports.c_plugin import pieces
+from dso_branch.exports.typesetting import latex, mathml
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.solver import plugin
 from dso_branch.solver.features.catalogue import GROUPS

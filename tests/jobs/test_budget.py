@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -40,7 +41,9 @@ def test_a_profile_blames_the_part_that_runs_and_not_one_that_is_off(cli):
     with open("lean.set", "w") as file:
         file.write("emphasis: heuristics off\nemphasis: separating off\nemphasis: presolving off\n")
     lean = json.loads(cli("profile", *flags, "--scip", "lean.set", "--json")[1])
-    assert not lean["tune_scip"] and not lean["dearest_heuristics"] and "--scip lean.set" in lean["command"]
+    assert (
+        not lean["tune_scip"] and not lean["dearest_heuristics"] and "--scip default --scip lean.set" in lean["command"]
+    )
     assert lean["branching_ceiling"] > usual["branching_ceiling"] >= 1
 
 
@@ -108,7 +111,9 @@ def test_there_is_no_search_on_a_handful_of_samples(tmp_path, caplog):
         patch.setattr(sources, "_SOLVES_OF_FEW_FILES", 3)
         patch.setattr(sources, "_SEEDS_PER_FILE", 3)
         summary = dso_branch.train(build, count=3, out=tmp_path / "run", samples=tmp_path, settings=settings)
-    assert "too few to search on" in caplog.text and "search" not in summary
+    assert "too few to search on" in caplog.text
+    released = json.loads((Path(__file__).parents[1] / "stored/version-1/run/summary.json").read_text())["search"]
+    assert summary["search"].keys() >= released.keys() and summary["search"]["iterations"] == 0
     assert load_rule(tmp_path / "run").formula == load_rule("general").formula
 
 

@@ -78,7 +78,7 @@ def _add_move(ease: np.ndarray, rates: np.ndarray, source: int, sign: float, cos
     {
         "pivot_down": "1 / sqrt(sum of t^2 / (|reduced cost| + a floor)) over the entries t of its simplex tableau row "
         "whose variables can push it down: a smooth ratio test; at most 1 / sqrt(1e-6 / the floor)",
-        "pivot_up": "the same for pushing it up",
+        "pivot_up": "the cost of pushing it up, by the smooth ratio test of pivot_down",
         "pivot_gain": "f (1 - f) sqrt(pivot_down pivot_up)",
     },
     cost=1025,

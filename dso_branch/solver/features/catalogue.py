@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dso_branch.runtime.own_features import OWN
 from dso_branch.solver.features import basis, history, matrix, neighbourhood, tight_rows, variables  # noqa: F401
 from dso_branch.solver.features.definition import GROUPS, Group
 
@@ -26,10 +27,30 @@ GROUP_OF: dict[str, Group] = {name: group for group in GROUPS for name in group.
 FEATURES = (*SYMB4CO, *sorted(set(GROUP_OF) - set(SYMB4CO)))
 """Stored data names its features, so the positions of those after the 91 may change."""
 
+_PYTHON_COST = 200
+"""A guess for the search, since a measured one would differ from run to run. Real solves count the real time."""
+
+
+class OwnGroup(Group):
+    """One feature of the user's. Its `compute` takes a model and variables, and is called from Python."""
+
+    @property
+    def name(self) -> str:
+        return f"your own {next(iter(self.meanings))}"
+
+
+def known_features() -> dict[str, Group]:
+    """FEATURES and then the user's own, each with its group."""
+    found = {name: GROUP_OF[name] for name in FEATURES}
+    for name, function in sorted(OWN.items()):
+        meaning = (function.__doc__ or "").strip().splitlines()[:1] or ["a Python function of your own"]
+        found[name] = OwnGroup(function, {name: meaning[0]}, _PYTHON_COST, False, None, False)
+    return found
+
 
 def groups_for(features: Iterable[str]) -> list[Group]:
-    """The groups that give these features, with those that they need, in the order to compute them: root ones first."""
-    wanted = {GROUP_OF[name].compute for name in features}
+    """The native groups that give these features, with those that they need, in the order to compute them."""
+    wanted = {GROUP_OF[name].compute for name in features if name not in OWN}
     for group in reversed(GROUPS):
         if group.compute in wanted and group.needs:
             wanted.add(group.needs)

@@ -9,9 +9,9 @@ from dso_branch.solver.node import Node, column, put, ratio, variable
     {
         "ps_down": "pseudocost D of a unit step down; the mean over all variables if never observed, or else 1",
         "ps_up": "pseudocost U of a unit step up",
-        "ps_product": "U D",
-        "ps_ratio": "U / (U + D)",
-        "ps_sum": "U + D",
+        "ps_product": "U D, the product of its pseudocosts up and down",
+        "ps_ratio": "U / (U + D), for its pseudocosts up and down",
+        "ps_sum": "U + D, the sum of its pseudocosts up and down",
     },
     cost=6,
 )

@@ -76,7 +76,7 @@ def degrees(node: Node) -> int:
 
 @group(
     _described("prhs_ratio", _EXTREMES, "a / (|a| + |b|) over its rows' sides b >= 0, each written as a x <= b")
-    | _described("nrhs_ratio", _EXTREMES, "the same over sides b < 0"),
+    | _described("nrhs_ratio", _EXTREMES, "a / (|a| + |b|) over its rows' sides b < 0, each written as a x <= b"),
     cost=45,
 )
 def side_ratios(node: Node) -> int:

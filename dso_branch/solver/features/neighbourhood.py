@@ -32,7 +32,7 @@ def _put_sums(node: Node, matrix: Submatrix, weights: np.ndarray) -> int:
 @group(
     {
         "tight_share": "sum over its tight rows of 1 / the row's number of fractional candidates",
-        "dual_share": "the same sum with each row's |dual value| for 1",
+        "dual_share": "sum over its tight rows of |dual value| / the row's number of fractional candidates",
     },
     cost=76,
 )
@@ -77,7 +77,7 @@ def move_costs(node: Node) -> tuple[np.ndarray, float]:
     {
         "stiffness": "sum over its binding rows of 1 / W; W sums 1 / (|reduced cost| + a floor) over the row's "
         "unfixed variables, so it is large where cheap substitutes abound",
-        "dual_stiffness": "the same sum with each row's |dual value| for 1",
+        "dual_stiffness": "sum over its binding rows of |dual value| / W; large where cheap substitutes are few",
     },
     cost=93,
 )
@@ -97,7 +97,7 @@ def substitutes(node: Node) -> int:
 @group(
     {
         "rival_value": "sum of |x| over the other variables that share a binding row with it, each counted once",
-        "rival_cost": "the same sum of |c x|",
+        "rival_cost": "sum of |c x| over the other variables that share a binding row with it, each counted once",
     },
     cost=100,
     quadratic=True,

@@ -81,7 +81,7 @@ def tight_rows_by_dual(node: Node) -> int:
 @group(
     {
         "dual_spread": "(sum of v)^2 / sum of v^2, for v = |a dual value|: how many of its rows carry its price",
-        "dual_rest": "the sum of those v without the largest",
+        "dual_rest": "sum of |a dual value| over its rows, without the largest",
     },
     cost=39,
 )

@@ -11,8 +11,9 @@ from string import Template
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.export.code import Language
+from dso_branch.exports.code import Language
 from dso_branch.formula.expression import Formula
+from dso_branch.runtime.own_features import OWN
 from dso_branch.solver import lookahead, presets
 from dso_branch.solver.features.catalogue import groups_for, most_fractional
 from dso_branch.solver.plugin import PRIORITY
@@ -40,6 +41,8 @@ def pieces() -> dict[str, str]:
 def plugin(rule: Rule) -> str:
     formula, own = (rule.formula, rule.deployment) if rule.formula else (Formula((1.0,)), Deployment(max_nodes=0))
     used = formula.features
+    for name in OWN.keys() & used:
+        raise UserError(f"{name} is a Python function of yours, which C cannot call. Use `attach`, or another formula.")
     groups = groups_for(used)
     for group in groups:
         if group.name not in pieces():

@@ -1,8 +1,11 @@
 """A formula as a Python module, for NumPy or for SymPy."""
 
-from dso_branch.export.code import Language
+import re
+
+from dso_branch.errors import UserError
+from dso_branch.exports.code import Language
 from dso_branch.formula.expression import Formula
-from dso_branch.solver.features.catalogue import GROUP_OF
+from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import Rule
 
 _NUMPY = Language(
@@ -23,11 +26,20 @@ _SYMPY = Language(
     {"div": "a / b", "log": "sympy.log(sympy.Abs(a))", "min": "sympy.Min(a, b)", "max": "sympy.Max(a, b)"},
 )
 
+_TAKEN = re.compile(r"np|sympy|scaled|features|constant|formula|op_.*|part\d+")
+
+
+def _formula(rule: Rule) -> Formula:
+    formula = rule.required_formula("export")
+    for name in filter(_TAKEN.fullmatch, formula.features):
+        raise UserError(f"The exported module uses the name {name} itself. Rename your feature.")
+    return formula
+
 
 def numpy_module(rule: Rule) -> str:
-    formula = rule.required_formula("export")
+    formula = _formula(rule)
     names = formula.features
-    listed = "".join(f"    {name!r},  # {GROUP_OF[name].meanings[name]}\n" for name in names)
+    listed = "".join(f"    {name!r},  # {known_features()[name].meanings[name]}\n" for name in names)
     scaled = "".join(f"    {name} = scaled(features[{name!r}], constant)\n" for name in names)
     *steps, expression = _NUMPY.statements(formula)
     scaled += "".join(f"    {step}\n" for step in steps)
@@ -68,7 +80,7 @@ def choose(features):
 
 
 def sympy_module(rule: Rule) -> str:
-    formula = rule.required_formula("export")
+    formula = _formula(rule)
     symbols = "".join(f"{name} = sympy.Symbol({name!r}, nonnegative=True)\n" for name in formula.features)
     *steps, expression = _SYMPY.statements(formula)
     symbols += "".join(f"{step}\n" for step in steps)

@@ -10,9 +10,9 @@ from markupsafe import Markup, escape
 from dso_branch.evaluation.baselines import BASELINES, parameters_row
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.table import cells
-from dso_branch.export.typesetting import mathml
-from dso_branch.report import charts
-from dso_branch.solver.features.catalogue import GROUP_OF
+from dso_branch.exports.typesetting import mathml
+from dso_branch.reports import charts
+from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import Rule
 
 Plain = Mapping[str, Any]
@@ -30,19 +30,19 @@ def render(
     finalists: Plain | None,
 ) -> str:
     """Comparisons that did not include this very rule, such as those from before a tuning, are left out."""
-    formula = rule and rule.formula
+    formula, known = rule and rule.formula, known_features()
     shown = [section for comparison in comparisons if rule and (section := _comparison(comparison, rule))]
     # The headline is the comparison with the most solves, and not the one with the best result.
     shown.sort(key=lambda section: -section["cases"])
     features = [
-        {"name": name, "meaning": GROUP_OF[name].meanings[name], "cost": GROUP_OF[name].cost}
+        {"name": name, "meaning": known[name].meanings[name], "cost": known[name].cost}
         | {"importance": importances[name] if importances else None}
         for name in sorted(
             formula.features if formula else (), key=lambda name: -importances[name] if importances else 0
         )
     ]
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("dso_branch.report", ""), autoescape=True, trim_blocks=True
+        loader=jinja2.PackageLoader("dso_branch.reports", ""), autoescape=True, trim_blocks=True
     )
     templates.filters["figure"] = lambda value, form: "\N{EN DASH}" if value is None else format(value, form)
     templates.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))

@@ -1,7 +1,7 @@
 """A rule as text for other tools."""
 
 from dso_branch.errors import unknown
-from dso_branch.export import c_plugin, programs, settings_file, typesetting
+from dso_branch.exports import c_plugin, programs, settings_file, typesetting
 from dso_branch.solver.rule import Rule
 
 _WRITERS = {

@@ -1,0 +1,1 @@
+"""Results for people: as text, and as one self-contained HTML page."""

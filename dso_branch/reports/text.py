@@ -1,0 +1,159 @@
+"""Results as text."""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from dso_branch.runtime.own_features import flags
+from dso_branch.runtime.progress import counted, duration, figure, listed
+
+Result = dict[str, Any]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """Aligned columns, of which the first `left` are flush left."""
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row))
+        for row in cells
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def generated(result: Result) -> str:
+    return f"Wrote {counted(len(result['files']), 'model')} to {result['out']}."
+
+
+def collected(result: Result) -> str:
+    columns = ("folder", "samples", "wanted", "solves", "dropped")
+    return table(("split", *columns), [(name, *(of[c] for c in columns)) for name, of in result["splits"].items()], 2)
+
+
+def accuracies(result: Result) -> str:
+    rows = {"formula": result} | result["baselines"]
+    if "ensemble" in result:
+        rows = {f"vote of {result['ensemble']['formulas']}": result["ensemble"]} | rows
+    cells = [(name, f"{row['top1']:.1%}", f"{row['top5']:.1%}") for name, row in rows.items()]
+    return table((f"{result['samples']} test samples", "top-1", "top-5"), cells) + "\n" + result["verdict"]
+
+
+def tested(result: Result) -> str:
+    return f"Formula: {result['formula']}\n\n{accuracies(result)}"
+
+
+def policies(result: Result) -> str:
+    from dso_branch.evaluation.table import cells
+
+    header, *rows = cells(result)
+    return table(header, [[name if len(name) <= 60 else f"{name[:30]}...{name[-27:]}", *rest] for name, *rest in rows])
+
+
+def profiled(result: Result) -> str:
+    def named(plugins: Result) -> str:
+        return ", ".join(f"{name} {share:.0%}" for name, share in plugins.items() if share >= 0.005)
+
+    dearest = {"heuristics": named(result["dearest_heuristics"]), "separation": named(result["dearest_separators"])}
+    shares = sorted(result["shares"].items(), key=lambda item: -item[1])
+    lines = [f"{part:<10}  {share:4.0%}  {dearest.get(part, '')}".rstrip() for part, share in shares]
+    at_least = "at least " * result["only_bounds"]
+    start = f"SCIP takes {at_least}{result['seconds']:.3g} s on each model"
+    start += f": the mean of {counted(result['solves'], 'solve')}, of which {result['finished']} finished."
+    advice = [f"A branching rule alone could be at most {result['branching_ceiling']:.2f} times as fast."]
+    if result["only_bounds"]:
+        advice[0] += (
+            " Solves were stopped, so that figure and the time are lower bounds, and the shares are of their start."
+        )
+    advice.append(
+        "--tune-scip looks worthwhile: much of the time is in parts that SCIP's parameters steer."
+        if result["tune_scip"]
+        else "--tune-scip looks less worthwhile: little of the time is in heuristics, cuts and presolving."
+    )
+    aim = "" if result["finished"] else "Nothing finished, so aim at the gap; give the time limit that you use. "
+    advice.append(f"{aim}Training needs about {duration(result['budget'])}.")
+    return "\n\n".join([start, "\n".join(lines), "\n".join(advice), f"Next: {result['command']}{flags()}"])
+
+
+def evaluated(result: Result) -> str:
+    parameters = listed(result["scip"]) or "its default parameters"
+    parts = [f"{result['name']}, in SCIP {result['versions']['scip']} with {parameters}:", policies(result)]
+    parts += [f"{each['name']}: {each['verdict']}" for each in result["policies"] if "verdict" in each]
+    return "\n\n".join(parts) + (
+        f"\n\nrelpscost is SCIP's default. Compiling or loading the rules' code took {result['compile_seconds']:.1f} s "
+        f"once, which is not counted.\nEvery solve is in results.csv and results.json, in {result['folder']}."
+    )
+
+
+def tuned(result: Result) -> str:
+    from dso_branch.evaluation.verdict import next_step
+
+    lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
+    if result.get("deployment"):
+        lines.append(f"It decides {result['deployment']}.")
+    if (carried := result.get("rule", {}).get("parameters", {})) or "parameter_race" in result:
+        lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
+    advice = "Use this rule." if result["recommended"] else "Keep SCIP's default."
+    parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
+    return "\n\n".join([*parts, f"{advice} {result['verdict']}\nNext: {next_step(result)}{flags()}"])
+
+
+def trained(result: Result) -> str:
+    if result["status"] == "paused":
+        again = f"dso-branch train --resume {shlex.quote(result['run'])}{flags()}"
+        return f"Paused in its {result['stage']}. Go on with: {again}"
+    return tuned(result)
+
+
+def _brief(setting: Any) -> str:
+    return f"{setting:.3g}" if isinstance(setting, float) else json.dumps(setting, separators=(",", ":"))
+
+
+def swept(result: Result) -> str:
+    rows = [
+        (
+            each["trial"],
+            each["status"],
+            " ".join(f"{name}={_brief(value)}" for name, value in each["varied"].items()),
+            figure((each["search"] or {}).get("valid_top1"), ".1%"),
+        )
+        for each in result["trials"]
+    ]
+    ending = f"Best formula: {result['formula']}\nChoose on real solves: dso-branch tune {shlex.quote(result['run'])}"
+    return f"{table(('trial', 'status', 'settings', 'valid top-1'), rows, 3)}\n\n{ending}{flags()}"
+
+
+def statuses(result: Result) -> str:
+    rows = [
+        (
+            each["run"],
+            each["status"] + (f" ({each['stage']})" if each["stage"] else ""),
+            figure(each["iterations"], "d"),
+            figure(each["valid_top1"], ".1%"),
+            figure(each["speedup"], ".2f"),
+            textwrap.shorten(each["error"] or each["formula"] or "", 70),
+        )
+        for each in result["runs"]
+    ]
+    header = ("run", "status", "iterations", "valid top-1", "speed-up", "formula or error")
+    return table(header, rows, len(header)) if rows else f"There are no runs under {result['folder']}."
+
+
+def solved(result: Result) -> str:
+    objective = "none found" if result["objective"] is None else f"{result['objective']:.12g}"
+    lines = [f"status      {result['status']}", f"objective   {objective}", f"nodes       {result['nodes']}"]
+    lines.append(f"seconds     {result['seconds']:.2f}")
+    if result["formula"] is not None:
+        cost = f"in {result['rule_seconds']:.4f} s" if result["rule_calls"] else "(the rule was never called)"
+        lines.append(f"rule calls  {result['rule_calls']} {cost}")
+    if result["rule_ties"]:
+        lines.append(f"left to SCIP {result['rule_ties']}, where the formula gave every candidate the same score")
+    if result["parameters"]:
+        lines.append(f"parameters  {listed(result['parameters'])}")
+    return "\n".join(lines)
+
+
+def features(result: Result) -> str:
+    columns = ("index", "name", "group", "cost", "meaning")
+    return table(columns, [[feature[column] for column in columns] for feature in result["features"]], len(columns))
