@@ -26,7 +26,8 @@ def shipped_names() -> list[str]:
 def rule_path(rule: str | os.PathLike[str]) -> Path | None:
     """The file or folder that a rule's name stands for; None if it is a formula's text, good or bad."""
     if not isinstance(rule, str | os.PathLike):
-        raise UserError(f"A {type(rule).__name__} is no rule. Give a shipped rule's name, a path or a formula.")
+        hint = " A function becomes one by @dso_branch.feature: then give its name as text." * callable(rule)
+        raise UserError(f"A {type(rule).__name__} is no rule. Give a shipped rule's name, a path or a formula.{hint}")
     if not isinstance(rule, str):
         return Path(rule).expanduser()
     # A name or a formula stays one, whatever files lie in the current folder.

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import dso_branch
 from dso_branch.evaluation.comparison import Comparison
@@ -37,3 +38,12 @@ def test_a_resume_keeps_the_rule_and_collects_nothing(cli):
     summary = json.loads(cli("train", "--resume", "run", "--jobs", 2, "--json")[1])
     assert summary["recommended"] and Path("run/rule.json").read_text() == rule
     assert sorted(Path("samples").rglob("*.npz")) == files
+
+
+def test_samples_with_graphs_and_a_users_feature_open_without_that_feature():
+    data = dso_branch.load_samples("cauctions", "train", "graph-samples", graph=True)
+    assert [len(graph.y) for graph in data][::2] == [29, 28] and data.feature_names[-1] == "dearest"
+    for graph in data:
+        (row, variable), values = graph.edge_index, graph.variable_features[:, 8]
+        activity = torch.zeros(48).index_add_(0, row, graph.edge_attr[:, 0] * values[variable])
+        assert ((graph.row_features[:, 0] - activity).abs() < 1e-5).tolist() == graph.row_features[:, 2].bool().tolist()
