@@ -7,13 +7,12 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
 from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_row
 from dso_branch.evaluation.comparison import Row, versions
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.verdict import recommended, verdict
+from dso_branch.evaluation.verdict import differing_optima, recommended, verdict
 from dso_branch.runtime import storage
 
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
@@ -22,26 +21,21 @@ RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 def write_results(
     folder: Path, rows: Sequence[Row], rules: Rules, about: dict[str, Any], objective: Objective = TIME
 ) -> dict[str, Any]:
-    """Returns what it wrote. Differing optima are written too, and are then an error."""
-    summary = statistics.summarise(rows, list(rules), objective)
+    """Returns what it wrote. Where the optima differ, no rule is recommended."""
+    summary, wrong = statistics.summarise(rows, list(rules), objective), statistics.contradictions(rows)
     for figures, (name, rule) in zip(summary["policies"], rules.items(), strict=True):
         if name not in BASELINES and name not in map(parameters_row, rules):
             figures["rule"] = rule.definition
-            figures |= {"verdict": verdict(summary, name), "recommended": recommended(figures)}
+            figures["verdict"] = differing_optima(wrong, len(rows)) if wrong else verdict(summary, name)
+            figures["recommended"] = recommended(figures) and not wrong
     solves = [
         {"instance": row.instance, "sha256": row.sha256, "seed": row.seed, "policy": name, **asdict(outcome)}
         for row in rows
         for name, outcome in row.outcomes.items()
     ]
-    wrong = statistics.contradictions(rows)
     result = {"folder": str(folder), **about, "versions": versions(), **summary, "contradictions": wrong}
     storage.write_document(folder / RESULTS_FILE, "evaluation", 1, result | {"solves": solves})
     storage.write_text(folder / TABLE_FILE, _table(solves))
-    if wrong:
-        raise Failure(
-            f"The optima differ. {wrong[0]}. The times do not compare: look at the model's numerics, or lower "
-            f"numerics/feastol. Every solve is in {folder / TABLE_FILE}."
-        )
     return result | {"solves": solves}
 
 

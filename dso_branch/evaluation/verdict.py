@@ -1,6 +1,7 @@
 """From a comparison's figures to advice in words."""
 
 import shlex
+from collections.abc import Sequence
 
 from dso_branch.evaluation.baselines import DEFAULT
 from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF, Figures
@@ -79,13 +80,20 @@ def verdict(summary: Figures, name: str) -> str:
     return text
 
 
+def differing_optima(contradictions: Sequence[str], cases: int) -> str:
+    return (
+        f"The optima differ in {len(contradictions)} of {counted(cases, 'case')}. {contradictions[0]}. The times do not "
+        "compare, so keep the default. Look at the model's numerics, or lower numerics/feastol."
+    )
+
+
 def next_step(run: Figures) -> str:
     """The one command to give after a run's verdict."""
     folder, instance = shlex.quote(run["run"]), shlex.quote(run["instances"][0])
     if run["recommended"]:
         return f"dso-branch solve MODEL --rule {folder}"
     own = run["check"] and run["check"]["policies"][-1]
-    if not own or (_acted(own) and not lost(own)):
+    if not own or (_acted(own) and not lost(own) and not run["check"]["contradictions"]):
         return f"dso-branch evaluate {folder} --instance {instance} --seeds 3"
     if "parameter_race" in run:
         return f"dso-branch report {folder}"

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.data.source import Source
-from dso_branch.errors import UserError
+from dso_branch.errors import Failure, UserError
 from dso_branch.evaluation.baselines import BASELINES, DEFAULT, Rules, with_parameter_rows
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.objective import OBJECTIVES, Objective
-from dso_branch.evaluation.results import write_results
+from dso_branch.evaluation.results import TABLE_FILE, write_results
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF
+from dso_branch.evaluation.verdict import differing_optima
 from dso_branch.instances.folders import all_files
 from dso_branch.instances.sources import is_family
 from dso_branch.jobs.cases import evaluation_cases
@@ -57,7 +58,10 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     folder = out or (run.folder if run else Path("logs")) / "evaluations" / f"{name}-{key}"
     with storage.exclusive(folder), open_pool(settings.jobs, settings.ray) as pool:
         log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
-        return compare(folder, cases, rules | ours, pool, {"name": name}, OBJECTIVES[settings.objective])
+        result = compare(folder, cases, rules | ours, pool, {"name": name}, OBJECTIVES[settings.objective])
+    if wrong := result["contradictions"]:
+        raise Failure(f"{differing_optima(wrong, len(cases))} Every solve is in {folder / TABLE_FILE}.")
+    return result
 
 
 def compare(

@@ -35,6 +35,7 @@ class Run:
 
     def __init__(self, folder: Path, entries: Result) -> None:
         self.folder, self._entries = folder, entries | {"run": str(folder)}
+        self._working_since: float | None = None
 
     @classmethod
     def new(cls, folder: Path, kind: str, instances: Sequence[str], **entries: Any) -> "Run":
@@ -72,6 +73,10 @@ class Run:
         return dict(self._entries)
 
     def save(self) -> None:
+        """With the time worked so far, which a budget must know however the command ends."""
+        if (since := self._working_since) is not None:
+            self._working_since = time.monotonic()
+            self.note(seconds=self.get("seconds", 0.0) + self._working_since - since)
         version = 2 if self.get("parameter_race") or self.get("plan") or self.get("rule", {}).get("parameters") else 1
         storage.write_document(self.folder / SUMMARY_FILE, "run", version, self._entries)
 
@@ -126,15 +131,17 @@ class Run:
     @contextmanager
     def working(self) -> Iterator[None]:
         """Keeps `status` and `seconds` true to how the block ends."""
-        started = time.monotonic()
+        self._working_since = time.monotonic()
         self.forget("error")
         self.note(status="running")
         self.save()
         try:
             yield
             self.note(status="done")
+            self.save()
         except Paused:
             self.note(status="paused")
+            self.save()
         except BaseException as error:
             paused = isinstance(error, KeyboardInterrupt)
             self.note(**{"status": "paused"} if paused else {"status": "failed", "error": str(error) or repr(error)})
@@ -142,8 +149,7 @@ class Run:
                 self.save()
             raise
         finally:
-            self.note(seconds=self.get("seconds", 0.0) + time.monotonic() - started)
-        self.save()
+            self._working_since = None
 
     def hands_on(self, instances: Sequence[str], sections: tuple[str, ...], against_defaults: bool = False) -> Layer:
         """Its settings, for what it was trained on. From one folder to another, only its SCIP parameters carry.

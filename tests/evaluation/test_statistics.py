@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from dso_branch import parse
-from dso_branch.errors import Failure
 from dso_branch.evaluation import statistics
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import OBJECTIVES
@@ -161,15 +160,12 @@ def test_differing_optima(other, wrong):
     assert bool(statistics.contradictions(rows_of((solved(1), other)))) == wrong
 
 
-def test_differing_optima_are_an_error_and_names_stay_text_in_the_table(tmp_path):
-    outcomes = {"relpscost": solved(1, maximising=True), "ours": solved(1, objective=-4.0, bound=-4.0, maximising=True)}
-    with pytest.raises(Failure, match="relpscost found 5 but ours proved the bound -4"):
-        write_results(
-            tmp_path,
-            [Row('=SUM(A1),"x".lp', "h", 0, outcomes)],
-            {"relpscost": Rule(), "ours": Rule(parse("slack"))},
-            {},
-        )
+def test_differing_optima_outweigh_any_gain_and_names_stay_text_in_the_table(tmp_path):
+    outcomes = {"relpscost": solved(9, maximising=True), "ours": solved(1, objective=-4.0, bound=-4.0, maximising=True)}
+    rows = [Row('=SUM(A1),"x".lp', str(number), 0, outcomes) for number in range(5)]
+    own = write_results(tmp_path, rows, {"relpscost": Rule(), "ours": Rule(parse("slack"))}, {})["policies"][1]
+    assert own["ci95"][0] > 8 and not own["recommended"]
+    assert "relpscost found 5 but ours proved the bound -4" in own["verdict"]
     with (tmp_path / "results.csv").open() as file:
         row = list(csv.DictReader(file))[1]
     assert (row["instance"], row["objective"]) == ('\'=SUM(A1),"x".lp', "-4")

@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 import dso_branch
+from dso_branch.errors import Failure
 from dso_branch.evaluation.solving import load_native_code
 from dso_branch.instances import sources
+from dso_branch.jobs.budget import Budget
+from dso_branch.jobs.runs import Run
 from dso_branch.runtime import progress
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.rule_files import load_rule
@@ -117,6 +120,19 @@ def test_there_is_no_search_on_a_handful_of_samples(tmp_path, caplog):
     assert load_rule(tmp_path / "run").formula == load_rule("general").formula
 
 
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, Failure])
+def test_the_time_of_a_stopped_command_counts_against_the_budget(tmp_path, ending):
+    run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": 100})
+    Budget(run, settings, time.monotonic(), ["search"])
+    with pytest.raises(ending), run.working():
+        time.sleep(0.2)
+        run.begin("search")
+        assert Run.open(tmp_path).get("seconds") >= 0.2  # what a kill would leave
+        time.sleep(0.2)
+        raise ending
+    assert Budget(Run.open(tmp_path), settings, time.monotonic(), ["search"]).left <= 99.6
+
+
 def test_a_file_is_read_when_it_is_needed_and_still_before_any_worker_gets_it(tmp_path):
     files = {}
     for number in range(12):
@@ -139,3 +155,18 @@ def test_a_silent_job_shows_signs_of_life_to_a_program_without_logging(monkeypat
             if (seen := seen + capfd.readouterr().err).count("Counting: 4/9 sheep") < 2:
                 time.sleep(0.05)
     assert seen.count("Counting: 4/9 sheep") >= 2 and not progress.log.handlers
+
+
+@pytest.mark.parametrize("command", ["evaluate", "tune"])
+def test_differing_optima_fail_an_evaluation_and_give_a_run_its_verdict(cli, command):
+    few = flags_of({"evaluate.count": 1, "tune.seconds": 0.1, "trial_solves": 1, "jobs": 1})
+    arguments = [command, "slack", "--instance", "cauctions", "--out", "out", *TINY_FLAGS, *few]
+    assert cli(*arguments)[0] == 0
+    solve = json.loads((path := next(Path("out").rglob("solves/*.json"))).read_text())
+    solve["outcome"]["objective"] *= 1.01
+    path.write_text(json.dumps(solve))
+    code, out, err = cli(*arguments)
+    if command == "evaluate":
+        assert code == 1 and "The optima differ in 1 of 1 case" in err and "results.csv" in err
+    else:
+        assert code == 0 and "Keep SCIP's default. " in out and "The optima differ" in out and "evaluate" not in out
