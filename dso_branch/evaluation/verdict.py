@@ -82,8 +82,8 @@ def verdict(summary: Figures, name: str) -> str:
 
 def differing_optima(contradictions: Sequence[str], cases: int) -> str:
     return (
-        f"The optima differ in {len(contradictions)} of {counted(cases, 'case')}. {contradictions[0]}. The times do not "
-        "compare, so keep the default. Look at the model's numerics, or lower numerics/feastol."
+        f"The optima differ in {len(contradictions)} of {counted(cases, 'case')}. {contradictions[0]}. The times "
+        "do not compare, so keep the default. Look at the model's numerics, or lower numerics/feastol."
     )
 
 
