@@ -35,6 +35,12 @@ _TORCH = SimpleNamespace(
 _OPERATORS = list(OPERATORS.values())
 
 
+def _ordered(scores: torch.Tensor) -> torch.Tensor:
+    """Integers in the order of the floats, with NaN last. torch-scatter's maximum of floats is never -inf."""
+    bits = scores.view(torch.int32)
+    return torch.where(bits < 0, -(bits & 0x7FFFFFFF), bits).masked_fill_(scores.isnan(), -0x7FFFFFFF)
+
+
 class TorchScorer:
     def __init__(self, samples: Samples, device: str, chunk_values: int = CHUNK_VALUES) -> None:
         self._features, self._device, self._chunk_values = samples.features, device, chunk_values
@@ -65,10 +71,9 @@ class TorchScorer:
         size = max(1, self._chunk_values // (height * (depth + 1)))
         positions = torch.arange(height, device=self._device, dtype=torch.int32)
         for first in range(0, len(rows), size):
-            scores = self._evaluate(code, starts[first : first + size], depth)
-            top = self._by_node(scores.nan_to_num(-torch.inf, torch.inf, -torch.inf), "max")
-            winners = self._by_node(torch.where(scores == top[:, self._nodes], positions, height), "min").long()
-            yield slice(first, first + size), torch.where(winners == height, self._offsets[:-1], winners)
+            ranks = _ordered(self._evaluate(code, starts[first : first + size], depth))
+            on_top = ranks == self._by_node(ranks, "max")[:, self._nodes]
+            yield slice(first, first + size), self._by_node(torch.where(on_top, positions, height), "min").long()
 
     def _by_node(self, values: torch.Tensor, reduce: str) -> torch.Tensor:
         if torch_scatter is not None:
