@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -7,6 +8,9 @@ import pytest
 from dso_branch.cli import main
 from dso_branch.runtime import own_features
 from dso_branch.runtime.progress import forget_notices, log
+
+# As the command does, and before a test imports torch: beside other tests, its spinning threads would stall a search.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 if find_spec("hypothesis"):  # the conda environment has none
     from hypothesis import settings

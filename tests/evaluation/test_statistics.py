@@ -134,6 +134,7 @@ def test_a_rule_that_equals_the_default_up_to_noise_is_recommended_at_most_once_
 @pytest.mark.parametrize(("seconds", "command"), [([1, 2], "solve"), ([3, 4.5], "evaluate"), ([6, 7], "profile")])
 def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command):
     check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 3)), NAMES)
+    check["contradictions"] = []
     run = {"run": "r", "instances": ["m"], "check": check, "recommended": recommended(check["policies"][1])}
     assert next_step(run).split()[1] == command
 

@@ -159,7 +159,7 @@ def test_a_silent_job_shows_signs_of_life_to_a_program_without_logging(monkeypat
 
 @pytest.mark.parametrize("command", ["evaluate", "tune"])
 def test_differing_optima_fail_an_evaluation_and_give_a_run_its_verdict(cli, command):
-    few = flags_of({"evaluate.count": 1, "tune.seconds": 0.1, "trial_solves": 1, "jobs": 1})
+    few = flags_of({"evaluate.count": 1, "tune.seconds": 0.1, "tune.time_limit": 60, "trial_solves": 1, "jobs": 1})
     arguments = [command, "slack", "--instance", "cauctions", "--out", "out", *TINY_FLAGS, *few]
     assert cli(*arguments)[0] == 0
     solve = json.loads((path := next(Path("out").rglob("solves/*.json"))).read_text())
