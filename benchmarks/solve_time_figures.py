@@ -17,6 +17,7 @@ from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.statistics import summarise
 from dso_branch.instances.families import FAMILIES
 from dso_branch.reports.charts import BLUE, GREY, ORANGE, chart
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -64,30 +65,26 @@ def _pooled(own: dict[str, Any], other: dict[str, str]) -> dict[str, Any]:
 def table_of_series() -> str:
     rows, solves = [], published(series.TABLE)
     for name, own in solves.items():
-        found = figures(name, own)
+        found, rule = figures(name, own), load_rule(series.RULES / f"{name}.json")
         whole, default = found["rule"].get("aim", found["rule"]), found[DEFAULT]
-        parts = whole.get("parts") or {"formula" if load_rule(_rule_of(name)).formula else "parameters": whole}
+        parts = whole.get("parts") or {"formula" if rule.formula else "parameters": whole}
         before = f"gap {default['aim']['value']:.2%}" if "aim" in default else f"{default['seconds']:.0f} s"
         unsolved = [_unsolved(each) * ("aim" not in default) for each in (default, found["rule"])]
         judged = sum(solve["in_verdict"] == "1" for solve in own if solve["policy"] == DEFAULT)
-        advice = "use the rule" if load_rule(_rule_of(name)).origin.recommended else "keep the default"
+        gains = [f"**{_factor(whole)}**{unsolved[1]}"]
+        gains += [_factor(parts[part]) if part in parts else "" for part in ("parameters", "formula")]
         rows.append(
             [
                 name,
                 f"{float(own[0]['job_seconds']) / 60:.1f} of {str(_flag(name, '--budget'))[:-1]}",
-                f"{advice}, on {judged} solves",
+                f"{'use the rule' if rule.origin.recommended else 'keep the default'}, on {judged} solves",
                 before + unsolved[0],
-                f"**{_factor(whole)}**{unsolved[1]}",
-                *(_factor(parts[part]) if part in parts else "" for part in ("parameters", "formula")),
+                *(["**nothing beat the defaults**", "", ""] if rule == Rule() else gains),
             ]
         )
     header = ["Series", "Minutes", "Its verdict", "SCIP's defaults", "Whole rule", "Its parameters alone"]
     missing = ", ".join(name for name in series.SERIES if name not in solves)
     return _markdown([*header, "Its formula on top"], rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
-
-
-def _rule_of(name: str) -> Path:
-    return series.RULES / f"{name}.json"
 
 
 def _factor(own: dict[str, Any]) -> str:
