@@ -76,7 +76,7 @@ def signs_of_life() -> Iterator[None]:
             bar, now = next((own[0] for own in reversed(_bars)), None), time.monotonic()
             due = now - max([started, *said]) > (FIRST_LINE if bar and not said else BETWEEN_LINES)
             if due and not (bar and console.is_terminal):
-                log.info("%s", bar or f"Still working, after {duration(now - started)}.")
+                log.info("%s, after %s.", bar or "Still working", duration(now - started))
 
     handler, level = Notices(), log.level
     if not log.hasHandlers():
