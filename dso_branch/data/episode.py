@@ -39,6 +39,7 @@ class Recipe:
     graphs: bool = False
     own_features: dict[str, str] = field(default_factory=dict)
     """The digest of each."""
+    thin_after: int | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -47,7 +48,12 @@ class Recipe:
     @property
     def description(self) -> dict[str, Any]:
         """A store's key hashes it, so what the first release lacked is left out while it is not in use."""
-        return {name: value for name, value in asdict(self).items() if value or name not in ("graphs", "own_features")}
+        added = ("graphs", "own_features", "thin_after")
+        return {name: value for name, value in asdict(self).items() if value or name not in added}
+
+    def share_labelled(self, nodes: int) -> float:
+        """After so many nodes. With thinning, each doubling of the tree gives as many samples as the last."""
+        return self.node_probability * min(1.0, (self.thin_after or nodes) / nodes)
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,8 @@ class Recorder(Watcher):
 
     def visit(self) -> None:
         # The first decision of a run fixes the root features, here as in the deployed rule.
-        if not self.done and (self.run_is_new or self.node_rng.random() < self.recipe.node_probability):
+        share = self.recipe.share_labelled(self.model.getNTotalNodes())
+        if not self.done and (self.run_is_new or self.node_rng.random() < share):
             self.record()
         if self.done:
             self.model.interruptSolve()

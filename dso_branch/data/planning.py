@@ -148,12 +148,13 @@ def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
         instance_seconds=float(collect.instance_seconds),
         scip=dict(settings.scip),
         graphs=collect.graphs,
+        thin_after=collect.thin_after,
         own_features=own_features.digests(own_features.OWN),
     )
 
 
 def _differences(store: Store, wanted: dict[str, Any]) -> list[str]:
-    found, reasons = store.description, []
+    found, wanted, reasons = store.description, {"thin_after": None} | wanted, []
     for key in (key for key in wanted if key not in ("graphs", "own_features") and found.get(key) != wanted[key]):
         if key == "scip":  # a preset alone is dozens of them
             names = sorted({name for name, _ in found.get(key, {}).items() ^ wanted[key].items()})

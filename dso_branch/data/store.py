@@ -100,7 +100,7 @@ class Store:
             pass
 
     def add(self, index: int, episode: Episode, samples: Samples, graphs: Arrays | None = None) -> None:
-        version = 2 if self.has_graphs or self.own_features else 1
+        version = 2 if self.has_graphs or self.own_features or "thin_after" in self.description else 1
         if index in self.episodes and self.episodes[index].samples > episode.samples:
             return  # a second attempt that the budget cut even shorter
         if episode.samples:

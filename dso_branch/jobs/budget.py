@@ -19,7 +19,7 @@ from dso_branch.tuning.journal import Heat, read_heats
 from dso_branch.tuning.track import Track
 from dso_branch.workers import open_pool
 
-_WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "tuning": 36}
+_WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "practice": 40, "tuning": 36}
 """Of the time that the smallest final check leaves. A stage that does not run, or ends early, passes its part on."""
 _CHECK_SHARE = 0.4
 """A budget of which the smallest final check would take more has no room to find anything."""

@@ -27,7 +27,7 @@ RULE_NAME = "rule"
 
 Result = dict[str, Any]
 
-_OF_THE_RULE = ("rule", "deployment", "check", "verdict", "recommended", "tuning", "test")
+_OF_THE_RULE = ("rule", "deployment", "check", "verdict", "recommended", "practice", "tuning", "test")
 
 
 class Run:
@@ -77,8 +77,8 @@ class Run:
         if (since := self._working_since) is not None:
             self._working_since = time.monotonic()
             self.note(seconds=self.get("seconds", 0.0) + self._working_since - since)
-        version = 2 if self.get("parameter_race") or self.get("plan") or self.get("rule", {}).get("parameters") else 1
-        storage.write_document(self.folder / SUMMARY_FILE, "run", version, self._entries)
+        new = any(map(self.get, ("parameter_race", "plan", "practice"))) or self.get("rule", {}).get("parameters")
+        storage.write_document(self.folder / SUMMARY_FILE, "run", 2 if new else 1, self._entries)
 
     @property
     def paths(self) -> list[str]:
@@ -88,6 +88,11 @@ class Run:
     @property
     def chosen_samples(self) -> Chosen | None:
         return self.get("chosen_samples")
+
+    @property
+    def practised(self) -> list[str]:
+        """The formulas that did best in its practice, the best first."""
+        return [entry["formula"] for entry in (self.get("practice") or {}).get("formulas", ())]
 
     @property
     def checked(self) -> dict[str, Any] | None:

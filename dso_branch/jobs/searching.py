@@ -36,7 +36,7 @@ def warm_start(settings: Settings) -> checkpoints.State | None:
 
 
 @contextmanager
-def _as_a_guest() -> Iterator[None]:
+def as_a_guest() -> Iterator[None]:
     """A user's program may have set torch up in its own way, and gets it back so."""
     threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
@@ -48,7 +48,7 @@ def _as_a_guest() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-@_as_a_guest()
+@as_a_guest()
 def run_search(run: Run, settings: Settings, pause_after: int | None, at: int | None) -> Finalists:
     """Raises `Paused` after `pause_after` further iterations. `at` chooses a checkpoint other than the latest."""
     state = checkpoints.latest_checkpoint(run.folder) if at is None else checkpoints.chosen_checkpoint(run.folder, at)

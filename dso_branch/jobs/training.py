@@ -27,6 +27,7 @@ from dso_branch.solver.rule_files import load_rule
 CHANGEABLE = (
     *("jobs", "ray", "device", "budget", "trial_", "rule.", "collect.budget_seconds"),
     *(f"tune.{name}" for name in ("enabled", "seconds", "formulas", "size", "time_limit", "measure")),
+    *(f"practice.{name}" for name in ("enabled", "seconds", "heats")),
     *("search.iterations", "search.seconds", "search.patience", "search.checkpoint_every"),
 )
 """The settings that a resumed run may change: none that its samples or its state depend on."""
@@ -82,7 +83,7 @@ def resume(
         raise UserError(f"{folder} was not made by `train`. To go on with it, give its own command again.")
     with storage.exclusive(folder):
         run = Run.open(folder)
-        own = {"tune.scip": False, "objective": "time"} | run.config
+        own = {"tune.scip": False, "objective": "time", "practice.enabled": False} | run.config
         given = {name: value for layer in layers for name, value in flatten(layer).items()}
         changed = {name: value for name, value in given.items() if name not in own or own[name] != value}
         if run.get("status") == "done" and run.has_verdict and not changed and checkpoint is None:
@@ -102,7 +103,9 @@ def resume(
         if any(layers):
             run.note_command(command)
         retuning = "tune." if settings.tune.enabled else "trial_" if not run.get("tuning") else "rule."
-        if checkpoint is not None or any(name.startswith(("rule.", "budget", retuning)) for name in changed):
+        if checkpoint is not None or any(
+            name.startswith(("rule.", "budget", "practice.", retuning)) for name in changed
+        ):
             run.forget()
         return _carry_on(run, _budget(run, settings, started), sources, pause or Pause(), checkpoint)
 
@@ -148,7 +151,8 @@ def _check_features(run: Run) -> None:
 
 
 def _budget(run: Run, settings: Settings, started: float) -> Budget:
-    return Budget(run, settings, started, ["parameters", "collection", "search", *["tuning"] * settings.tune.enabled])
+    later = ["practice"] * settings.practice.enabled + ["tuning"] * settings.tune.enabled
+    return Budget(run, settings, started, ["parameters", "collection", "search", *later])
 
 
 def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, checkpoint: int | None) -> Result:
@@ -169,6 +173,8 @@ def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, che
         rule = replace(_search(run, plans, budget, sources, pause, checkpoint), parameters=carried)
         if not run.has_verdict:
             run.save_rule(rule)
+            if settings.practice.enabled and run.chosen_samples:
+                run.save_rule(rule := _practised(run, rule, sources, budget))
             if settings.tune.enabled:
                 run.begin("tuning")
                 run.note(**tuning.choose(run, tuning.listed_contenders(rule), sources, budget, race))
@@ -207,6 +213,15 @@ def _search(
         seconds = min(budget.seconds("search", 0), settings.search.seconds or math.inf)
         settings = settings.model_copy(update={"search": settings.search.model_copy(update={"seconds": seconds})})
     return searched_rule(run_search(run, settings, pause.iterations, checkpoint), run, settings, sources)
+
+
+def _practised(run: Run, rule: Rule, sources: list[Source], budget: Budget) -> Rule:
+    from dso_branch.jobs.practising import practise
+
+    run.begin("practice")
+    run.note(practice=practise(run, rule, sources, budget))
+    rules = tuning.with_practised(run, tuning.listed_contenders(rule))
+    return rules[0].noting(contenders=[str(each.formula) for each in rules])
 
 
 def _unsearched(formula: Formula, plans: Mapping[str, Plan]) -> dict[str, Any]:

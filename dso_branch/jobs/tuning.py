@@ -60,7 +60,7 @@ def tune(
         deployment = load_settings(None, source.hands_on(source.paths, ("rule.",)), *layers, {"tune.scip": False}).rule
         candidates = rule.candidates if rule.formula else source.get("candidates", rule.candidates)
         template = replace(rule, candidates=candidates, deployment=deployment)
-        rules = contenders(Finalists.load(source.folder), template, settings.tune.formulas)
+        rules = with_practised(source, contenders(Finalists.load(source.folder), template, settings.tune.formulas))
     if not settings.tune.scip:
         rules[0].required_formula("tune without --tune-scip")
     check_aim(settings)
@@ -104,6 +104,12 @@ def contenders(finalists: Finalists, template: Rule, count: int) -> list[Rule]:
     front = front[:: max(1, 2 * len(front) // count)]
     entries = [entry for pair in zip_longest(finalists.ranked, front) for entry in pair if entry]
     return [replace(template, formula=formula) for formula in dict.fromkeys(e.formula for e in entries)][:count]
+
+
+def with_practised(run: Run, rules: Sequence[Rule]) -> list[Rule]:
+    """The best of the run's practice first. The best imitator comes second, so that even a short race has it."""
+    practised = [replace(rules[0], formula=parse(text)) for text in run.practised]
+    return list(dict.fromkeys([*practised[:1], rules[0], *practised[1:], *rules[1:]]))
 
 
 def listed_contenders(rule: Rule) -> list[Rule]:
@@ -160,7 +166,7 @@ def choose(
             tuner = Tuner(
                 folder, cases, own, pool, budget.solve_seconds or (race["seconds_before"] if race else 0.0), objective
             )
-            rule = tuner.tune(rules, settings.seed)
+            rule = tuner.tune(rules, settings.seed, built_in=not run.practised)
             content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
             content["stages"] = tuner.record
             storage.write_document(folder / _CHOICE_FILE, "tuning", rule.format_version, content)

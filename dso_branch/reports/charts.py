@@ -72,6 +72,15 @@ def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, 
     return charts
 
 
+def practice_chart(curve: Sequence[Mapping[str, float]]) -> list[str]:
+    charts: list[str] = []
+    if len(curve) > 1:
+        with chart(charts, "solves", "estimated speed-up over imitation") as axes:
+            axes.plot(*zip(*((each["solves"], each["estimated_speedup"]) for each in curve), strict=True), color=BLUE)
+            axes.axhline(1, color=GREY, linewidth=1)
+    return charts
+
+
 def _accuracy_axis(axes: Axes) -> None:
     low, high = axes.get_ylim()
     axes.set_yticks([tick for tick in axes.get_yticks() if max(low, 0) <= tick <= min(high, 1 + 1e-9)])

@@ -59,6 +59,7 @@ def render(
         measured=bool(importances),
         comparisons=shown,
         search_charts=charts.search_charts(metrics, finalists) if searched else [],
+        practice_chart=charts.practice_chart((summary.get("practice") or {}).get("curve", ())),
         time_spent=(spent := _time_spent(summary)),
         time_chart=charts.time_chart(spent),
         fewest_samples=FEWEST_SAMPLES,

@@ -16,7 +16,8 @@ from dso_branch.errors import NewerFormat, UserError, quoted
 from dso_branch.runtime.text import read_text
 
 LOCK_FILE = ".lock"
-NEWEST = {"evaluation": 1, "finalists": 1, "heat": 2, "rule": 2, "run": 2, "samples": 2, "solve": 2, "tuning": 2}
+NEWEST = dict.fromkeys(("evaluation", "finalists", "practice"), 1)
+NEWEST |= dict.fromkeys(("heat", "rule", "run", "samples", "solve", "tuning"), 2)
 """The format version of each kind of document."""
 
 

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -68,6 +68,7 @@ class Search:
             make = (
                 partial(FusedScorer, threads=self.threads) if on_cpu else partial(TorchScorer, device=settings.device)
             )
+        self._make = make
         start = [parse(text) for text in settings.search.start]
         self.vocabulary = vocabulary = choose_vocabulary(settings.language, train, start)
         self.grammar = make_grammar(vocabulary, settings.language)
@@ -118,6 +119,26 @@ class Search:
         metrics |= {"iteration_seconds": time.perf_counter() - started, "seconds": self.seconds}
         improvement = None if self.finalists.ranked[:1] == earlier_best else self.finalists.ranked[0]
         return Step(self.iteration, metrics, validated, improvement)
+
+    def pursue(
+        self, samples: Samples, reminders: Sequence[Formula], iterations: int
+    ) -> tuple[list[Formula], dict[str, float]]:
+        """Go on under other labels, unvalidated. Returns the best formulas under them, best first, and metrics.
+
+        The `reminders` that the language can spell join the population and the replay queue.
+        """
+        vocabulary, width, own = self.vocabulary, self.population.rows.shape[1], self.settings.genetic
+        self.train = Judge(samples.with_features(vocabulary.features), vocabulary, self.settings.reward, self._make)
+        spelt = [each for each in reminders if len(each) <= width and {*each.tokens} <= {*vocabulary.tokens}]
+        found = reminded = self.train(vocabulary.encode(spelt, width))
+        self.start = self.train(self.start.rows)
+        self.population = self.train(self.population.rows).best(own.population, reminded)
+        self.replay = self.train(self.replay.rows).best(own.replay_size, reminded)
+        for _ in range(iterations):
+            self.iteration += 1
+            leaders, metrics = self._explore()
+            found = found.best(own.population, leaders)
+        return [vocabulary.decode(row) for row in found.rows], metrics
 
     @property
     def progress(self) -> float:

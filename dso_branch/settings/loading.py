@@ -163,7 +163,8 @@ def scip_layer(given: Iterable[str]) -> Layer:
 def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:
     """With several sources, collection settings that were not given are left out, so each family keeps its own."""
     new = settings.tune.scip or settings.budget or settings.objective != "time" or settings.collect.graphs
-    content = {"version": 2 if new else 1, **settings.model_dump()}
+    content = settings.model_dump()
+    content = {"version": 2 if new or settings.collect.thin_after or "practice" in content else 1, **content}
     # A parameter that was taken out would come back with a family's defaults.
     absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in each)]
     content["scip"] = dict.fromkeys(absent) | content["scip"]

@@ -87,6 +87,8 @@ class CollectSettings(Section):
     """The same for test nodes."""
     graphs: Annotated[bool, ADDED] = False
     """Whether each sample also stores its node's graph of variables and rows, for `load_samples(..., graph=True)`."""
+    thin_after: Annotated[PositiveInt | None, ADDED] = None
+    """After so many nodes, the share that is labelled falls as 1 / nodes, so that samples reach far into a solve."""
 
 
 class LanguageSettings(Section):
@@ -205,6 +207,19 @@ class SearchSettings(Section):
     """Shorten the finalists wherever no pick on a train or valid sample changes."""
 
 
+class PracticeSettings(Section):
+    enabled: bool = False
+    """Whether the search goes on after imitation, and learns from real solves of training instances."""
+    seconds: PositiveFloat = 900
+    """The most time for that."""
+    heats: PositiveInt = 150
+    """The most instances, or seeds of them, that are solved."""
+    field: Annotated[int, Field(ge=2)] = 6
+    """Formulas that solve each."""
+    iterations: PositiveInt = 2
+    """Iterations of the search for each formula that is proposed."""
+
+
 class TuneSettings(Section):
     enabled: bool = True
     """Whether `train` ends by tuning; `--no-tune` switches it off."""
@@ -260,6 +275,7 @@ class Settings(Section):
     reward: RewardSettings = RewardSettings()
     genetic: GeneticSettings = GeneticSettings()
     search: SearchSettings = SearchSettings()
+    practice: Annotated[PracticeSettings, ADDED] = PracticeSettings()
     rule: Deployment = Deployment()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()

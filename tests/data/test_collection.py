@@ -269,3 +269,25 @@ def test_loading_what_is_not_there(stored):
         dso_branch.load_samples("cauctions", "validation", root=stored[0])
     with pytest.raises(UserError, match="dso-branch collect --instance indset"):
         dso_branch.load_samples("indset", "train", root=stored[0])
+
+
+def test_thinned_samples_reach_further_into_a_solve_and_have_a_store_of_their_own(tmp_path, monkeypatch):
+    def labelled_at(recipe):
+        nodes = []
+        monkeypatch.setattr(episode.Recorder, "record", lambda own: note(own, nodes))
+        episode.run_episode(plan.instances[0], 0, recipe, 1000)
+        return nodes
+
+    def note(recorder, nodes, record=episode.Recorder.record):
+        nodes.append(recorder.model.getNTotalNodes())
+        record(recorder)
+
+    larger = {"collect.dimensions.items": 70, "collect.dimensions.bids": 350, "collect.node_probability": 1.0}
+    source = Source.load("cauctions", TINY, larger, {"collect.thin_after": 1, "collect.per_instance": 4})
+    plan = plan_splits(source, tmp_path, ["train"])["train"]
+    assert [replace(plan.recipe, thin_after=10).share_labelled(nodes) for nodes in (1, 10, 40)] == [1, 1, 0.25]
+    assert labelled_at(plan.recipe)[-1] > labelled_at(replace(plan.recipe, thin_after=None))[-1]
+
+    thinned = collected(tmp_path, {"collect.thin_after": 2, "collect.train_samples": 3}, 1, splits=["train"])
+    usual = plan_splits(Source.load("cauctions", TINY), tmp_path, ["train"])
+    assert len(thinned["train"].store) and not len(usual["train"].store)

@@ -1,34 +1,14 @@
 from functools import partial
 
-import numpy as np
 import pytest
 
 from dso_branch import parse
 from dso_branch.data import accuracy
 from dso_branch.search.finalists import Finalist, Finalists
-from dso_branch.search.loop import Search
 from dso_branch.search.torch_scorer import TorchScorer
-from dso_branch.settings.loading import load_settings
-from dso_branch.solver.features.catalogue import SYMB4CO
-from tests.support import plain_formulas as plain
+from tests.support.planted import PLANTED, planted, searched
 
-NAMES = SYMB4CO[19:50]
-PLANTED = "acons_max1 * acons_nb2 + cdeg_var - acons_min4"
-BASE = {"jobs": 1, "search.seconds": None, "agent.batch_size": 256, "agent.top_k": 16, "language.max_length": 15}
-BASE |= {"language.operators": ["add", "sub", "mul"], "language.prior_length": 6, "language.constants": [2]}
 AGENT_ALONE = {"genetic.generations": 0, "genetic.replay_size": 0, "search.fit_constants": False}
-
-
-def planted(seed, count=300):
-    def expert(x):
-        return np.exp(x["acons_max1"] * x["acons_nb2"] + x["cdeg_var"] - x["acons_min4"])
-
-    return plain.random_samples(np.random.default_rng(seed), count, (8, 17), NAMES, expert, coarse=False)
-
-
-def searched(*layers, make=None):
-    search = Search(planted(0), planted(1), load_settings(None, BASE, *layers), make)
-    return search, list(search.run())
 
 
 def held_out_accuracy(search):

@@ -7,6 +7,7 @@ import torch
 
 import dso_branch
 from dso_branch.evaluation.comparison import Comparison
+from dso_branch.search.checkpoints import latest_checkpoint
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.tuning.journal import read_heats
 from tests.support import models
@@ -47,3 +48,12 @@ def test_samples_with_graphs_and_a_users_feature_open_without_that_feature():
         (row, variable), values = graph.edge_index, graph.variable_features[:, 8]
         activity = torch.zeros(48).index_add_(0, row, graph.edge_attr[:, 0] * values[variable])
         assert ((graph.row_features[:, 0] - activity).abs() < 1e-5).tolist() == graph.row_features[:, 2].bool().tolist()
+
+
+def test_a_practice_on_thinned_samples_goes_on_from_its_heats_and_its_checkpoint(cli):
+    before = json.loads(Path("practised/summary.json").read_text())["practice"]
+    more = ("--samples", "thinned-samples", "--set", "practice.heats=4", "--json")
+    after = json.loads(cli("train", "--resume", "practised", *more)[1])["practice"]
+    (folder,) = Path("practised/practice").iterdir()
+    assert len(read_heats(folder)) == 4 and after["solves"] > before["solves"]
+    assert latest_checkpoint(folder)["iteration"] == 2 + 4 * 2

@@ -1,0 +1,82 @@
+"""Practice as a part of `train`, on real solves."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dso_branch.data.pooling import spread_of
+from dso_branch.data.source import Source
+from dso_branch.data.store import Store
+from dso_branch.jobs import training
+from dso_branch.jobs.runs import Run
+from dso_branch.search import checkpoints
+from dso_branch.solver.rule_files import load_rule
+from dso_branch.tuning.journal import read_heats
+from tests.support.small_runs import SEARCH
+
+SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True, "practice.heats": 6, "practice.field": 3}
+
+
+@pytest.fixture(scope="module")
+def finished(samples, tmp_path_factory):
+    run = tmp_path_factory.mktemp("practice") / "run"
+    training.train(["cauctions"], [SETTINGS], samples, run)
+    return run
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def folder_of(run):
+    (folder,) = (run / "practice").iterdir()
+    return folder
+
+
+def test_it_solves_training_instances_and_its_best_formula_becomes_the_rule(run):
+    heats, summary = read_heats(folder_of(run)), Run.open(run)
+    split = Source.load("cauctions", SETTINGS).split("train")
+    assert [heat.instance for heat in heats] == [split[index].name for index in range(6)]
+    assert str(heats[0].entrants[0].formula) == summary.get("search")["formula"]
+    solved = {str(rule.formula) for heat in heats for rule in heat.entrants}
+    assert len(solved) > 3 and summary.practised and solved >= set(summary.practised)
+    rule = load_rule(run)
+    assert str(rule.formula) == summary.practised[0] and summary.get("search")["formula"] in rule.origin.contenders[:2]
+
+
+def test_a_resume_keeps_the_heats_and_the_agent_and_draws_each_point_once(run, cli):
+    folder = folder_of(run)
+    before, iterations = read_heats(folder), checkpoints.latest_checkpoint(folder)["iteration"]
+    found = json.loads(cli("train", "--resume", run, "--set", "practice.heats=8", "--json")[1])["practice"]
+    heats = read_heats(folder)
+    assert heats[:6] == before and [heat.case for heat in heats[6:]] == [6, 7]
+    assert checkpoints.latest_checkpoint(folder)["iteration"] == iterations + 2 * 2 * 2
+    points = EventAccumulator(str(folder)).Reload().Scalars("practice/estimated_speedup")
+    assert [point.step for point in points] == [each["solves"] for each in found["curve"]] and len(points) > 1
+    assert cli("report", run)[0] == 0 and "estimated speed-up over imitation" in (run / "report.html").read_text(
+        "utf-8"
+    )
+
+
+def test_its_formulas_race_in_place_of_the_built_in_ones(run, cli):
+    summary = json.loads(cli("tune", run, "--seconds", 1, "--jobs", 1, "--json")[1])
+    raced = [row["rule"]["formula"] for row in summary["tuning"]["formulas"] if row["rule"]]
+    assert raced[0] == Run.open(run).practised[0] and set(raced) <= set(load_rule(run).origin.contenders)
+
+
+def test_without_it_the_rule_is_the_imitators_again(run):
+    summary = training.resume(run, [{"practice.enabled": False}])
+    assert summary["formula"] == summary["search"]["formula"] and "practice" not in summary
+
+
+def test_habits_are_taken_from_all_over_the_samples_and_with_unscored_candidates(finished):
+    chosen = Run.open(finished).chosen_samples
+    (part,) = chosen["train"]
+    whole = Store.open(finished / part["store"]).load(part["selection"])
+    nodes = spread_of(chosen, len(whole.scores) // 4 + 1)
+    expected = whole.take(range(0, 200, 4))
+    assert np.array_equal(nodes.values, expected.values) and np.isnan(nodes.scores).any()

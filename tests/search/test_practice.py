@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.data.samples import Samples
+from dso_branch.formula.vocabulary import Vocabulary
+from dso_branch.search.cost_model import CostModel
+from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.habits import Habits
+from dso_branch.search.language import feature_cost
+from dso_branch.search.practice import Practice
+from dso_branch.search.scoring import GRADES
+from tests.support.planted import NAMES, PLANTED, planted, searched
+
+
+def two_nodes():
+    first, second = [[0, 1], [1, 0], [0.5, 0.5]], [[1, 0.25], [0, 1], [0.5, 0]]
+    return Samples.from_nodes(("slack", "ps_up"), [(np.float32(node), np.full(3, np.nan)) for node in (first, second)])
+
+
+def test_habits_worked_out_on_paper():
+    habits = Habits(two_nodes(), ("slack", "ps_up"), [parse("2 * ps_up"), parse("slack + ps_up * ps_up")])
+    # The second imitator scales to 1, 1, 0 and to 1, 8/9, 0. `slack` picks the second candidate, and then the first.
+    vote = ((0 + 1) / 2 + (0.25 + 1) / 2) / 2
+    assert habits.of([parse("slack")])[0] == pytest.approx([1, 0.125, vote, feature_cost(["slack"]) / 1000])
+    formulas = [*map(parse, ("slack", "slack * 2", "ps_up", "0.5 - slack"))]
+    assert habits.distinct(formulas, 9) == [formulas[0], formulas[2]] and habits.distinct(formulas, 1) == formulas[:1]
+
+
+def test_the_scorers_grade_falls_in_step_with_the_cost_of_the_habits():
+    habits = Habits(two_nodes(), ("slack", "ps_up"), [parse("ps_up")])
+    formulas = [*map(parse, ("slack", "ps_up", "slack * ps_up"))]
+    vocabulary = Vocabulary.of(formulas)
+    scorer = FusedScorer(habits.labelled(np.array([-3.0, 0, 0, 0])))
+    grades = scorer.totals(vocabulary, vocabulary.encode(formulas)).grades / (2 * GRADES)
+    assert grades == pytest.approx([1, 0, 0.75], abs=1e-4)
+
+
+def test_the_model_finds_known_costs_whatever_each_instance_takes():
+    rng = np.random.default_rng(0)
+    habits, weights = rng.random((30, 6)), np.array([0.8, -0.5, 0, 0, -0.3, 0])
+    fields = [rng.choice(29, 5, replace=False) for _ in range(200)]  # the last formula never solves
+    heats = [(rows, habits[rows] @ weights + rng.normal(0, 0.2, 5) + rng.normal(0, 5)) for rows in fields]
+    model = CostModel(habits, heats)
+    errors = model.costs - habits @ weights
+    assert np.abs(errors - errors.mean()).max() < 0.1
+    spreads = [np.std([each.draw(rng) for _ in range(50)], axis=0) for each in (model, CostModel(habits, []))]
+    assert (spreads[0] < spreads[1]).all()
+
+
+def test_noisy_solves_lead_to_what_imitation_cannot_find():
+    first, second, *others = (name for name in NAMES if name not in PLANTED)
+    language = {"language.features": [*parse(PLANTED).features, first, second, *others[:4]]}
+    search, _ = searched(language, {"search.iterations": 10, "genetic.children": 256})
+    nodes, unseen, rng = planted(3, 100), planted(4), np.random.default_rng(0)
+    practice = Practice(search, nodes, imitators := [entry.formula for entry in search.finalists.ranked[:3]])
+    # What pays in these simulated solves has no part in the labels.
+    worth, scorer = unseen.column(first) * unseen.column(second), FusedScorer(unseen)
+
+    def costs(formulas):
+        vocabulary = Vocabulary.of(formulas)
+        return -2 * worth[unseen.offsets[:-1] + scorer.picks(vocabulary, vocabulary.encode(formulas))].mean(axis=1)
+
+    for _ in range(20):
+        field = practice.field()
+        practice.record(field, costs(field) + rng.normal(0, 0.2, len(field)))
+    found, imitator, ideal = costs([next(iter(practice.speedups)), imitators[0], parse(f"{first} * {second}")])
+    assert (imitator - found) / (imitator - ideal) > 0.7
