@@ -67,7 +67,7 @@ def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, 
             )
             dots = axes.scatter(length, top1, c=np.maximum(cost, 1), norm="log", cmap="viridis")
             plain_logarithmic(axes.figure.colorbar(dots, label="µs a decision").ax.yaxis)
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             _accuracy_axis(axes)
     return charts
 
