@@ -35,8 +35,8 @@ _CHOICE_FILE = "choice.json"
 _PARAMETER_SHARE = 0.3
 """Of `tune.seconds`, for the first race of SCIP's parameters. What it leaves goes to the formulas."""
 _NOT_TUNED = (
-    "Tuning could compare nothing, so the rule is not tuned: too few solves came to branch within the budget. "
-    "Unless SCIP solves these models without branching, give it more time. "
+    "Tuning could compare nothing, so the rule is not tuned. Either SCIP solves these models without branching, "
+    "or the budget had room for too few solves: then give it more time. "
 )
 
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+import dso_branch
 from dso_branch import UserError
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import plan_splits
@@ -92,6 +93,23 @@ def test_local_and_ray_collection_give_identical_samples(cluster, tmp_path):
     collect([plan], None, 1000, cluster.address)
     for field in ("values", "scores", "offsets"):
         np.testing.assert_array_equal(getattr(plan.store.load(), field), getattr(local, field))
+
+
+def test_a_users_feature_reaches_the_cluster_and_its_fault_comes_back(cluster, tmp_path):
+    @dso_branch.feature
+    def mine(model, variables):
+        return [variable.getObj() for variable in variables]
+
+    @dso_branch.feature
+    def faulty(model, variables):
+        return {}["key"]
+
+    settings = TINY | {"evaluate.count": 1, "evaluate.baselines": [], "ray": cluster.address}
+    result = dso_branch.evaluate(["mine", "coefs"], "cauctions", out=tmp_path / "good", settings=settings)
+    _, own, native = result["solves"]
+    assert own["lp_iterations"] == native["lp_iterations"] and result["policies"][1]["rule_calls"]
+    with pytest.raises(UserError, match=r'in faulty\n    return \{\}\["key"\]'):
+        dso_branch.evaluate(["faulty"], "cauctions", out=tmp_path / "bad", settings=settings)
 
 
 def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_path, monkeypatch):
