@@ -23,6 +23,7 @@ _WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "practice": 40, "tu
 """Of the time that the smallest final check leaves. A stage that does not run, or ends early, passes its part on."""
 _CHECK_SHARE = 0.4
 """A budget of which the smallest final check would take more has no room to find anything."""
+_OVERRUN = 0.1
 _STARTING = 20.0
 
 
@@ -55,11 +56,6 @@ class Budget:
     def solve_seconds(self) -> float:
         """Of SCIP's default; 0 without a budget."""
         return float(self.run.get("first_solves")["seconds"]) if self.total else 0.0
-
-    @property
-    def generous_limit(self) -> float:
-        """One that SCIP's default should seldom hit; 0 without a budget."""
-        return 4 * self.solve_seconds + _STARTING * bool(self.total)
 
     @property
     def first_heats(self) -> list[Heat]:
@@ -95,6 +91,21 @@ class Budget:
             self.plan[stage] = max(self.left if stage == "tuning" else own, 1.0)
             self.run.save()
         return float(self.plan[stage])
+
+    def check_limit(self, rows: int, workers: int, otherwise: float) -> float:
+        """For each solve of a final check that begins now, and the same after a resume.
+
+        It keeps the job within `_OVERRUN` if every solve hits it, unless that would stop solves of the usual length.
+        """
+        if not self.total:
+            return otherwise
+        if "check_limit" not in self.plan:
+            spare = _OVERRUN * self.total
+            fewest_cases = (self.left + spare) / math.ceil(FEWEST_FOR_PROOF * rows / workers)
+            last_case = spare / math.ceil(rows / workers)
+            self.plan["check_limit"] = max(min(fewest_cases, last_case), 2 * self.solve_seconds + _STARTING)
+            self.run.save()
+        return float(self.plan["check_limit"])
 
     def _share(self, stage: str, among: Sequence[str]) -> float:
         return _WEIGHTS[stage] / sum(_WEIGHTS[each] for each in among)

@@ -9,7 +9,7 @@ from typing import Any
 
 from dso_branch.data.source import Source, load_sources, located
 from dso_branch.errors import UserError
-from dso_branch.evaluation.baselines import DEFAULT
+from dso_branch.evaluation.baselines import DEFAULT, with_parameter_rows
 from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.solving import Case, load_native_code
@@ -153,7 +153,7 @@ def choose(
     own, objective = settings.tune, OBJECTIVES[settings.objective]
     seconds = budget.seconds("tuning", own.seconds)
     cases = case_stream(sources, "valid", 0.0, own.size)
-    unseen = case_stream(sources, "test", own.time_limit or max(seconds / 4, budget.generous_limit))
+    unseen = case_stream(sources, "test", own.time_limit or seconds / 4)
     if race:
         rules = [replace(rule, parameters=race["parameters"]) for rule in rules]
         seconds -= 0 if budget.total else min(race["seconds"], seconds / 2)
@@ -175,6 +175,9 @@ def choose(
         if compared := choice["stages"].get("compared", True) or (race and race["compared"]):
             rule = rule.noting(tuned_on=[source.given for source in sources], seen_files=seen_files(sources, rule))
         checks = [unseen(index) for index in range(CHECK_CASES[1] if budget.total else choice["check_cases"])]
+        if not own.time_limit:
+            limit = budget.check_limit(1 + len(with_parameter_rows({RULE_NAME: rule})), len(pool), checks[0].time_limit)
+            checks = [replace(case, time_limit=limit) for case in checks]
         found = _check(budget, folder, rule, checks, pool, race, "" if compared else _NOT_TUNED)
     return found | {"tuning": choice["stages"]}
 

@@ -94,6 +94,7 @@ def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
         and summary["check"]["cases"] >= 5
         and {"parameters", "collection", "tuning"} <= summary["plan"].keys()
     )
+    assert summary["check"]["time_limit"] == summary["plan"]["check_limit"]
     assert summary["plan"]["tuning"] + summary["parameter_race"]["seconds"] < 45 and out.splitlines()[-1].startswith(
         "Next: "
     )
@@ -131,6 +132,24 @@ def test_the_time_of_a_stopped_command_counts_against_the_budget(tmp_path, endin
         time.sleep(0.2)
         raise ending
     assert Budget(Run.open(tmp_path), settings, time.monotonic(), ["search"]).left <= 99.6
+
+
+@pytest.mark.parametrize(
+    ("spent", "solve", "rows", "workers", "limit"),
+    [
+        (5000, 10, 2, 2, 320),  # five solves in a row share 1,000 s and the 600 s that the job may run over
+        (5000, 10, 3, 2, 200),  # eight do
+        (5000, 10, 2, 16, 600),  # a case that begins at the deadline has those 600 s
+        (0, 10, 3, 2, 300),  # for two solves in a row
+        (5000, 400, 2, 2, 820),  # usual solves must finish
+    ],
+)
+def test_the_final_checks_limit_fits_the_budget_and_outlasts_a_resume(tmp_path, spent, solve, rows, workers, limit):
+    run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": 6000})
+    run.note(first_solves={"seconds": solve})
+    given = Budget(run, settings, time.monotonic() - spent, ["tuning"]).check_limit(rows, workers, 1)
+    assert given == pytest.approx(limit, abs=5)
+    assert Budget(Run.open(tmp_path), settings, time.monotonic() - 9000, ["tuning"]).check_limit(rows, 1, 1) == given
 
 
 def test_a_file_is_read_when_it_is_needed_and_still_before_any_worker_gets_it(tmp_path):
