@@ -55,7 +55,8 @@ def test_a_stopped_sweep_goes_on_a_failed_trial_is_recorded_and_a_trial_equals_a
 
     assert "other settings" in cli(*arguments, "--seed", 5)[2]
     tuned = json.loads(cli("tune", "s", "--seconds", 0.1, "--set", "trial_solves=1", "--json")[1])
-    assert tuned["run"] == "s" and tuned["formula"] == summary["formula"] and cli("report", "s")[0] == 0
+    assert tuned["tuning"]["formulas"][0]["rule"]["formula"] == summary["formula"]  # on a fast machine, another may win
+    assert tuned["run"] == "s" and cli("report", "s")[0] == 0
 
 
 def test_a_trial_behind_the_median_is_pruned_and_the_study_persists(tmp_path):
