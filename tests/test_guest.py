@@ -107,10 +107,8 @@ def test_a_system_without_fork_goes_from_files_to_a_verdict(python, tmp_path, mo
     (tmp_path / "site/sitecustomize.py").write_text("import os\nvars(os).pop('fork', None)\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     (tmp_path / "models").mkdir()
-    for index in range(5):
-        model = models.small("cauctions", index)
-        model.setProbName("auction")  # a file's bytes decide its split, and not every model needs branching
-        model.writeProblem(str(tmp_path / f"models/{index}.lp"), verbose=False)
+    for index in range(1, 6):  # SCIP solves the first without branching
+        models.small("cauctions", index).writeProblem(str(tmp_path / f"models/{index}.lp"), verbose=False)
     flags = ["--instance", "models", "--seconds", 12, "--scip", "separating/maxroundsroot=0", "--out", "run", "--json"]
     summary = json.loads(python("-m", "dso_branch", "tune", "slack", *flags).stdout)
     assert summary["check"]["policies"][-1]["rule_calls"] and not summary["check"]["contradictions"]

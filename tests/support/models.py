@@ -60,7 +60,9 @@ def restarting(model):
 
 
 def small(family, index=0, cuts=False, **shape):
-    return bare(GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load(), cuts)
+    model = GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load()
+    model.setProbName(family)  # in place of a temporary path, since a written file's bytes decide its split
+    return bare(model, cuts)
 
 
 def mixed(seed, cuts=False, priorities=False):
