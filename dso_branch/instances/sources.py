@@ -73,7 +73,9 @@ class GeneratedInstance:
         return _generated_text(self.family, tuple(self.shape.items()), self.seed, self.stream, self.index)
 
     def load(self) -> pyscipopt.Model:
-        return read_bytes(self.text().encode(), self.name)
+        model = read_bytes(self.text().encode(), self.name)
+        model.setProbName(self.family)  # SCIP names an LP file's model after its path, which is a temporary one
+        return model
 
 
 @lru_cache(maxsize=1)  # a solve asks for the model and then for its hash

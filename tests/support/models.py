@@ -60,9 +60,7 @@ def restarting(model):
 
 
 def small(family, index=0, cuts=False, **shape):
-    model = GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load()
-    model.setProbName(family)  # in place of a temporary path, since a written file's bytes decide its split
-    return bare(model, cuts)
+    return bare(GeneratedInstance(family, shape or SMALL[family], 0, "unseen", index).load(), cuts)
 
 
 def mixed(seed, cuts=False, priorities=False):
