@@ -1,4 +1,4 @@
-"""Writes the solve-time tables in docs/benchmarks.md and the README's plot, from solve_time.csv and series.csv."""
+"""Writes the solve-time tables in docs/benchmarks.md and the README's plot, from the stored solves."""
 
 import csv
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import series
+from benchmarks import from_nothing, series
 from benchmarks.solve_time import RUNS, USUAL, Solve, published
 from dso_branch.evaluation.baselines import DEFAULT, parameters_row
 from dso_branch.evaluation.comparison import Row
@@ -106,6 +106,21 @@ def tables_of_parameters() -> str:
     return _markdown([*header, "Its formula over usual relpscost"], rows)
 
 
+def table_from_nothing() -> str:
+    rows, solves = [], published(from_nothing.TABLE)
+    for name, own in solves.items():
+        found = figures(name, own)
+        default = found[DEFAULT]
+        for seed in range(from_nothing.RUNS[name][0]):
+            rule, imitation = found[f"rule {seed}"], found[f"imitation {seed}"]
+            before = [name, str(default["cases"]), f"{default['seconds']:.1f}{_unsolved(default)}"]
+            nodes = f"{default['nodes']:.0f} / {rule['nodes']:.0f}"
+            rows.append([*before, str(seed), f"**{_speedup(rule)}**", _speedup(imitation), nodes])
+    header = ["Run", "Instances", "relpscost, s", "Seed", "Its rule", "Imitation alone", "Nodes: relpscost / rule"]
+    missing = ", ".join(name for name in from_nothing.RUNS if name not in solves)
+    return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
+
+
 def tables_of_formulas() -> str:
     solves = published()
     runs = {name: figures(name, each) for name, each in solves.items()}
@@ -164,6 +179,7 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 def benchmarks_page() -> str:
     tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
+    tables["from_nothing"] = table_from_nothing()
     return _TABLES.sub(
         lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
     )

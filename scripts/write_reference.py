@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dso_branch.formula.operators import OPERATORS
-from dso_branch.settings.loading import FAMILY_DEFAULTS, QUICK, TUNING_SCIP, setting_fields
+from dso_branch.settings.loading import FAMILY_DEFAULTS, PRACTISING, QUICK, TUNING_SCIP, setting_fields
 from dso_branch.solver.features.catalogue import FEATURES, GROUPS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -34,7 +34,7 @@ def settings() -> str:
         for name, field in setting_fields().items()
     )
     text = "\n## Every setting\n\n" + table(["Setting", "Default", "Meaning"], rows)
-    layers = {**FAMILY_DEFAULTS, "`--tune-scip`": TUNING_SCIP, "`--quick`": QUICK}
+    layers = {**FAMILY_DEFAULTS, "`train` with practice": PRACTISING, "`--tune-scip`": TUNING_SCIP, "`--quick`": QUICK}
     changes = ((name, ", ".join(f"`{k}={v}`" for k, v in layer.items())) for name, layer in layers.items() if layer)
     return text + "\n## What families and flags change\n\n" + table(["For", "Defaults"], changes)
 

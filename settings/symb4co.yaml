@@ -58,6 +58,9 @@ search:
   fit_constants: false
   simplify: false
 
+practice:
+  enabled: false
+
 tune:
   formulas: 10
 

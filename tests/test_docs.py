@@ -1,4 +1,4 @@
-from benchmarks import series
+from benchmarks import from_nothing, series
 from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
 from dso_branch.solver.rule_files import load_rule, shipped_names
@@ -17,3 +17,6 @@ def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     assert {pair for pair in timed if pair[0] in shipped_names()} == shipped
     for name, solves in published(series.TABLE).items():
         assert {solve["rule"] for solve in solves} == {"", rule_key(load_rule(series.RULES / f"{name}.json"))}
+    for name, solves in published(from_nothing.TABLE).items():
+        learnt = {(policy, rule_key(load_rule(path))) for policy, path in from_nothing.policies(name).items()}
+        assert {(solve["policy"], solve["rule"]) for solve in solves if solve["rule"]} == learnt

@@ -84,12 +84,12 @@ def load_chosen(chosen: Chosen) -> tuple[Samples, Samples]:
     return train[0] if len(train) == 1 else Samples.join(train), valid[0] if len(valid) == 1 else Samples.join(valid)
 
 
-def spread_of(chosen: Chosen, candidates: int) -> Samples:
-    """Training nodes from all over, with about so many candidates in all: scaled, and scored or not."""
+def spread_of(chosen: Chosen, candidates: int, most: int) -> Samples:
+    """Up to `most` training nodes from all over, with about so many candidates in all: scaled, and scored or not."""
     stores = [(Store.open(Path(part["store"])), part["selection"]) for part in chosen["train"]]
     total = sum(len(part.scores) for store, selection in stores for part in store.unscaled_parts(selection))
     count = sum(samples for _, selection in stores for _, samples in selection)
-    wanted = min(max(candidates * count // total, _HANDFUL), count)
+    wanted = min(max(candidates * count // total, _HANDFUL), count, most)
     parts, first = [], 0
     for store, selection in stores:
         for part in store.unscaled_parts(selection):

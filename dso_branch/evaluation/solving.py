@@ -82,10 +82,7 @@ def solve_all(
     case: Case, rules: Sequence[Rule], terms: Terms | None = None, fork: bool = forking.CAN_FORK
 ) -> list[Solve]:
     """Of the first rules, as far as the terms allow. Without `fork`, each solve has a root of its own."""
-    solver = _Solver(case, rules, terms or Terms(), fork)
-    while solver.goes_on:
-        solver.solve_next()
-    return solver.solves
+    return Solver(case, rules, terms or Terms(), fork).run()
 
 
 def load_native_code() -> float:
@@ -95,7 +92,7 @@ def load_native_code() -> float:
     return time.process_time() - started
 
 
-class _Solver:
+class Solver:
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
         self.case, self.rules, self.terms, self.fork = case, rules, terms, fork and terms.share_roots
         self.deadline = time.monotonic() + terms.allowance
@@ -107,6 +104,19 @@ class _Solver:
     def goes_on(self) -> bool:
         hopeless = len(self.solves) >= self.terms.patience and not any(each.outcome.finished for each in self.solves)
         return len(self.solves) < len(self.rules) and time.monotonic() < self.deadline and not hopeless
+
+    def run(self) -> list[Solve]:
+        while self.goes_on:
+            self.solve_next()
+        return self.solves
+
+    def begin_tree(self) -> None:
+        """Called at the first branching, in the process that searches the next rule's tree."""
+
+    def seconds_allowed(self) -> float:
+        """For the next solve, with its root."""
+        fastest = min((each.outcome.seconds for each in self.solves if each.outcome.finished), default=math.inf)
+        return self.terms.cap * max(fastest, 1e-3) + 1
 
     def solve_next(self) -> None:
         """Solves a root, and from it the trees of the next rules that can share it."""
@@ -144,15 +154,15 @@ class _Solver:
         """Returns in a process that is to search a tree, or else with the solve interrupted."""
         self.root = root = outcome_of(self.model, time.process_time() - self.started, None)
         if not self.fork or self.end == len(self.solves) + 1:
+            self._enter_tree(root)
             return
         while self.goes_on and len(self.solves) != self.end:
             parent = os.getpid()
             if (fork := forking.Fork()).in_child:
                 self.child, self.started = fork, time.process_time() - root.seconds
                 exit_with(parent)
-                # SCIP's clock has run on while the earlier trees were searched.
-                self.model.setParam("limits/time", self.model.getSolvingTime() + self._seconds_left(root.seconds))
                 plugin.deploy(self.handle, self.rules[len(self.solves)])
+                self._enter_tree(root)
                 return
             if isinstance(result := fork.result(), FeatureError):
                 raise result
@@ -160,9 +170,13 @@ class _Solver:
         self.forked = True
         self.model.interruptSolve()
 
+    def _enter_tree(self, root: Outcome) -> None:
+        # SCIP's clock has run on while the earlier trees were searched.
+        self.model.setParam("limits/time", self.model.getSolvingTime() + self._seconds_left(root.seconds))
+        self.begin_tree()
+
     def _seconds_left(self, spent: float) -> float:
-        fastest = min((each.outcome.seconds for each in self.solves if each.outcome.finished), default=math.inf)
-        limit = min(self.case.limit, self.terms.cap * max(fastest, 1e-3) + 1)
+        limit = min(self.case.limit, self.seconds_allowed())
         return max(min(limit - spent, self.deadline - time.monotonic()), 0.0)
 
     def _record(self, solve: Solve) -> None:
@@ -171,7 +185,7 @@ class _Solver:
 
 
 class _FirstBranching(Watcher):
-    def __init__(self, solver: _Solver) -> None:
+    def __init__(self, solver: Solver) -> None:
         self.solver = solver
 
     def visit(self) -> None:

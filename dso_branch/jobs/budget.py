@@ -19,8 +19,9 @@ from dso_branch.tuning.journal import Heat, read_heats
 from dso_branch.tuning.track import Track
 from dso_branch.workers import open_pool
 
-_WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "practice": 40, "tuning": 36}
+_WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "tuning": 36}
 """Of the time that the smallest final check leaves. A stage that does not run, or ends early, passes its part on."""
+_WITH_PRACTICE = {"parameters": 30, "collection": 16, "search": 2, "practice": 34, "tuning": 18}
 _CHECK_SHARE = 0.4
 """A budget of which the smallest final check would take more has no room to find anything."""
 _OVERRUN = 0.1
@@ -92,13 +93,13 @@ class Budget:
             self.run.save()
         return float(self.plan[stage])
 
-    def check_limit(self, rows: int, workers: int, otherwise: float) -> float:
-        """For each solve of a final check that begins now, and the same after a resume.
+    def check_limit(self, rows: int, workers: int) -> float | None:
+        """For each solve of a final check that begins now, and the same after a resume. None without a budget.
 
         It keeps the job within `_OVERRUN` if every solve hits it, unless that would stop solves of the usual length.
         """
         if not self.total:
-            return otherwise
+            return None
         if "check_limit" not in self.plan:
             spare = _OVERRUN * self.total
             fewest_cases = (self.left + spare) / math.ceil(FEWEST_FOR_PROOF * rows / workers)
@@ -108,7 +109,8 @@ class Budget:
         return float(self.plan["check_limit"])
 
     def _share(self, stage: str, among: Sequence[str]) -> float:
-        return _WEIGHTS[stage] / sum(_WEIGHTS[each] for each in among)
+        weights = _WITH_PRACTICE if "practice" in self.stages else _WEIGHTS
+        return weights[stage] / sum(weights[each] for each in among)
 
     @property
     def _rows(self) -> int:

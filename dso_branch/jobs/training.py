@@ -19,7 +19,7 @@ from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import interruptions, own_features, storage
 from dso_branch.runtime.progress import log, signs_of_life
 from dso_branch.search.finalists import Finalists
-from dso_branch.settings.loading import Layer, flatten
+from dso_branch.settings.loading import PRACTISING, Layer, flatten, load_settings
 from dso_branch.settings.schema import Settings
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
@@ -52,6 +52,9 @@ def train(
 ) -> Result:
     """Train one rule for all the families or folders, write its run folder, and return the run's summary."""
     started = time.monotonic()
+    if load_settings(None, *layers).practises:
+        # Its config then says so: a stored run without that entry is one that does not practise.
+        layers = [PRACTISING, *layers, {"practice.enabled": True}]
     settings, sources = plan_sources(instances, layers, root)
     _check_search(settings)
     root.mkdir(parents=True, exist_ok=True)
@@ -151,7 +154,7 @@ def _check_features(run: Run) -> None:
 
 
 def _budget(run: Run, settings: Settings, started: float) -> Budget:
-    later = ["practice"] * settings.practice.enabled + ["tuning"] * settings.tune.enabled
+    later = ["practice"] * settings.practises + ["tuning"] * settings.tune.enabled
     return Budget(run, settings, started, ["parameters", "collection", "search", *later])
 
 
@@ -173,7 +176,7 @@ def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, che
         rule = replace(_search(run, plans, budget, sources, pause, checkpoint), parameters=carried)
         if not run.has_verdict:
             run.save_rule(rule)
-            if settings.practice.enabled and run.chosen_samples:
+            if settings.practises and run.chosen_samples:
                 run.save_rule(rule := _practised(run, rule, sources, budget))
             if settings.tune.enabled:
                 run.begin("tuning")

@@ -153,7 +153,7 @@ def choose(
     own, objective = settings.tune, OBJECTIVES[settings.objective]
     seconds = budget.seconds("tuning", own.seconds)
     cases = case_stream(sources, "valid", 0.0, own.size)
-    unseen = case_stream(sources, "test", own.time_limit or seconds / 4)
+    unseen, usual_limit = case_stream(sources, "test", 0.0), own.time_limit or seconds / 4
     if race:
         rules = [replace(rule, parameters=race["parameters"]) for rule in rules]
         seconds -= 0 if budget.total else min(race["seconds"], seconds / 2)
@@ -166,7 +166,7 @@ def choose(
             tuner = Tuner(
                 folder, cases, own, pool, budget.solve_seconds or (race["seconds_before"] if race else 0.0), objective
             )
-            rule = tuner.tune(rules, settings.seed, built_in=not run.practised)
+            rule = tuner.tune(rules, settings.seed)
             content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
             content["stages"] = tuner.record
             storage.write_document(folder / _CHOICE_FILE, "tuning", rule.format_version, content)
@@ -174,10 +174,9 @@ def choose(
         rule = replace(Rule.from_definition(choice["rule"]), origin=origin)
         if compared := choice["stages"].get("compared", True) or (race and race["compared"]):
             rule = rule.noting(tuned_on=[source.given for source in sources], seen_files=seen_files(sources, rule))
-        checks = [unseen(index) for index in range(CHECK_CASES[1] if budget.total else choice["check_cases"])]
-        if not own.time_limit:
-            limit = budget.check_limit(1 + len(with_parameter_rows({RULE_NAME: rule})), len(pool), checks[0].time_limit)
-            checks = [replace(case, time_limit=limit) for case in checks]
+        limit = _budgets_limit(budget, rule, pool) or usual_limit
+        count = CHECK_CASES[1] if budget.total else choice["check_cases"]
+        checks = [replace(unseen(index), time_limit=limit) for index in range(count)]
         found = _check(budget, folder, rule, checks, pool, race, "" if compared else _NOT_TUNED)
     return found | {"tuning": choice["stages"]}
 
@@ -189,8 +188,8 @@ def try_out(
     if not (settings := budget.settings).trial_solves:
         found = _described(rule) | {"verdict": "The rule was not tried on real solves.", "recommended": False}
         return found | {"check": None, "tuning": None}
-    unseen = case_stream(sources, "test", settings.trial_seconds)
     with open_pool(settings.jobs, settings.ray) as pool:
+        unseen = case_stream(sources, "test", _budgets_limit(budget, rule, pool) or settings.trial_seconds)
         cases = [unseen(index) for index in range(settings.trial_solves * len(sources))]
         return _check(budget, run.folder / "trial", rule, cases, pool, race) | {"tuning": None}
 
@@ -199,6 +198,12 @@ def seen_files(sources: Sequence[Source], earlier: Rule | None = None) -> list[s
     splits = [source.split(split) for source in sources for split in ("train", "valid")]
     hashes = {key[:SHORT_HASH] for split in splits if isinstance(split, FileSplit) for key in split.files}
     return sorted(hashes.union((earlier and earlier.origin.seen_files) or ()))
+
+
+def _budgets_limit(budget: Budget, rule: Rule, pool: Pool) -> float | None:
+    """For each solve of the final check, unless the user has named one."""
+    rows = 1 + len(with_parameter_rows({RULE_NAME: rule}))
+    return None if budget.settings.tune.time_limit else budget.check_limit(rows, len(pool))
 
 
 def _check(

@@ -9,7 +9,7 @@ _VOTE, _VOTE_SPREAD = -2.0, 2.0
 """Agreeing with the imitation of strong branching is believed to pay, until solves show otherwise."""
 _FEATURES_SPREAD = 5.0
 """Of all features together."""
-_MILLISECOND, _MILLISECOND_SPREAD = 0.1, 0.2
+_MILLISECOND, _MILLISECOND_SPREAD = 0.5, 0.7
 _OWN_SPREAD = 0.3
 """Of the part of a formula's cost that its habits do not explain."""
 _NOISE = 0.7

@@ -11,9 +11,12 @@ from dso_branch.formula.expression import Formula
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.search.language import feature_cost
+from dso_branch.settings.schema import RewardSettings
 
 _ALIKE = 0.8
 """Formulas that make the same pick at a larger share of the nodes are not both worth a solve."""
+_TOKEN = 0.01
+"""Over the root of the number of nodes, a token's price: about what it gains by fitting their accidents."""
 
 
 class Habits:
@@ -41,11 +44,18 @@ class Habits:
         picked = [self._table[self._nodes.offsets[:-1] + own].mean(axis=0) for own in self.picks(formulas)]
         return np.column_stack([picked, [feature_cost(formula.features) / 1000 for formula in formulas]])
 
-    def labelled(self, weights: np.ndarray) -> Samples:
-        """The nodes, with grades that fall from 1 as a pick's cost rises. An average candidate has a half."""
+    def labelled(self, weights: np.ndarray) -> tuple[Samples, RewardSettings]:
+        """The nodes, with grades that fall from 1 as a pick's cost rises. An average candidate has a half.
+
+        Also the reward to go with them, which charges for features in the same units.
+        """
         nodes, costs = self._nodes, self._table @ weights[:-1]
         excess = costs - np.repeat(np.minimum.reduceat(costs, nodes.offsets[:-1]), nodes.sizes)
-        return replace(nodes, scores=np.clip(1 - excess / (2 * excess.mean() or 1), 0, 1) ** 2)
+        unit = 2 * excess.mean() or 1
+        reward = RewardSettings(
+            length_penalty=_TOKEN / np.sqrt(len(nodes)), cost_penalty=max(weights[-1], 0) / 1000 / unit
+        )
+        return replace(nodes, scores=np.clip(1 - excess / unit, 0, 1) ** 2), reward
 
     def distinct(self, formulas: Sequence[Formula], count: int) -> list[Formula]:
         """The first so many, without those that pick much like an earlier one."""

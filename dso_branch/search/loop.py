@@ -24,7 +24,7 @@ from dso_branch.search.language import choose_vocabulary, feature_cost
 from dso_branch.search.sampling import sample
 from dso_branch.search.scoring import MakeScorer
 from dso_branch.search.torch_scorer import TorchScorer
-from dso_branch.settings.schema import Settings
+from dso_branch.settings.schema import RewardSettings, Settings
 from dso_branch.solver.rule import parse
 from dso_branch.workers import core_count
 
@@ -121,14 +121,14 @@ class Search:
         return Step(self.iteration, metrics, validated, improvement)
 
     def pursue(
-        self, samples: Samples, reminders: Sequence[Formula], iterations: int
+        self, samples: Samples, reward: RewardSettings, reminders: Sequence[Formula], iterations: int
     ) -> tuple[list[Formula], dict[str, float]]:
         """Go on under other labels, unvalidated. Returns the best formulas under them, best first, and metrics.
 
         The `reminders` that the language can spell join the population and the replay queue.
         """
         vocabulary, width, own = self.vocabulary, self.population.rows.shape[1], self.settings.genetic
-        self.train = Judge(samples.with_features(vocabulary.features), vocabulary, self.settings.reward, self._make)
+        self.train = Judge(samples.with_features(vocabulary.features), vocabulary, reward, self._make)
         spelt = [each for each in reminders if len(each) <= width and {*each.tokens} <= {*vocabulary.tokens}]
         found = reminded = self.train(vocabulary.encode(spelt, width))
         self.start = self.train(self.start.rows)

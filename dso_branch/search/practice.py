@@ -1,5 +1,6 @@
 """The search's second phase: it proposes formulas for real solves, and learns from what those cost."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,11 @@ from dso_branch.search.cost_model import CostModel
 from dso_branch.search.habits import Habits
 from dso_branch.search.loop import Search
 
-_BOLDEST = 1.5
+_BOLDEST, _PER_DRAW = 0.6, 3
+_LEADERS = 0.25
+"""The share of a field that goes to the best so far."""
+_FINALS, _FINALISTS = (0.7, 1.0), (0.7, 0.35)
+"""Between these shares of the practice, only the best are timed, and their share of a whole field falls so."""
 _WORST = 1.0
 """A solve counts as at most this far behind, in logarithms, or a few hopeless formulas would decide the regression."""
 _REMINDERS = 8
@@ -39,14 +44,19 @@ class Practice:
         gains = np.exp(self.model.costs[0] - self.model.costs).tolist()
         return dict(sorted(zip(self.tried, gains, strict=True), key=lambda pair: -pair[1]))
 
-    def field(self) -> list[Formula]:
-        """The leader, and for each further place the best formula under a fresh draw, each bolder than the last."""
+    def field(self, progress: float = 0.0) -> list[Formula]:
+        """The leaders, the best first, and until the finals the best formulas under ever bolder draws."""
         search, ranked = self.search, [*self.speedups]
-        field, settings = ranked[:1], search.settings.practice
-        for boldness in np.linspace(_BOLDEST, 0, settings.field - 1)[::-1]:
+        settings = search.settings.practice
+        if progress > _FINALS[0] and len(ranked) > 1:
+            return self.habits.distinct(
+                ranked, max(round(np.interp(progress, _FINALS, _FINALISTS) * settings.field), 2)
+            )
+        field = self.habits.distinct(ranked, int(_LEADERS * settings.field))
+        for boldness in np.linspace(0, _BOLDEST, math.ceil((settings.field - len(field)) / _PER_DRAW)):
             labelled = self.habits.labelled(self.model.draw(search.rng, boldness))
-            found, self.metrics = search.pursue(labelled, ranked[:_REMINDERS], settings.iterations)
-            field = self.habits.distinct([*field, *found], len(field) + 1)
+            found, self.metrics = search.pursue(*labelled, ranked[:_REMINDERS], settings.iterations)
+            field = self.habits.distinct([*field, *found], min(len(field) + _PER_DRAW, settings.field))
         return field
 
     def record(self, formulas: Sequence[Formula], costs: np.ndarray) -> None:

@@ -59,12 +59,16 @@ TUNING_SCIP: Layer = {
 }
 """The defaults with `tune.scip`. Real solves get most of the time, and labels are cheaper, for models of minutes."""
 
+PRACTISING: Layer = {"rule.max_depth": -1}
+"""The defaults of a `train` that practises."""
+
 QUICK: Layer = {
     "collect.train_samples": 250,
     "collect.valid_samples": 100,
     "collect.test_samples": 100,
     "collect.budget_seconds": 100,
     "search.seconds": 10,
+    "practice.enabled": False,
     "tune.seconds": 60,
     "tune.formulas": 4,
     "tune.time_limit": 30,
@@ -222,7 +226,7 @@ def _validate(layer: Layer) -> Settings:
         if name not in fields and not table:
             same_ending = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
             raise unknown("setting", name, same_ending or fields, "docs/settings.md lists them all.")
-        if name in fields and isinstance(value, bool) and fields[name].annotation is not bool:
+        if name in fields and isinstance(value, bool) and fields[name].annotation not in (bool, bool | None):
             raise UserError(f"The setting {name} cannot be {quoted(value)}: it is not a switch. See docs/settings.md.")
         *parents, leaf = [*table.split("."), name.removeprefix(table + ".")] if table else name.split(".")
         place = nested

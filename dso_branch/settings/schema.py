@@ -208,16 +208,18 @@ class SearchSettings(Section):
 
 
 class PracticeSettings(Section):
-    enabled: bool = False
-    """Whether the search goes on after imitation, and learns from real solves of training instances."""
-    seconds: PositiveFloat = 900
-    """The most time for that."""
-    heats: PositiveInt = 150
-    """The most instances, or seeds of them, that are solved."""
-    field: Annotated[int, Field(ge=2)] = 6
-    """Formulas that solve each."""
+    enabled: bool | None = None
+    """Whether the search goes on after imitation, and learns from SCIP itself; null follows `tune.enabled`."""
+    seconds: PositiveFloat | None = None
+    """The most time for that; null is `tune.seconds`, but at most 600."""
+    heats: PositiveInt = 40
+    """The most instances, or seeds of them, that are used."""
+    field: Annotated[int, Field(ge=2)] = 12
+    """Formulas that are timed on each."""
+    nodes: Annotated[int, Field(ge=10)] | None = None
+    """About the size of each formula's tree; null takes from 40 to 1,000, so that the heats fill the time."""
     iterations: PositiveInt = 2
-    """Iterations of the search for each formula that is proposed."""
+    """Iterations of the search for each three formulas that are proposed."""
 
 
 class TuneSettings(Section):
@@ -266,7 +268,7 @@ class Settings(Section):
     trial_solves: Count = 4
     """Test instances that `train --no-tune` solves with and without the rule, and the fewest that `tune` checks on."""
     trial_seconds: PositiveFloat = 60
-    """The time limit of each solve of `train --no-tune`."""
+    """The time limit of each solve of `train --no-tune` without a budget."""
     scip: dict[str, bool | int | float | str] = {}
     """SCIP parameters for every solve. Families start from the papers' settings, folders from SCIP's defaults."""
     collect: CollectSettings = CollectSettings()
@@ -279,6 +281,10 @@ class Settings(Section):
     rule: Deployment = Deployment()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+
+    @property
+    def practises(self) -> bool:
+        return self.tune.enabled if self.practice.enabled is None else self.practice.enabled
 
     def collecting(self, **changes: Any) -> "Settings":
         """With other `collect` settings, which are not checked."""

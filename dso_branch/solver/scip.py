@@ -109,6 +109,12 @@ def is_fixed(model: pyscipopt.Model, parameter: str) -> bool:
     return bool(function("isParamFixed")(address(model), parameter.encode()))
 
 
+def cut_off_at(model: pyscipopt.Model, bound: float) -> None:
+    """During a solve: prune the nodes that reach this dual bound. Unlike an objective limit, it is not rounded."""
+    solver = address(model)
+    check(function("updateCutoffbound")(solver, function("transformObj")(solver, bound)), "setting a cutoff")
+
+
 def free(model: pyscipopt.Model) -> None:
     """Now, and not once the cycles with its plugins are collected. PySCIPOpt 6.1, which ecole brings, has no `free`."""
     getattr(model, "free", model.freeProb)()
@@ -203,6 +209,8 @@ setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
 startStrongbranch = _declare("startStrongbranch", "i:pi")
 tightenVarLb = _declare("tightenVarLb", "i:ppdipp")
 tightenVarUb = _declare("tightenVarUb", "i:ppdipp")
+transformObj = _declare("transformObj", "d:pd")
+updateCutoffbound = _declare("updateCutoffbound", "i:pd")
 updateNodeLowerbound = _declare("updateNodeLowerbound", "i:ppd")
 updateVarPseudocost = _declare("updateVarPseudocost", "i:ppddd")
 varGetAvgSol = _declare("varGetAvgSol", "d:p")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dso_branch.evaluation.solving import Case, Terms, solve_all
+from dso_branch.evaluation.solving import Case, Solve, Terms, solve_all
 from dso_branch.runtime.progress import counted, progress_bar
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import journal
@@ -22,6 +22,7 @@ class Entry:
     time_limit: float
     terms: Terms
     points: list[list[float]] = field(default_factory=list)
+    solve: Callable[[Case, list[Rule], Terms], list[Solve]] = solve_all
 
 
 class Track:
@@ -57,7 +58,7 @@ class Track:
             if (entry := propose()) is None:
                 return None
             case = replace(self.cases(entry.case), time_limit=entry.time_limit)
-            return Job(case.instance.name, entry, solve_all, (case, entry.entrants, entry.terms))
+            return Job(case.instance.name, entry, entry.solve, (case, entry.entrants, entry.terms))
 
         for heat in (heat for heat in self.stored if heat.stage == stage):
             self.heats.append(heat)

@@ -58,13 +58,10 @@ class Tuner:
         self._idle_in_a_row = 0
         self._rows = 2
 
-    def tune(self, rules: Sequence[Rule], seed: int, built_in: bool = True) -> Rule:
-        """The best rule that the budget finds. The first of `rules` wins where nothing is known.
-
-        `built_in` enters the formulas that imitation misses.
-        """
+    def tune(self, rules: Sequence[Rule], seed: int) -> Rule:
+        """The best rule that the budget finds. The first of `rules` wins where nothing is known."""
         self._rows += bool(rules[0].parameters)
-        best = self._choose_formula(variants.formulas(rules, built_in), seed) if rules[0].formula else rules[0]
+        best = self._choose_formula(rules, seed) if rules[0].formula else rules[0]
         if self.settings.scip:
             best = self._look_again(best)
         ranked_by = "seconds" if self.measure.weights is None else "work"
@@ -75,7 +72,8 @@ class Tuner:
     def _choose_formula(self, rules: Sequence[Rule], seed: int) -> Rule:
         plain, scip = rules[0].without_formula, self.settings.scip
         self._run("timing", timing := Timing([rules[0], plain]), 0.5)
-        formulas = self._race("formulas", rules, 0.4, reference=plain)
+        # A short budget takes only the first few.
+        formulas = self._race("formulas", [*rules[:2], plain, *rules[2:]], 0.4, reference=plain)
         refining = self._affordable(0.2 if scip else 0.35, POPULATION) >= _FEWEST_GENERATIONS
         share = 0.35 if scip else 0.5 if refining else 1.0
         # Most levers change little on most models, so the luckiest of them must not win on noise.

@@ -1,35 +1,17 @@
 """The neighbours of a rule: other deployments to race, and a space of numbers for an optimiser."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
 from dso_branch.formula.evaluation import evaluate
 from dso_branch.formula.expression import Formula, constant
-from dso_branch.solver.rule import LARGEST, Rule, parse
+from dso_branch.solver.rule import LARGEST, Rule
 
-_BY_DEGREE = ("frac_product * nnzrs * tight_share", "frac_product * nnzrs")
-"""On independent sets, branching on the variable in the most rows gives half the nodes of an imitation.
-
-LLM4Branch (ICML 2026) found that by tuning on node counts. No search that imitates can, so these race, unless the
-search has practised on real solves.
-"""
-_BLENDED = ("ps_score", "frac_product", "nnzrs")
+_BLENDED = ("ps_score", "frac_product")
 """Imitation undervalues what pays over a whole tree, so the tuner may add these to any formula."""
 _MOST_CONSTANTS = 4
 _NEGLIGIBLE = 0.03
-
-
-def formulas(rules: Sequence[Rule], built_in: bool = True) -> list[Rule]:
-    """The field of the first race, with SCIP's own branching. A short budget takes only the first few."""
-    if not built_in:
-        return [*rules[:2], rules[0].without_formula, *rules[2:]]
-    by_degree = [replace(rules[0], formula=parse(text), candidates="fractional") for text in _BY_DEGREE]
-    mixed = replace(rules[0], formula=blended(rules[0].required_formula("tune"), "nnzrs", 1.5))
-    others = [rule for pair in zip_longest(by_degree, rules[1:]) for rule in pair if rule]
-    return list(dict.fromkeys([rules[0], mixed, rules[0].without_formula, *others]))
 
 
 def deployments(rule: Rule) -> list[Rule]:

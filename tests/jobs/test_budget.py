@@ -147,9 +147,9 @@ def test_the_time_of_a_stopped_command_counts_against_the_budget(tmp_path, endin
 def test_the_final_checks_limit_fits_the_budget_and_outlasts_a_resume(tmp_path, spent, solve, rows, workers, limit):
     run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": 6000})
     run.note(status="running", first_solves={"seconds": solve})
-    given = Budget(run, settings, time.monotonic() - spent, ["tuning"]).check_limit(rows, workers, 1)
+    given = Budget(run, settings, time.monotonic() - spent, ["tuning"]).check_limit(rows, workers)
     assert given == pytest.approx(limit, abs=5)
-    assert Budget(Run.open(tmp_path), settings, time.monotonic() - 9000, ["tuning"]).check_limit(rows, 1, 1) == given
+    assert Budget(Run.open(tmp_path), settings, time.monotonic() - 9000, ["tuning"]).check_limit(rows, 1) == given
 
 
 def test_a_file_is_read_when_it_is_needed_and_still_before_any_worker_gets_it(tmp_path):

@@ -18,6 +18,7 @@ from dso_branch.tuning.journal import read_heats
 from tests.support.small_runs import SEARCH
 
 SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True, "practice.heats": 6, "practice.field": 3}
+SETTINGS |= {"practice.nodes": 20}
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +52,10 @@ def test_it_solves_training_instances_and_its_best_formula_becomes_the_rule(run)
 def test_a_resume_keeps_the_heats_and_the_agent_and_draws_each_point_once(run, cli):
     folder = folder_of(run)
     before, iterations = read_heats(folder), checkpoints.latest_checkpoint(folder)["iteration"]
-    found = json.loads(cli("train", "--resume", run, "--set", "practice.heats=8", "--json")[1])["practice"]
+    found = json.loads(cli("train", "--resume", run, "--set", "practice.heats=10", "--json")[1])["practice"]
     heats = read_heats(folder)
-    assert heats[:6] == before and [heat.case for heat in heats[6:]] == [6, 7]
-    assert checkpoints.latest_checkpoint(folder)["iteration"] == iterations + 2 * 2 * 2
+    assert heats[:6] == before and [heat.case for heat in heats[6:]] == [6, 7, 8, 9]
+    assert checkpoints.latest_checkpoint(folder)["iteration"] == iterations + 2 * 2  # the last two are finals
     points = EventAccumulator(str(folder)).Reload().Scalars("practice/estimated_speedup")
     assert [point.step for point in points] == [each["solves"] for each in found["curve"]] and len(points) > 1
     assert cli("report", run)[0] == 0 and "estimated speed-up over imitation" in (run / "report.html").read_text(
@@ -62,7 +63,7 @@ def test_a_resume_keeps_the_heats_and_the_agent_and_draws_each_point_once(run, c
     )
 
 
-def test_its_formulas_race_in_place_of_the_built_in_ones(run, cli):
+def test_a_later_tuning_races_its_formulas_and_only_those_that_the_run_found(run, cli):
     summary = json.loads(cli("tune", run, "--seconds", 1, "--jobs", 1, "--json")[1])
     raced = [row["rule"]["formula"] for row in summary["tuning"]["formulas"] if row["rule"]]
     assert raced[0] == Run.open(run).practised[0] and set(raced) <= set(load_rule(run).origin.contenders)
@@ -73,10 +74,21 @@ def test_without_it_the_rule_is_the_imitators_again(run):
     assert summary["formula"] == summary["search"]["formula"] and "practice" not in summary
 
 
+@pytest.mark.parametrize(
+    ("changes", "practises", "depth"),
+    [({}, True, -1), ({"rule.max_depth": 4}, True, 4), ({"practice.enabled": False}, False, 15)],
+)
+def test_a_run_that_tunes_practises_too_and_its_config_says_so(samples, tmp_path, changes, practises, depth):
+    layers = [SEARCH, {"tune.enabled": True}, changes]
+    training.train(["cauctions"], layers, samples, tmp_path / "run", training.Pause(iterations=1))
+    config = Run.open(tmp_path / "run").config
+    assert (config["practice.enabled"], config["rule.max_depth"]) == (practises, depth)
+
+
 def test_habits_are_taken_from_all_over_the_samples_and_with_unscored_candidates(finished):
     chosen = Run.open(finished).chosen_samples
     (part,) = chosen["train"]
     whole = Store.open(finished / part["store"]).load(part["selection"])
-    nodes = spread_of(chosen, len(whole.scores) // 4 + 1)
+    nodes = spread_of(chosen, len(whole.scores) // 4 + 1, 1000)
     expected = whole.take(range(0, 200, 4))
     assert np.array_equal(nodes.values, expected.values) and np.isnan(nodes.scores).any()

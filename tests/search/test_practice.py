@@ -31,9 +31,12 @@ def test_the_scorers_grade_falls_in_step_with_the_cost_of_the_habits():
     habits = Habits(two_nodes(), ("slack", "ps_up"), [parse("ps_up")])
     formulas = [*map(parse, ("slack", "ps_up", "slack * ps_up"))]
     vocabulary = Vocabulary.of(formulas)
-    scorer = FusedScorer(habits.labelled(np.array([-3.0, 0, 0, 0])))
+    nodes, reward = habits.labelled(np.array([-3.0, 0, 0, 0.6]))
+    scorer = FusedScorer(nodes)
     grades = scorer.totals(vocabulary, vocabulary.encode(formulas)).grades / (2 * GRADES)
     assert grades == pytest.approx([1, 0, 0.75], abs=1e-4)
+    # A whole grade is a cost of 3, so a millisecond, which costs 0.6, is a fifth of one.
+    assert 1000 * reward.cost_penalty == pytest.approx(0.2)
 
 
 def test_the_model_finds_known_costs_whatever_each_instance_takes():
@@ -61,8 +64,9 @@ def test_noisy_solves_lead_to_what_imitation_cannot_find():
         vocabulary = Vocabulary.of(formulas)
         return -2 * worth[unseen.offsets[:-1] + scorer.picks(vocabulary, vocabulary.encode(formulas))].mean(axis=1)
 
-    for _ in range(20):
-        field = practice.field()
+    for heat in range(16):
+        field = practice.field(heat / 16)
+        assert (heat > 11) == (set(field) <= set(practice.tried))
         practice.record(field, costs(field) + rng.normal(0, 0.2, len(field)))
     found, imitator, ideal = costs([next(iter(practice.speedups)), imitators[0], parse(f"{first} * {second}")])
     assert (imitator - found) / (imitator - ideal) > 0.7

@@ -1,0 +1,83 @@
+"""The agent against genetic and random search, when each may time the same number of formulas in SCIP.
+
+Every search imitates the same samples and then practises. Its best formula is judged on whole solves of unseen
+instances. A stopped run goes on; delete logs/proposers after changing the code.
+"""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.ablations import NO_GENETICS
+from benchmarks.common import SEEDS, as_collected, flags_of, print_table
+from benchmarks.solve_time import command
+from dso_branch.data.source import Source
+from dso_branch.evaluation.short_proofs import tree_seconds
+from dso_branch.evaluation.solving import Terms, load_native_code
+from dso_branch.jobs.cases import case_stream
+from dso_branch.settings.loading import Layer
+from dso_branch.solver.rule import Rule, parse
+from dso_branch.tuning.track import Entry, Track
+from dso_branch.workers import core_count, open_pool
+
+_LOGS = Path("logs/proposers")
+_SAMPLING = NO_GENETICS | {"practice.iterations": 5}
+"""Without breeding, an iteration takes less time."""
+PROPOSERS: dict[str, Layer] = {
+    "agent with genetic search": {},
+    "agent": _SAMPLING | {"genetic.replay_size": 32},
+    "genetic search": {"agent.kind": "random"},
+    "random search": _SAMPLING | {"agent.kind": "random"},
+}
+_COMMON: Layer = {"collect.seed": 0, "collect.budget_seconds": 0, "search.seconds": 10, "trial_solves": 0, "jobs": 1}
+_COMMON |= {"practice.enabled": True, "practice.seconds": 1e5, "practice.nodes": 60}
+
+
+def practised(family: str, heats: int, name: str, seed: int) -> dict:
+    out = _LOGS / f"{family}-{heats}" / f"{name.replace(' ', '-')}-{seed}"
+    settings = _COMMON | PROPOSERS[name] | {"practice.heats": heats, "seed": seed}
+    anew = ["--instance", family, "--no-tune", *flags_of(settings), "--out"]
+    return command("train", *(["--resume"] if out.exists() else anew), str(out))
+
+
+def trees(family: str, rules: list[Rule], count: int, folder: Path) -> np.ndarray:
+    """The logarithm of each whole solve's seconds after the root, by instance and rule."""
+    load_native_code()
+    with open_pool(None) as pool:
+        track = Track(folder, case_stream([Source.load(family)], "unseen", 0.0), pool, 1e5)
+        waiting = (case for case in range(count) if case not in {heat.case for heat in track.stored})
+        entries = (Entry(case, rules, 600, Terms()) for case in waiting)
+        track.run("judging", (), lambda: next(entries, None), lambda heat: None, "Judging")
+    return np.log([tree_seconds(heat.solves) for heat in track.heats if heat.root])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("family")
+    parser.add_argument("--heats", type=int, default=16)
+    parser.add_argument("--count", type=int, default=30, help="unseen instances")
+    given = parser.parse_args()
+    as_collected(given.family)
+    with ThreadPoolExecutor(core_count()) as threads:
+        runs = list(threads.map(lambda run: practised(given.family, given.heats, *run), product(PROPOSERS, SEEDS)))
+    rules = [Rule.from_definition(run["rule"]) for run in runs]
+    imitators = [replace(rules[0], formula=parse(run["search"]["formula"])) for run in runs[: len(SEEDS)]]
+    logs = trees(given.family, imitators + rules, given.count, _LOGS / f"{given.family}-{given.heats}" / "judging")
+    gains = logs[:, : len(SEEDS)].mean(axis=1, keepdims=True) - logs[:, len(SEEDS) :]
+    rows = []
+    for at, name in enumerate(PROPOSERS):
+        own = slice(at * len(SEEDS), (at + 1) * len(SEEDS))
+        each = gains[:, own].mean(axis=1)
+        low, mean, high = np.exp(each.mean() + np.array([-2, 0, 2]) * each.std(ddof=1) / np.sqrt(len(each)))
+        solves = np.mean([run["practice"]["solves"] for run in runs[own]])
+        by_seed = ", ".join(f"{gain:.2f}" for gain in np.exp(gains[:, own].mean(axis=0)))
+        rows.append([name, f"{solves:.0f}", by_seed, f"{mean:.2f} ({low:.2f} to {high:.2f})"])
+    print_table(["Proposer", "Short proofs", "Over imitation, by seed", "All seeds"], rows)
+
+
+if __name__ == "__main__":
+    main()

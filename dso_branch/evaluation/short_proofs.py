@@ -1,0 +1,74 @@
+"""A cheap and steady measure of branching: the time to prove a dual bound that takes about so many nodes.
+
+A whole solve may take minutes, and luck in finding solutions decides much of that. Here a first rule searches
+best-first for a few nodes. The bound that it reaches is the cutoff for the others, which search with no heuristics.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyscipopt
+
+from dso_branch.evaluation.solving import Case, Solve, Solver, Terms
+from dso_branch.runtime import forking
+from dso_branch.solver import scip
+from dso_branch.solver.rule import Rule
+
+_CAP, _GRACE = 1.6, 0.05
+"""A proof is stopped at this multiple of the first one's time, and so many seconds."""
+_STOPPED = 1.25
+"""It then counts as so much longer."""
+_FEWEST_NODES = 5
+_BEST_FIRST = {"nodeselection/bfs/stdpriority": 10**8, "nodeselection/bfs/maxplungedepth": 0}
+
+
+def prove_all(
+    case: Case, rules: Sequence[Rule], terms: Terms, nodes: int, fork: bool = forking.CAN_FORK
+) -> list[Solve]:
+    """The first solve finds the bound, and the others prove it. Their statuses say nothing about the model."""
+    return _Prover(case, rules, terms, fork, nodes).run()
+
+
+def tree_seconds(solves: Sequence[Solve]) -> np.ndarray:
+    return np.array([max(solve.outcome.seconds - (solve.root.seconds if solve.root else 0), 1e-4) for solve in solves])
+
+
+def proof_costs(solves: Sequence[Solve]) -> np.ndarray | None:
+    """The logarithms of the proofs' times, or None if they tell no rule from another."""
+    if len(proofs := solves[1:]) < 2 or not _worth_going_on(solves):
+        return None
+    seconds, finished = tree_seconds(proofs), np.array([proof.outcome.finished for proof in proofs])
+    return np.log(np.where(finished, seconds, _STOPPED * max(seconds.max(), _CAP * seconds[0])))
+
+
+def _worth_going_on(solves: Sequence[Solve]) -> bool:
+    """Not if the tree is tiny, as it is where the bound has not moved."""
+    if not all(solve.root and solve.outcome.nodes - solve.root.nodes >= _FEWEST_NODES for solve in solves[:2]):
+        return False
+    return all(solve.outcome.finished for solve in solves[1:2])
+
+
+class _Prover(Solver):
+    def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool, nodes: int) -> None:
+        super().__init__(case, rules, terms, fork)
+        self.nodes = nodes
+
+    @property
+    def goes_on(self) -> bool:
+        return super().goes_on and _worth_going_on(self.solves)
+
+    def begin_tree(self) -> None:
+        model = self.model
+        model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
+        model.setParam("presolving/maxrestarts", 0)  # a restart would forget the cutoff
+        if not self.solves:
+            model.setParams(_BEST_FIRST | {"limits/nodes": self.nodes})
+        elif (first := self.solves[0].outcome).finished and first.objective is not None:
+            model.setObjlimit(first.objective)  # SCIP rounds this one for a whole-number objective, as in a real solve
+        elif first.bound is not None:
+            scip.cut_off_at(model, first.bound)
+
+    def seconds_allowed(self) -> float:
+        if len(self.solves) < 2 or not self.root:
+            return self.case.limit
+        return self.root.seconds + _CAP * float(tree_seconds(self.solves)[1]) + _GRACE
