@@ -17,11 +17,13 @@ from dso_branch.settings.schema import Settings
 from dso_branch.tuning.first_solves import first_solves
 from dso_branch.tuning.journal import Heat, read_heats
 from dso_branch.tuning.track import Track
-from dso_branch.workers import open_pool
+from dso_branch.workers import core_count, open_pool
 
-_WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "tuning": 36}
+_WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "practice": 0, "tuning": 36}
 """Of the time that the smallest final check leaves. A stage that does not run, or ends early, passes its part on."""
 _WITH_PRACTICE = {"parameters": 30, "collection": 16, "search": 2, "practice": 34, "tuning": 18}
+FEWEST_PRACTISED, _PROPOSING = 8, 10.0
+"""Practice needs room for so many models. Before any has run, each is taken to last a whole solve and so long."""
 _CHECK_SHARE = 0.4
 """A budget of which the smallest final check would take more has no room to find anything."""
 _OVERRUN = 0.1
@@ -76,7 +78,8 @@ class Budget:
         ):
             raise self._refusal()
         room = self.left - self._check_seconds()
-        parts = [f"{stage} {duration(max(room, 0) * self._share(stage, self.stages))}" for stage in self.stages]
+        shares = {stage: self._share(stage, self.stages) for stage in self.stages}
+        parts = [f"{stage} {duration(max(room, 0) * share)}" for stage, share in shares.items() if share]
         log.info(
             "SCIP takes about %.3g s on a model. Plan for the %s that are left: %s, final check %s or more.",
             *(known["seconds"], duration(max(self.left, 0)), ", ".join(parts), duration(self._check_seconds())),
@@ -108,9 +111,17 @@ class Budget:
             self.run.save()
         return float(self.plan["check_limit"])
 
+    def can_practise(self, seconds: float) -> bool:
+        race = self.run.get("collected_under")
+        workers = self.run.get("first_solves")["workers"] if self.total else self.settings.jobs or core_count()
+        each = _PROPOSING + (race["seconds_after"] if race else self.solve_seconds)
+        return bool(seconds * workers >= FEWEST_PRACTISED * each)
+
     def _share(self, stage: str, among: Sequence[str]) -> float:
-        weights = _WITH_PRACTICE if "practice" in self.stages else _WEIGHTS
-        return weights[stage] / sum(weights[each] for each in among)
+        part = _WITH_PRACTICE["practice"] / sum(_WITH_PRACTICE[each] for each in self.stages)
+        practising = "practice" in self.stages and self.can_practise(part * ((self.total or 0) - self._check_seconds()))
+        weights = _WITH_PRACTICE if practising else _WEIGHTS
+        return weights[stage] / (sum(weights[each] for each in among) or 1)
 
     @property
     def _rows(self) -> int:

@@ -14,12 +14,12 @@ from dso_branch.data.pooling import load_chosen, spread_of
 from dso_branch.data.source import Source
 from dso_branch.evaluation.short_proofs import proof_costs, prove_all, tree_seconds
 from dso_branch.evaluation.solving import Case, Terms, load_native_code
-from dso_branch.jobs.budget import Budget
+from dso_branch.jobs.budget import FEWEST_PRACTISED, Budget
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.runs import Run
 from dso_branch.jobs.searching import as_a_guest
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import duration, log
+from dso_branch.runtime.progress import log
 from dso_branch.search import checkpoints
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.loop import Search
@@ -28,12 +28,10 @@ from dso_branch.settings.schema import Settings
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning.journal import Heat
 from dso_branch.tuning.track import Entry, Track
-from dso_branch.workers import core_count, open_pool
+from dso_branch.workers import open_pool
 
 _STAGE, _RESULT_FILE = "practice", "result.json"
 _USUAL_SECONDS = 600
-_FEWEST_HEATS, _PROPOSING = 8, 10.0
-"""Before any has run, a heat is taken to last a whole solve and so many seconds."""
 _VOTERS, _HANDED_ON = 5, 3
 _SAMPLES, _CANDIDATES = 500, 100_000
 """At most about so many describe a formula's habits."""
@@ -45,11 +43,8 @@ def practise(run: Run, rule: Rule, sources: Sequence[Source], budget: Budget) ->
     """What the practice found, or None if it has no room. `rule` has the best imitator, and the SCIP parameters."""
     settings = budget.settings
     seconds = budget.seconds(_STAGE, settings.practice.seconds or min(settings.tune.seconds, _USUAL_SECONDS))
-    race = run.get("collected_under")
-    each = _PROPOSING + (race["seconds_after"] if race else budget.solve_seconds)
-    workers = run.get("first_solves")["workers"] if budget.total else settings.jobs or core_count()
-    if seconds * workers < _FEWEST_HEATS * each:
-        log.info("There is no practice: %s have no room for %d models.", duration(seconds), _FEWEST_HEATS)
+    if not budget.can_practise(seconds):
+        log.info("There is no practice: its time has no room for %d models.", FEWEST_PRACTISED)
         return None
     cases = case_stream(sources, "train", 0.0, settings.tune.size)
     key = storage.key_of(

@@ -11,7 +11,7 @@ from dso_branch.search.cost_model import CostModel
 from dso_branch.search.habits import Habits
 from dso_branch.search.loop import Search
 
-_BOLDEST, _PER_DRAW = 0.6, 3
+_BOLD, _PER_DRAW = 0.6, 3
 _LEADERS = 0.25
 """The share of a field that goes to the best so far."""
 _FINALS, _FINALISTS = (0.7, 1.0), (0.7, 0.35)
@@ -53,7 +53,11 @@ class Practice:
                 ranked, max(round(np.interp(progress, _FINALS, _FINALISTS) * settings.field), 2)
             )
         field = self.habits.distinct(ranked, int(_LEADERS * settings.field))
-        for boldness in np.linspace(0, _BOLDEST, math.ceil((settings.field - len(field)) / _PER_DRAW)):
+        draws = math.ceil((settings.field - len(field)) / _PER_DRAW)
+        # Once the search has settled, cautious draws give too few formulas that differ, and bolder ones fill the field.
+        for boldness in np.arange(2 * draws) * _BOLD / max(draws - 1, 1):
+            if len(field) == settings.field:
+                break
             labelled = self.habits.labelled(self.model.draw(search.rng, boldness))
             found, self.metrics = search.pursue(*labelled, ranked[:_REMINDERS], settings.iterations)
             field = self.habits.distinct([*field, *found], min(len(field) + _PER_DRAW, settings.field))

@@ -152,6 +152,16 @@ def test_the_final_checks_limit_fits_the_budget_and_outlasts_a_resume(tmp_path, 
     assert Budget(Run.open(tmp_path), settings, time.monotonic() - 9000, ["tuning"]).check_limit(rows, 1) == given
 
 
+@pytest.mark.parametrize(("total", "collection", "practice"), [(1100, 16 / 70, 34 / 52), (400, 30 / 70, 0)])
+def test_a_practice_that_has_no_room_takes_nothing_from_the_collection(tmp_path, total, collection, practice):
+    """The check keeps 100 s. Eight models need 160 s, which 34 parts of 70 give at the larger budget only."""
+    run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": total})
+    run.note(status="running", first_solves={"seconds": 10, "workers": 1})
+    budget = Budget(run, settings, time.monotonic(), ["collection", "search", "practice", "tuning"])
+    shares = [budget.seconds(stage, 0) / (total - 100) for stage in ("collection", "practice")]
+    assert shares == pytest.approx([collection, practice], abs=0.02)
+
+
 def test_a_file_is_read_when_it_is_needed_and_still_before_any_worker_gets_it(tmp_path):
     files = {}
     for number in range(12):

@@ -55,7 +55,8 @@ def test_a_resume_keeps_the_heats_and_the_agent_and_draws_each_point_once(run, c
     found = json.loads(cli("train", "--resume", run, "--set", "practice.heats=10", "--json")[1])["practice"]
     heats = read_heats(folder)
     assert heats[:6] == before and [heat.case for heat in heats[6:]] == [6, 7, 8, 9]
-    assert checkpoints.latest_checkpoint(folder)["iteration"] == iterations + 2 * 2  # the last two are finals
+    # Two heats have proposals, from one draw or two, and the last two are finals.
+    assert iterations + 4 <= checkpoints.latest_checkpoint(folder)["iteration"] <= iterations + 8
     points = EventAccumulator(str(folder)).Reload().Scalars("practice/estimated_speedup")
     assert [point.step for point in points] == [each["solves"] for each in found["curve"]] and len(points) > 1
     assert cli("report", run)[0] == 0 and "estimated speed-up over imitation" in (run / "report.html").read_text(

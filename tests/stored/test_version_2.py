@@ -50,10 +50,10 @@ def test_samples_with_graphs_and_a_users_feature_open_without_that_feature():
         assert ((graph.row_features[:, 0] - activity).abs() < 1e-5).tolist() == graph.row_features[:, 2].bool().tolist()
 
 
-def test_a_practice_on_thinned_samples_goes_on_from_its_heats_and_its_checkpoint(cli):
-    before = json.loads(Path("practised/summary.json").read_text())["practice"]
+def test_a_practice_by_whole_solves_opens_and_is_kept_apart_from_short_proofs(cli):
+    (old,) = Path("practised/practice").iterdir()
+    assert cli("report", "practised")[0] == 0 and "Practice in SCIP" in Path("practised/report.html").read_text("utf-8")
     more = ("--samples", "thinned-samples", "--set", "practice.heats=4", "--json")
-    after = json.loads(cli("train", "--resume", "practised", *more)[1])["practice"]
-    (folder,) = Path("practised/practice").iterdir()
-    assert len(read_heats(folder)) == 4 and after["solves"] > before["solves"]
-    assert latest_checkpoint(folder)["iteration"] == 2 + 4 * 2
+    assert json.loads(cli("train", "--resume", "practised", *more)[1])["status"] == "done"
+    (new,) = set(Path("practised/practice").iterdir()) - {old}
+    assert (len(read_heats(old)), len(read_heats(new))) == (3, 4) and latest_checkpoint(old)["iteration"] == 8
