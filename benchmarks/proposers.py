@@ -58,8 +58,8 @@ def trees(family: str, rules: list[Rule], count: int, folder: Path) -> np.ndarra
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("family")
-    parser.add_argument("--heats", type=int, default=16)
-    parser.add_argument("--count", type=int, default=30, help="unseen instances")
+    parser.add_argument("--heats", type=int, default=14)
+    parser.add_argument("--count", type=int, default=24, help="unseen instances")
     given = parser.parse_args()
     as_collected(given.family)
     with ThreadPoolExecutor(core_count()) as threads:

@@ -4,6 +4,7 @@ A whole solve may take minutes, and luck in finding solutions decides much of th
 best-first for a few nodes. The bound that it reaches is the cutoff for the others, which search with no heuristics.
 """
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,7 +52,7 @@ def _worth_going_on(solves: Sequence[Solve]) -> bool:
 class _Prover(Solver):
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool, nodes: int) -> None:
         super().__init__(case, rules, terms, fork)
-        self.nodes = nodes
+        self.nodes, self.ended = nodes, list[float]()
 
     @property
     def goes_on(self) -> bool:
@@ -71,4 +72,10 @@ class _Prover(Solver):
     def seconds_allowed(self) -> float:
         if len(self.solves) < 2 or not self.root:
             return self.case.limit
-        return self.root.seconds + _CAP * float(tree_seconds(self.solves)[1]) + _GRACE
+        # SCIP's limit is on the wall clock, which on a busy machine runs ahead of the processor's.
+        first = self.ended[1] - self.ended[0] if self.fork else float(tree_seconds(self.solves)[1])
+        return self.root.seconds + _CAP * first + _GRACE
+
+    def record(self, solve: Solve) -> None:
+        self.ended.append(time.monotonic())
+        super().record(solve)

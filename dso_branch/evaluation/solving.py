@@ -140,13 +140,13 @@ class Solver:
                     self.child.end(solve)
                 # With no branching, no formula makes a difference.
                 for _ in range(1 if self.root else self.end - start):
-                    self._record(solve)
+                    self.record(solve)
         except BaseException as error:
             if self.child:
                 self.child.end(error if isinstance(error, FeatureError) else None)
             if not scip.is_its_error(error):
                 raise
-            self._record(Solve(Outcome(CRASHED), self.root))
+            self.record(Solve(Outcome(CRASHED), self.root))
         finally:
             scip.free(model)
 
@@ -166,7 +166,7 @@ class Solver:
                 return
             if isinstance(result := fork.result(), FeatureError):
                 raise result
-            self._record(result or Solve(Outcome(CRASHED), root))
+            self.record(result or Solve(Outcome(CRASHED), root))
         self.forked = True
         self.model.interruptSolve()
 
@@ -179,7 +179,7 @@ class Solver:
         limit = min(self.case.limit, self.seconds_allowed())
         return max(min(limit - spent, self.deadline - time.monotonic()), 0.0)
 
-    def _record(self, solve: Solve) -> None:
+    def record(self, solve: Solve) -> None:
         if solve.outcome.finished or time.monotonic() < self.deadline:
             self.solves.append(solve)
 
