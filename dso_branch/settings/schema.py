@@ -230,7 +230,7 @@ class TuneSettings(Section):
     formulas: PositiveInt = 10
     """How many of the search's finalists and Pareto front enter the race."""
     size: Size | None = None
-    """The size of generated instances to tune on, if not `collect.size`."""
+    """The size of generated instances to practise and tune on, if not `collect.size`."""
     time_limit: PositiveFloat | None = None
     """The time limit of one solve; null derives it from the budget and from the solve times seen so far."""
     measure: Literal["auto", "seconds", "work"] = "auto"
