@@ -6,12 +6,11 @@ It does the named runs, or all that from_nothing.csv lacks, and writes their sol
 import argparse
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key
-from dso_branch.solver.rule import RULE_FILE, Rule, parse
+from dso_branch.solver.rule import RULE_FILE
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import core_count
 
@@ -24,21 +23,17 @@ RUNS = {"indset-easy": (3, 20), "cauctions-medium": (1, 10), "setcover-medium": 
 
 
 def learn(name: str, seed: int) -> None:
-    """On one core. Keeps the rule, and the best formula of its imitation as a second one."""
+    """On one core."""
     (family, size), out = name.split("-"), _LOGS / f"{name}-{seed}"
     flags = f"--instance {family} --set collect.size={size} --seed {seed} --budget 45m --jobs 1"
     anew = [*flags.split(), "--samples", f"{out}-samples", "--out"]
-    result = command("train", *(["--resume"] if out.exists() else anew), str(out))
+    command("train", *(["--resume"] if out.exists() else anew), str(out))
     RULES.mkdir(exist_ok=True)
-    imitation = Rule(parse(result["search"]["formula"])).deployed(max_depth=-1)
-    replace(imitation, candidates=result["candidates"]).save(RULES / f"{out.name}-imitation.json")
     shutil.copyfile(out / RULE_FILE, RULES / f"{out.name}.json")
 
 
 def policies(name: str) -> dict[str, Path]:
-    kinds = {"rule": "", "imitation": "-imitation"}
-    seeds = range(RUNS[name][0])
-    return {f"{kind} {seed}": RULES / f"{name}-{seed}{end}.json" for seed in seeds for kind, end in kinds.items()}
+    return {f"rule {seed}": RULES / f"{name}-{seed}.json" for seed in range(RUNS[name][0])}
 
 
 def measure(name: str) -> list[Solve]:

@@ -112,11 +112,11 @@ def table_from_nothing() -> str:
         found = figures(name, own)
         default = found[DEFAULT]
         for seed in range(from_nothing.RUNS[name][0]):
-            rule, imitation = found[f"rule {seed}"], found[f"imitation {seed}"]
+            rule = found[f"rule {seed}"]
             before = [name, str(default["cases"]), f"{default['seconds']:.1f}{_unsolved(default)}"]
             nodes = f"{default['nodes']:.0f} / {rule['nodes']:.0f}"
-            rows.append([*before, str(seed), f"**{_speedup(rule)}**", _speedup(imitation), nodes])
-    header = ["Run", "Instances", "relpscost, s", "Seed", "Its rule", "Imitation alone", "Nodes: relpscost / rule"]
+            rows.append([*before, str(seed), f"**{_speedup(rule)}**", nodes])
+    header = ["Run", "Instances", "relpscost, s", "Seed", "Its rule", "Nodes: relpscost / rule"]
     missing = ", ".join(name for name in from_nothing.RUNS if name not in solves)
     return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
 
