@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key
+from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key, trained
 from dso_branch.solver.rule import RULE_FILE
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import core_count
@@ -26,8 +26,7 @@ def learn(name: str, seed: int) -> None:
     """On one core."""
     (family, size), out = name.split("-"), _LOGS / f"{name}-{seed}"
     flags = f"--instance {family} --set collect.size={size} --seed {seed} --budget 45m --jobs 1"
-    anew = [*flags.split(), "--samples", f"{out}-samples", "--out"]
-    command("train", *(["--resume"] if out.exists() else anew), str(out))
+    trained(out, *flags.split(), "--samples", f"{out}-samples")
     RULES.mkdir(exist_ok=True)
     shutil.copyfile(out / RULE_FILE, RULES / f"{out.name}.json")
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.ablations import NO_GENETICS
 from benchmarks.common import SEEDS, as_collected, flags_of, print_table
-from benchmarks.solve_time import command
+from benchmarks.solve_time import trained
 from dso_branch.data.source import Source
 from dso_branch.evaluation.short_proofs import tree_seconds
 from dso_branch.evaluation.solving import Terms, load_native_code
@@ -40,8 +40,7 @@ _COMMON |= {"practice.enabled": True, "practice.seconds": 1e5, "practice.nodes":
 def practised(family: str, heats: int, name: str, seed: int) -> dict:
     out = _LOGS / f"{family}-{heats}" / f"{name.replace(' ', '-')}-{seed}"
     settings = _COMMON | PROPOSERS[name] | {"practice.heats": heats, "seed": seed}
-    anew = ["--instance", family, "--no-tune", *flags_of(settings), "--out"]
-    return command("train", *(["--resume"] if out.exists() else anew), str(out))
+    return trained(out, "--instance", family, "--no-tune", *flags_of(settings))
 
 
 def trees(family: str, rules: list[Rule], count: int, folder: Path) -> np.ndarray:

@@ -7,7 +7,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key
+from benchmarks.solve_time import COLUMNS, Solve, cell, publish, published, rule_key, trained
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, with_parameter_rows
 from dso_branch.evaluation.comparison import Comparison
@@ -32,8 +32,9 @@ SERIES = {
 def measure(name: str, folder: Path) -> list[Solve]:
     """The run's final check, and after its budget the test files that the check had no time for."""
     out = Path("logs/series", name)
-    anew = ["--instance", str(folder), "--tune-scip", *SERIES[name].split(), "--samples", f"{out}-samples", "--out"]
-    result = command("train", *(["--resume"] if out.exists() else anew), str(out))
+    result = trained(
+        out, "--instance", str(folder), "--tune-scip", *SERIES[name].split(), "--samples", f"{out}-samples"
+    )
     check, rule, source = result["check"], load_rule(out), Source.load(str(folder))
     RULES.mkdir(exist_ok=True)
     shutil.copyfile(out / RULE_FILE, RULES / f"{name}.json")

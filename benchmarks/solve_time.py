@@ -68,6 +68,11 @@ def command(*arguments: str) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
+def trained(out: Path, *flags: str) -> dict[str, Any]:
+    """A new run with these flags, or the one that is there, gone on with."""
+    return command("train", *(["--resume"] if out.exists() else [*flags, "--out"]), str(out))
+
+
 def measure(name: str, *more: str) -> list[Solve]:
     out, usual = f"logs/solve_time/{name}", Path(f"logs/solve_time/{name}.json")
     carried = load_rule(RUNS[name][0]).parameters
