@@ -76,7 +76,7 @@ def move_costs(node: Node) -> tuple[np.ndarray, float]:
 @group(
     {
         "stiffness": "sum over its binding rows of 1 / W; W sums 1 / (|reduced cost| + a floor) over the row's "
-        "unfixed variables, so it is large where cheap substitutes abound",
+        "unfixed variables. Cheap substitutes raise W, and so lower the stiffness",
         "dual_stiffness": "sum over its binding rows of |dual value| / W; large where cheap substitutes are few",
     },
     cost=93,
