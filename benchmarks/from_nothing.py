@@ -9,48 +9,56 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key, trained
+from benchmarks.common import flags_of
+from benchmarks.solve_time import Solve, evaluated, publish, published, trained
+from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule import RULE_FILE
-from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import core_count
 
 TABLE = Path(__file__).with_suffix(".csv")
 RULES = Path(__file__).with_name("from_nothing_rules")
 _LOGS = Path("logs/from_nothing")
 
-RUNS = {"indset-easy": (3, 20), "cauctions-medium": (1, 10), "setcover-medium": (1, 10), "facilities-easy": (1, 20)}
-"""By family and size: the trainings, each with a seed and samples of its own, and the unseen instances."""
+_UNTUNED: Layer = {"tune.enabled": False, "practice.enabled": True, "rule.max_depth": -1}
+_UNTUNED |= {"trial_solves": 0, "collect.test_samples": 1}
+_DEEP: Layer = {"collect.thin_after": 50, "collect.per_instance": 45, "collect.cap": 16}
+WAYS: dict[str, Layer] = {
+    "budget": {"budget": "45m"},
+    "deep samples": _UNTUNED | _DEEP | {"collect.budget_seconds": 900, "practice.seconds": 1200, "practice.heats": 24},
+    "long practice": _UNTUNED | {"collect.size": "easy", "collect.budget_seconds": 500, "practice.seconds": 1400},
+}
+"""To train. Samples are of the run's size, unless a way names another."""
+
+RUNS = {
+    "indset-easy": (["budget"] * 3, 20),
+    "cauctions-medium": (["deep samples", "long practice"], 10),
+    "setcover-medium": (["deep samples", "long practice"], 10),
+    "facilities-easy": (["budget", "long practice"], 20),
+}
+"""By family and size: the way of each seed, which has samples of its own, and the number of unseen instances."""
 
 
 def learn(name: str, seed: int) -> None:
     """On one core."""
     (family, size), out = name.split("-"), _LOGS / f"{name}-{seed}"
-    flags = f"--instance {family} --set collect.size={size} --seed {seed} --budget 45m --jobs 1"
-    trained(out, *flags.split(), "--samples", f"{out}-samples")
+    settings = {"collect.size": size, "tune.size": size, "seed": seed, "jobs": 1} | WAYS[RUNS[name][0][seed]]
+    trained(out, "--instance", family, *flags_of(settings), "--samples", f"{out}-samples")
     RULES.mkdir(exist_ok=True)
     shutil.copyfile(out / RULE_FILE, RULES / f"{out.name}.json")
 
 
 def policies(name: str) -> dict[str, Path]:
-    return {f"rule {seed}": RULES / f"{name}-{seed}.json" for seed in range(RUNS[name][0])}
+    return {f"rule {seed}": RULES / f"{name}-{seed}.json" for seed in range(len(RUNS[name][0]))}
 
 
 def measure(name: str) -> list[Solve]:
-    (family, size), (seeds, count), files = name.split("-"), RUNS[name], policies(name)
+    (family, size), count, files = name.split("-"), RUNS[name][1], policies(name)
     with ThreadPoolExecutor(core_count()) as threads:
-        list(threads.map(partial(learn, name), (seed for seed in range(seeds) if not files[f"rule {seed}"].exists())))
+        missing = (seed for seed, file in enumerate(files.values()) if not file.exists())
+        list(threads.map(partial(learn, name), missing))
     flags = f"--instance {family} --size {size} --count {count} --time-limit 600 --set evaluate.baselines=[]"
-    result = command("evaluate", *map(str, files.values()), *flags.split(), "--out", str(_LOGS / name))
-    names = {str(path): policy for policy, path in files.items()}
-    return [
-        {
-            "run": name,
-            **{column: cell(column, solve[column]) for column in COLUMNS},
-            "policy": names.get(solve["policy"], solve["policy"]),
-            "rule": rule_key(load_rule(solve["policy"])) if solve["policy"] in names else "",
-        }
-        for solve in result["solves"]
-    ]
+    labels = {str(path): policy for policy, path in files.items()}
+    return evaluated(name, [*labels, *flags.split(), "--out", str(_LOGS / name)], labels)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,6 @@ USUAL = "usual relpscost"
 """A rule's parameters without those that limit relpscost, and without its formula."""
 
 _FAST = {"setcover": 12, "cauctions": 20, "facilities": 8, "indset": 12}
-_NAMES = {LLM4BRANCH: "llm4branch"}
 
 Solve = dict[str, str]
 
@@ -79,13 +78,18 @@ def measure(name: str, *more: str) -> list[Solve]:
     if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
         Rule(parameters=others).save(usual)
         more = (str(usual), *more)
-    result = command("evaluate", *RUNS[name], *more, "--out", out)
+    return evaluated(name, [*RUNS[name], *more, "--out", out], {LLM4BRANCH: "llm4branch", str(usual): USUAL})
+
+
+def evaluated(name: str, arguments: list[str], labels: dict[str, str]) -> list[Solve]:
+    """The solves of one `dso-branch evaluate`, with `labels` in place of the rules' paths."""
+    result = command("evaluate", *arguments)
     keys = {each["name"]: rule_key(Rule.from_definition(each["rule"])) for each in result["policies"] if "rule" in each}
     return [
         {
             "run": name,
             **{column: cell(column, solve[column]) for column in COLUMNS},
-            "policy": USUAL if solve["policy"] == str(usual) else _NAMES.get(solve["policy"], solve["policy"]),
+            "policy": labels.get(solve["policy"], solve["policy"]),
             "rule": keys.get(solve["policy"], ""),
         }
         for solve in result["solves"]

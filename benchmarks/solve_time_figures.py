@@ -111,12 +111,12 @@ def table_from_nothing() -> str:
     for name, own in solves.items():
         found = figures(name, own)
         default = found[DEFAULT]
-        for seed in range(from_nothing.RUNS[name][0]):
+        for seed, way in enumerate(from_nothing.RUNS[name][0]):
             rule = found[f"rule {seed}"]
             before = [name, str(default["cases"]), f"{default['seconds']:.1f}{_unsolved(default)}"]
             nodes = f"{default['nodes']:.0f} / {rule['nodes']:.0f}"
-            rows.append([*before, str(seed), f"**{_speedup(rule)}**", nodes])
-    header = ["Run", "Instances", "relpscost, s", "Seed", "Its rule", "Nodes: relpscost / rule"]
+            rows.append([*before, way, str(seed), f"**{_speedup(rule)}**", nodes])
+    header = ["Run", "Instances", "relpscost, s", "Training", "Seed", "Its rule", "Nodes: relpscost / rule"]
     missing = ", ".join(name for name in from_nothing.RUNS if name not in solves)
     return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
 
