@@ -17,6 +17,8 @@ _CONFIDENCE = 0.95
 _LAST_FEW = 3
 _SLIGHT = 0.05
 """A steady deficit below this drops nobody: one large tree can outweigh that of many small ones."""
+_TIMED_ENOUGH = 0.15
+"""Of the timing's time. One easy model would let in a field so large that a usual one takes the whole race's time."""
 
 
 Proposal = tuple[list[Rule], list[list[float]]]
@@ -24,13 +26,13 @@ Proposal = tuple[list[Rule], list[list[float]]]
 
 
 class Timing:
-    """A rule beside SCIP's own branching, until a heat has come to branch: the races are sized by its times.
+    """A rule beside SCIP's own branching, in a few heats that come to branch: the races are sized by their times.
 
     Like every stage, it proposes heats, or None for now, and records each heat, or None if it showed nothing.
     """
 
     def __init__(self, entrants: list[Rule]) -> None:
-        self.entrants, self.over = entrants, False
+        self.entrants, self.timed, self.over = entrants, 0, False
         self.lead = 0.0
         """Of the first entrant over the second."""
 
@@ -39,7 +41,8 @@ class Timing:
 
     def record(self, heat: Heat | None, measure: Measure, progress: float) -> None:
         if heat is not None:
-            self.over, self.lead = True, self.lead + float(np.diff(measure.costs(heat))[0])
+            self.timed, self.lead = self.timed + 1, self.lead + float(np.diff(measure.costs(heat))[0])
+        self.over = self.timed >= (1 if progress >= _TIMED_ENOUGH else FEWEST_HEATS)
 
 
 class Race:

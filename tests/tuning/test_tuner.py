@@ -6,7 +6,9 @@ from dso_branch.evaluation.solving import Solve
 from dso_branch.jobs.cases import case_stream
 from dso_branch.solver.rule import Rule, parse
 from dso_branch.tuning.journal import Heat, write_heat
+from dso_branch.tuning.measure import Measure
 from dso_branch.tuning.pace import Pace
+from dso_branch.tuning.race import Timing
 from dso_branch.tuning.tuner import Tuner
 from dso_branch.workers import open_pool
 from tests.support.small_runs import TINY
@@ -34,6 +36,15 @@ def test_the_field_is_as_large_as_the_first_heat_says_that_the_budget_allows(tmp
     """With solves of 10 s, the check keeps 200 of 1,000 s. The race has 40% of the 500 left: four heats of five."""
     best, record = played_back(tmp_path, [heat("timing", [RULES[0], Rule()], [Outcome("optimal", seconds)] * 2)])
     assert best == RULES[0] and len(record["formulas"]) == entrants and not record["compared"]
+
+
+@pytest.mark.parametrize(("shares", "heats"), [((0.01, 0.02, 0.03, 0.04), 3), ((0.01, 0.3, 0.4), 2), ((0.3, 0.6), 1)])
+def test_one_quick_model_does_not_size_the_races(shares, heats):
+    timing, proposals = Timing(RULES[:2]), []
+    for spent in shares:
+        proposals.append(timing.propose())
+        timing.record(heat("timing", RULES[:2], [Outcome("optimal", 1.0)] * 2), Measure(), spent)
+    assert sum(each is not None for each in proposals) == heats
 
 
 def test_where_no_solve_finishes_the_smaller_gap_wins(tmp_path):
