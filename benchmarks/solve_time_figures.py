@@ -43,9 +43,6 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     if USUAL in found:
         pairs = [replace(row, outcomes={DEFAULT: row.outcomes[USUAL], "rule": row.outcomes["rule"]}) for row in rows]
         found["over usual"] = summarise(pairs, [DEFAULT, "rule"])["policies"][1]
-    for other in csv.DictReader(_OTHER_RUNS.read_text().splitlines()):
-        if other["run"] == run:
-            found["rule"] |= _pooled(found["rule"], other)
     return found
 
 
@@ -124,6 +121,8 @@ def table_from_nothing() -> str:
 def tables_of_formulas() -> str:
     solves = published()
     runs = {name: figures(name, each) for name, each in solves.items()}
+    for other in csv.DictReader(_OTHER_RUNS.read_text().splitlines()):
+        runs[other["run"]]["rule"] |= _pooled(runs[other["run"]]["rule"], other)
 
     def table(names: list[str], policies: list[str]) -> str:
         header = ["Run", "relpscost, s", *policies, "Nodes: relpscost / " + policies[0]]
