@@ -122,7 +122,8 @@ def tables_of_formulas() -> str:
     solves = published()
     runs = {name: figures(name, each) for name, each in solves.items()}
     for other in csv.DictReader(_OTHER_RUNS.read_text().splitlines()):
-        runs[other["run"]]["rule"] |= _pooled(runs[other["run"]]["rule"], other)
+        if found := runs.get(other["run"]):
+            found["rule"] |= _pooled(found["rule"], other)
 
     def table(names: list[str], policies: list[str]) -> str:
         header = ["Run", "relpscost, s", *policies, "Nodes: relpscost / " + policies[0]]
