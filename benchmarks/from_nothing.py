@@ -19,8 +19,7 @@ TABLE = Path(__file__).with_suffix(".csv")
 RULES = Path(__file__).with_name("from_nothing_rules")
 _LOGS = Path("logs/from_nothing")
 
-_UNTUNED: Layer = {"tune.enabled": False, "practice.enabled": True, "rule.max_depth": -1}
-_UNTUNED |= {"trial_solves": 0, "collect.test_samples": 1}
+_UNTUNED: Layer = {"tune.enabled": False, "practice.enabled": True, "trial_solves": 0, "collect.test_samples": 1}
 _DEEP: Layer = {"collect.thin_after": 50, "collect.per_instance": 45, "collect.cap": 16}
 WAYS: dict[str, Layer] = {
     "budget": {"budget": "45m"},
