@@ -14,10 +14,15 @@ from dso_branch.data.collection import collect
 from dso_branch.data.planning import Plan, plan_splits
 from dso_branch.data.samples import Samples
 from dso_branch.data.source import Source
+from dso_branch.evaluation.solving import Terms, load_native_code
 from dso_branch.instances.families import FAMILIES
+from dso_branch.jobs.cases import case_stream
 from dso_branch.runtime import storage
 from dso_branch.settings.loading import Layer, file_layer, load_settings
-from dso_branch.workers import core_count
+from dso_branch.solver.rule import Rule
+from dso_branch.tuning.journal import Heat
+from dso_branch.tuning.track import Entry, Track
+from dso_branch.workers import core_count, open_pool
 
 SAMPLES = Path("samples")
 RESULTS = Path("logs/benchmarks")
@@ -85,6 +90,19 @@ def search_result(train: Plan, valid: Plan, *layers: Layer) -> dict[str, Any]:
         result |= {"iterations": search.iteration, "seconds": search.seconds}
         storage.write_text(path, json.dumps(result | {"ranked": [str(f.formula) for f in search.finalists.ranked]}))
     return json.loads(path.read_text())
+
+
+def whole_solves(sources: Sequence[Source], stream: str, rules: list[Rule], count: int, folder: Path) -> list[Heat]:
+    """A heat for each case, in order. Rules with equal parameters share its root."""
+    load_native_code()
+    with open_pool(None) as pool:
+        track = Track(folder, case_stream(sources, stream, 0.0), pool, 1e5)
+        waiting = (case for case in range(count) if case not in {heat.case for heat in track.stored})
+        entries = (Entry(case, rules, 600, Terms()) for case in waiting)
+        track.run("judging", (), lambda: next(entries, None), lambda heat: None, "Judging")
+    if any(heat.entrants != rules for heat in track.heats):
+        raise SystemExit(f"{folder} has the solves of other rules. Delete it.")
+    return sorted(track.heats, key=lambda heat: heat.case)
 
 
 def percent(values: Sequence[float]) -> str:

@@ -13,16 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.ablations import NO_GENETICS
-from benchmarks.common import SEEDS, as_collected, flags_of, print_table
+from benchmarks.common import SEEDS, as_collected, flags_of, print_table, whole_solves
 from benchmarks.solve_time import trained
 from dso_branch.data.source import Source
 from dso_branch.evaluation.short_proofs import tree_seconds
-from dso_branch.evaluation.solving import Terms, load_native_code
-from dso_branch.jobs.cases import case_stream
 from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule import Rule, parse
-from dso_branch.tuning.track import Entry, Track
-from dso_branch.workers import core_count, open_pool
+from dso_branch.workers import core_count
 
 _LOGS = Path("logs/proposers")
 _SAMPLING = NO_GENETICS | {"practice.iterations": 5}
@@ -43,17 +40,6 @@ def practised(family: str, heats: int, name: str, seed: int) -> dict:
     return trained(out, "--instance", family, "--no-tune", *flags_of(settings))
 
 
-def trees(family: str, rules: list[Rule], count: int, folder: Path) -> np.ndarray:
-    """The logarithm of each whole solve's seconds after the root, by instance and rule."""
-    load_native_code()
-    with open_pool(None) as pool:
-        track = Track(folder, case_stream([Source.load(family)], "unseen", 0.0), pool, 1e5)
-        waiting = (case for case in range(count) if case not in {heat.case for heat in track.stored})
-        entries = (Entry(case, rules, 600, Terms()) for case in waiting)
-        track.run("judging", (), lambda: next(entries, None), lambda heat: None, "Judging")
-    return np.log([tree_seconds(heat.solves) for heat in track.heats if heat.root])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("family")
@@ -65,7 +51,9 @@ def main() -> None:
         runs = list(threads.map(lambda run: practised(given.family, given.heats, *run), product(PROPOSERS, SEEDS)))
     rules = [Rule.from_definition(run["rule"]) for run in runs]
     imitators = [replace(rules[0], formula=parse(run["search"]["formula"])) for run in runs[: len(SEEDS)]]
-    logs = trees(given.family, imitators + rules, given.count, _LOGS / f"{given.family}-{given.heats}" / "judging")
+    folder = _LOGS / f"{given.family}-{given.heats}" / "judging"
+    heats = whole_solves([Source.load(given.family)], "unseen", imitators + rules, given.count, folder)
+    logs = np.log([tree_seconds(heat.solves) for heat in heats if heat.root])
     gains = logs[:, : len(SEEDS)].mean(axis=1, keepdims=True) - logs[:, len(SEEDS) :]
     rows = []
     for at, name in enumerate(PROPOSERS):

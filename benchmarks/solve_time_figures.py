@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import from_nothing, series
+from benchmarks import from_nothing, series, shipped_rules
 from benchmarks.solve_time import RUNS, USUAL, Solve, published
 from dso_branch.evaluation.baselines import DEFAULT, parameters_row
 from dso_branch.evaluation.comparison import Row
@@ -118,6 +118,21 @@ def table_from_nothing() -> str:
     return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
 
 
+def table_of_challengers() -> str:
+    rows, solves = [], published(shipped_rules.TABLE)
+    for name, own in solves.items():
+        for policy, by_size in shipped_rules.leads(own).items():
+            cells = {
+                size: f"{np.exp(mean):.2f} ± {error:.2f}, on {shipped_rules.RACES[name][size]}"
+                for size, (mean, error) in by_size.items()
+            }
+            wins = "**yes**" if policy == shipped_rules.winner(own) else "no"
+            rows.append([name, policy, cells["easy"], cells.get("medium", ""), wins])
+    missing = ", ".join(name for name in shipped_rules.RACES if name not in solves)
+    header = ["Shipped rule", "Challenger", "Easy instances", "Medium ones", "Wins"]
+    return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
+
+
 def tables_of_formulas() -> str:
     solves = published()
     runs = {name: figures(name, each) for name, each in solves.items()}
@@ -179,7 +194,7 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 def benchmarks_page() -> str:
     tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
-    tables["from_nothing"] = table_from_nothing()
+    tables |= {"from_nothing": table_from_nothing(), "challengers": table_of_challengers()}
     return _TABLES.sub(
         lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
     )
