@@ -64,7 +64,7 @@ class CollectSettings(Section):
     test_samples: PositiveInt = 400
     """Labelled nodes on which accuracy is reported. They influence no choice."""
     budget_seconds: Weight = 900
-    """Collection stops after this long and keeps what it has. 0 uses stored samples only."""
+    """For each family or folder, collection stops after this long with what it has. 0 uses stored samples only."""
     instance_seconds: PositiveFloat = 300
     """The most time spent on one instance."""
     seed: Seed | None = None
