@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import from_nothing
-from benchmarks.common import whole_solves
+from benchmarks.common import flags_of, whole_solves
 from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key, trained
 from dso_branch.data.source import Source
 from dso_branch.instances.families import FAMILIES
+from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule import RULE_FILE
 from dso_branch.solver.rule_files import load_rule
 
@@ -37,10 +38,12 @@ RACES = {
 }
 """The number of instances, by size."""
 
+_FEW: Layer = {"train_samples": 420, "valid_samples": 150, "test_samples": 1, "budget_seconds": 420}
+_PRACTISED: Layer = {"practice.enabled": True, "practice.seconds": 900}
 _TRAINED = {
-    "general": "--no-tune --set practice.enabled=true --set practice.seconds=900 --set collect.test_samples=1",
-    "setcover-fast": "--tune-scip --budget 20m",
-    "cauctions-fast": "--tune-scip --budget 20m",
+    "general": ["--no-tune", *flags_of(_PRACTISED | {f"collect.{name}": value for name, value in _FEW.items()})],
+    "setcover-fast": ["--tune-scip", "--budget", "20m"],
+    "cauctions-fast": ["--tune-scip", "--budget", "20m"],
 }
 """The flags of `train`. A family's formula comes from benchmarks.from_nothing, and its other rule from `tune`."""
 
@@ -60,7 +63,7 @@ def learn(name: str) -> None:
     out, flags = _LOGS / name, ["--set", "trial_solves=0"]
     flags += [word for family in families(name) for word in ("--instance", family)]
     if name in _TRAINED:
-        trained(out, *flags, *_TRAINED[name].split(), "--samples", f"{out}-samples")
+        trained(out, *flags, *_TRAINED[name], "--samples", f"{out}-samples")
     else:
         (family,) = families(name)
         own = leads(published(TABLE)[family])
