@@ -36,6 +36,8 @@ class CostModel:
             mean = covariance @ (prior / variance + shown)
             # The weights' prior has heavy tails, so that one feature can come to matter far more than the others.
             variance[:size] = ((spread**2 + (mean - prior) ** 2 + np.diag(covariance)) / 2)[:size]
+        self.unit = float(unit)
+        """Of the drawn weights, in logarithms of the cost."""
         self.costs: np.ndarray = unit * terms @ mean
         """Each formula's expected logarithm, up to a constant."""
         self._mean, self._root = mean[:size], np.linalg.cholesky(covariance[:size, :size])
