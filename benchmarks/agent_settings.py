@@ -11,15 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import print_table
+from benchmarks.common import mean_and_error, print_table
 from benchmarks.proposers import PROPOSERS
-from dso_branch.data.pooling import load_chosen, spread_of
+from dso_branch.data.pooling import load_chosen
 from dso_branch.evaluation.short_proofs import proof_costs
+from dso_branch.jobs.practising import practice_of
 from dso_branch.jobs.runs import Run
 from dso_branch.runtime import storage
-from dso_branch.search.finalists import Finalists
 from dso_branch.search.loop import Search
-from dso_branch.search.practice import Practice
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.tuning.journal import read_heats
 
@@ -41,12 +40,11 @@ VARIANTS: dict[str, Layer] = {
 
 def played_back(run: Run, changes: Layer, seed: int) -> dict[str, float]:
     """The mean logarithm of the proposals' predicted times, and the processor seconds of a draw."""
-    settings, chosen = load_settings(None, _COMMON, changes, {"seed": seed}), run.chosen_samples or {}
-    search = Search(*load_chosen(chosen), settings)
+    settings = load_settings(None, _COMMON, changes, {"seed": seed})
+    search = Search(*load_chosen(run.chosen_samples or {}), settings)
     for _ in search.run():
         pass
-    imitators = [entry.formula for entry in Finalists.load(run.folder).ranked[:5]]
-    practice = Practice(search, spread_of(chosen, 100_000, 500), imitators)
+    practice = practice_of(run, search)
     habits, rng, costs, started = practice.habits, np.random.default_rng(seed), [], time.process_time()
     for heat in read_heats(next((run.folder / "practice").iterdir()))[:_HEATS]:
         if (proofs := proof_costs(heat.solves)) is not None:
@@ -76,7 +74,8 @@ def main() -> None:
     for name, own in results.items():
         gains = np.array([base["cost"] - each["cost"] for base, each in zip(first, own, strict=True)])
         by_run = np.exp(gains.reshape(-1, given.seeds).mean(axis=1))
-        mean = f"{np.exp(gains.mean()):.3f} ± {gains.std(ddof=1) / np.sqrt(len(gains)):.3f}"
+        overall, error = mean_and_error(gains)
+        mean = f"{np.exp(overall):.3f} ± {error:.3f}"
         rows.append([name, *(f"{gain:.3f}" for gain in by_run), mean, f"{np.mean([e['seconds'] for e in own]):.2f}"])
     print_table(["Proposer", *(run.name for run in given.runs), "All", "Seconds a draw"], rows)
 

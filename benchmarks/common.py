@@ -105,6 +105,10 @@ def whole_solves(sources: Sequence[Source], stream: str, rules: list[Rule], coun
     return sorted(track.heats, key=lambda heat: heat.case)
 
 
+def mean_and_error(values: np.ndarray) -> tuple[float, float]:
+    return values.mean(), values.std(ddof=1) / np.sqrt(len(values))
+
+
 def percent(values: Sequence[float]) -> str:
     """The mean, and the standard deviation over seeds if there are several."""
     mean = f"{100 * np.mean(values):.1f}"

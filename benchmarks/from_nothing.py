@@ -3,14 +3,13 @@
 It does the named runs, or all that from_nothing.csv lacks, and writes their solves there. A stopped run goes on.
 """
 
-import argparse
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from benchmarks.common import flags_of
-from benchmarks.solve_time import Solve, evaluated, publish, published, trained
+from benchmarks.solve_time import Solve, asked_for, evaluated, publish, trained
 from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule import RULE_FILE
 from dso_branch.workers import core_count
@@ -61,9 +60,5 @@ def measure(name: str) -> list[Solve]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", metavar="RUN", help=", ".join(RUNS))
-    for run in parser.parse_args().runs or [name for name in RUNS if name not in published(TABLE)]:
-        if run not in RUNS:
-            parser.error(f"{run} is no run. See --help.")
+    for run in asked_for(RUNS, TABLE, __doc__):
         publish(run, measure(run), TABLE, RUNS)

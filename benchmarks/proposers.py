@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.ablations import NO_GENETICS
-from benchmarks.common import SEEDS, as_collected, flags_of, print_table, whole_solves
+from benchmarks.common import SEEDS, as_collected, flags_of, mean_and_error, print_table, whole_solves
 from benchmarks.solve_time import trained
 from dso_branch.data.source import Source
 from dso_branch.evaluation.short_proofs import tree_seconds
@@ -58,8 +58,8 @@ def main() -> None:
     rows = []
     for at, name in enumerate(PROPOSERS):
         own = slice(at * len(SEEDS), (at + 1) * len(SEEDS))
-        each = gains[:, own].mean(axis=1)
-        low, mean, high = np.exp(each.mean() + np.array([-2, 0, 2]) * each.std(ddof=1) / np.sqrt(len(each)))
+        gain, error = mean_and_error(gains[:, own].mean(axis=1))
+        low, mean, high = np.exp(gain + np.array([-2, 0, 2]) * error)
         solves = np.mean([run["practice"]["solves"] for run in runs[own]])
         by_seed = ", ".join(f"{gain:.2f}" for gain in np.exp(gains[:, own].mean(axis=0)))
         rows.append([name, f"{solves:.0f}", by_seed, f"{mean:.2f} ({low:.2f} to {high:.2f})"])

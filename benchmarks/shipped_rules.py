@@ -3,15 +3,14 @@
 It does the named rules, or all that shipped_rules.csv lacks, and writes their solves there. A stopped run goes on.
 """
 
-import argparse
 import shutil
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import from_nothing
-from benchmarks.common import flags_of, whole_solves
-from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published, rule_key, trained
+from benchmarks.common import flags_of, mean_and_error, whole_solves
+from benchmarks.solve_time import COLUMNS, Solve, asked_for, cell, command, publish, published, rule_key, trained
 from dso_branch.data.source import Source
 from dso_branch.instances.families import FAMILIES
 from dso_branch.settings.loading import Layer
@@ -97,11 +96,10 @@ def leads(solves: list[Solve]) -> dict[str, dict[str, tuple[float, float]]]:
     for solve in solves:
         logs.setdefault(solve["policy"], {}).setdefault(solve["size"], []).append(np.log(float(solve["seconds"])))
     holder = logs.pop(HOLDER)
-    return {policy: {size: _mean(np.subtract(holder[size], own[size])) for size in own} for policy, own in logs.items()}
-
-
-def _mean(values: np.ndarray) -> tuple[float, float]:
-    return values.mean(), values.std(ddof=1) / np.sqrt(len(values))
+    return {
+        policy: {size: mean_and_error(np.subtract(holder[size], own[size])) for size in own}
+        for policy, own in logs.items()
+    }
 
 
 def overall(by_size: dict[str, tuple[float, float]]) -> tuple[float, float]:
@@ -120,10 +118,6 @@ def winner(solves: list[Solve]) -> str:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", nargs="*", metavar="RULE", help=", ".join(RACES))
-    for rule in parser.parse_args().rules or [name for name in RACES if name not in published(TABLE)]:
-        if rule not in RACES:
-            parser.error(f"{rule} is no shipped rule. See --help.")
+    for rule in asked_for(RACES, TABLE, __doc__):
         publish(rule, found := race(rule), TABLE, RACES)
         print(f"{rule}: the winner is {winner(found)}.")

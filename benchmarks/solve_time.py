@@ -9,7 +9,7 @@ import io
 import json
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,16 @@ def published(table: Path = TABLE) -> dict[str, list[Solve]]:
     for solve in csv.DictReader(table.read_text().splitlines() if table.exists() else ()):
         runs.setdefault(solve["run"], []).append(solve)
     return runs
+
+
+def asked_for(runs: Collection[str], table: Path, description: str) -> Iterator[str]:
+    """The runs that the command line names, or else those that the table lacks."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=", ".join(runs))
+    for run in parser.parse_args().runs or [name for name in runs if name not in published(table)]:
+        if run not in runs:
+            parser.error(f"{run} is no run. See --help.")
+        yield run
 
 
 def command(*arguments: str) -> dict[str, Any]:

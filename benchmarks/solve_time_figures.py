@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -80,8 +81,7 @@ def table_of_series() -> str:
             ]
         )
     header = ["Series", "Minutes", "Its verdict", "SCIP's defaults", "Whole rule", "Its parameters alone"]
-    missing = ", ".join(name for name in series.SERIES if name not in solves)
-    return _markdown([*header, "Its formula on top"], rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
+    return _markdown([*header, "Its formula on top"], rows) + _not_run(series.SERIES, solves)
 
 
 def _factor(own: dict[str, Any]) -> str:
@@ -114,8 +114,7 @@ def table_from_nothing() -> str:
             nodes = f"{default['nodes']:.0f} / {rule['nodes']:.0f}"
             rows.append([*before, way, str(seed), f"**{_speedup(rule)}**", nodes])
     header = ["Run", "Instances", "relpscost, s", "Training", "Seed", "Its rule", "Nodes: relpscost / rule"]
-    missing = ", ".join(name for name in from_nothing.RUNS if name not in solves)
-    return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
+    return _markdown(header, rows) + _not_run(from_nothing.RUNS, solves)
 
 
 def table_of_challengers() -> str:
@@ -128,9 +127,8 @@ def table_of_challengers() -> str:
             }
             wins = "**yes**" if policy == shipped_rules.winner(own) else "no"
             rows.append([name, policy, cells["easy"], cells.get("medium", ""), wins])
-    missing = ", ".join(name for name in shipped_rules.RACES if name not in solves)
     header = ["Shipped rule", "Challenger", "Easy instances", "Medium ones", "Wins"]
-    return _markdown(header, rows) + f"\n**Not run:** {missing}.\n" * bool(missing)
+    return _markdown(header, rows) + _not_run(shipped_rules.RACES, solves)
 
 
 def tables_of_formulas() -> str:
@@ -161,9 +159,12 @@ def tables_of_formulas() -> str:
         table([f"{name}-default" for name in FAMILIES], ["rule"]),
         table(["miplib3"], ["general", "pscost"]),
     ]
-    if missing := [name for name in RUNS if name not in runs]:
-        parts.append(f"**Not run:** {', '.join(missing)}.\n")
-    return "\n".join(filter(None, parts))
+    return "\n".join(filter(None, parts)) + _not_run(RUNS, solves)
+
+
+def _not_run(names: Iterable[str], solves: dict[str, list[Solve]]) -> str:
+    missing = ", ".join(name for name in names if name not in solves)
+    return f"\n**Not run:** {missing}.\n" if missing else ""
 
 
 def _hard_auctions(solves: list[Solve]) -> str:

@@ -59,16 +59,19 @@ def practise(run: Run, rule: Rule, sources: Sequence[Source], budget: Budget) ->
     return storage.read_document(path, "practice")
 
 
+def practice_of(run: Run, search: Search) -> Practice:
+    imitators = [entry.formula for entry in Finalists.load(run.folder).ranked[:_VOTERS]]
+    return Practice(search, spread_of(run.chosen_samples or {}, _CANDIDATES, _SAMPLES), imitators)
+
+
 @as_a_guest()
 def _practised(
     run: Run, folder: Path, start: Rule, cases: Callable[[int], Case], settings: Settings, seconds: float
 ) -> dict[str, Any]:
-    chosen = run.chosen_samples or {}
     # The workers have the other cores.
-    search = Search(*load_chosen(chosen), settings.model_copy(update={"jobs": 1}))
+    search = Search(*load_chosen(run.chosen_samples or {}), settings.model_copy(update={"jobs": 1}))
     search.begin(checkpoints.latest_checkpoint(folder) or checkpoints.latest_checkpoint(run.folder))
-    imitators = [entry.formula for entry in Finalists.load(run.folder).ranked[:_VOTERS]]
-    practice = Practice(search, spread_of(chosen, _CANDIDATES, _SAMPLES), imitators)
+    practice = practice_of(run, search)
     load_native_code()
     for stale in folder.glob("events.out.tfevents.*"):
         stale.unlink()
