@@ -24,25 +24,38 @@ COLUMNS = ("instance", "seed", "policy", "status", "seconds", "nodes", "fair_nod
 LLM4BRANCH = "benchmarks/llm4branch.json"
 """A file, because `--set rule.max_depth` would change every rule of the run."""
 
+_OTHER_MEDIUM = "benchmarks/from_nothing_rules/cauctions-medium-1.json"
+
 USUAL = "usual relpscost"
 """A rule's parameters without those that limit relpscost, and without its formula."""
 
-_FAST = {"setcover": 12, "cauctions": 20, "facilities": 8, "indset": 12}
+_COUNTS = {
+    "fast": {"setcover": 12, "cauctions": 20, "facilities": 8, "indset": 12},
+    "easy": {"setcover": 20, "cauctions": 20, "facilities": 12, "indset": 12},
+    "medium": {"setcover": 8, "cauctions": 8, "facilities": 6, "indset": 6},
+    "default": dict.fromkeys(FAMILIES, 10),
+}
+"""Few enough instances that all runs but the hard one take about three hours on two cores."""
+
+_FLAGS = {
+    "easy": "general root --time-limit 180 --set evaluate.baselines=[pscost]",
+    "medium": "--size medium --time-limit 600 --set evaluate.baselines=[]",
+    "default": "--scip default --time-limit 600 --set evaluate.baselines=[]",
+}
+_HARD = "--size hard --count 6 --objective gap --time-limit 300"
 
 Solve = dict[str, str]
 
 
-def _arguments(family: str, flags: str, baselines: str = "pscost") -> list[str]:
-    rival = [LLM4BRANCH] if family == "indset" and baselines else []
-    return [family, *rival, *flags.split(), "--instance", family, "--set", f"evaluate.baselines=[{baselines}]"]
+def _arguments(family: str, kind: str) -> list[str]:
+    rules = [f"{family}-fast" if kind == "fast" else family]
+    rules += [LLM4BRANCH] * (family == "indset" and kind in ("easy", "medium"))
+    return [*rules, *_FLAGS.get(kind, "").split(), "--instance", family, "--count", str(_COUNTS[kind][family])]
 
 
 RUNS = {
-    **{f"{name}-fast": [f"{name}-fast", "--instance", name, "--count", str(count)] for name, count in _FAST.items()},
-    **{f"{name}-easy": _arguments(name, "general root --count 20 --time-limit 240") for name in FAMILIES},
-    **{f"{name}-medium": _arguments(name, "--size medium --count 8 --time-limit 600") for name in FAMILIES},
-    **{f"{name}-default": _arguments(name, "--scip default --count 10 --time-limit 600", "") for name in FAMILIES},
-    "cauctions-hard": _arguments("cauctions", "--size hard --count 4 --time-limit 1800", ""),
+    **{f"{family}-{kind}": _arguments(family, kind) for kind in _COUNTS for family in FAMILIES},
+    "cauctions-hard": f"cauctions {_OTHER_MEDIUM} --instance cauctions {_HARD} --set evaluate.baselines=[]".split(),
     "miplib3": ["general", "--seeds", "2", "--set", "evaluate.split=all", "--set", "evaluate.baselines=[pscost]"],
 }
 """The arguments of `dso-branch evaluate`."""
@@ -88,7 +101,8 @@ def measure(name: str, *more: str) -> list[Solve]:
     if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
         Rule(parameters=others).save(usual)
         more = (str(usual), *more)
-    return evaluated(name, [*RUNS[name], *more, "--out", out], {LLM4BRANCH: "llm4branch", str(usual): USUAL})
+    labels = {file: Path(file).stem for file in (LLM4BRANCH, _OTHER_MEDIUM)} | {str(usual): USUAL}
+    return evaluated(name, [*RUNS[name], *more, "--out", out], labels)
 
 
 def evaluated(name: str, arguments: list[str], labels: dict[str, str]) -> list[Solve]:

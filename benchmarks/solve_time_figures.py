@@ -1,6 +1,5 @@
 """Writes the solve-time tables in docs/benchmarks.md and the README's plot, from the stored solves."""
 
-import csv
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,8 +22,6 @@ from dso_branch.solver.rule_files import load_rule
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TABLES = re.compile(r"(<!-- solve_time_figures: (\w+) -->\n).*?(<!-- end -->)", re.S)
-_OTHER_RUNS = Path(__file__).with_name("solve_time_other_runs.csv")
-"""Runs of the same rules on other instances, of which only the result was kept."""
 _WITH_PARAMETERS = [f"{family}-fast" for family in FAMILIES]
 
 Figures = dict[str, dict[str, Any]]
@@ -48,16 +45,8 @@ def figures(run: str, solves: list[Solve]) -> Figures:
 
 
 def _flag(run: str, flag: str) -> str | None:
-    words = series.SERIES.get(run, "").split()
+    words = RUNS.get(run) or series.SERIES.get(run, "").split()
     return words[words.index(flag) + 1] if flag in words else None
-
-
-def _pooled(own: dict[str, Any], other: dict[str, str]) -> dict[str, Any]:
-    """Logarithms are averaged by the number of instances, and the intervals' half-widths as independent errors."""
-    weights = np.array([own["cases"], int(other["instances"])]) / (own["cases"] + int(other["instances"]))
-    logs = np.log([[own["speedup"], *own["ci95"]], [float(other[key]) for key in ("speedup", "low", "high")]])
-    mean, half = weights @ logs[:, 0], np.linalg.norm(weights * (logs[:, 2] - logs[:, 1]) / 2)
-    return {"speedup": np.exp(mean), "ci95": np.exp([mean - half, mean + half]).tolist()}
 
 
 def table_of_series() -> str:
@@ -134,9 +123,6 @@ def table_of_challengers() -> str:
 def tables_of_formulas() -> str:
     solves = published()
     runs = {name: figures(name, each) for name, each in solves.items()}
-    for other in csv.DictReader(_OTHER_RUNS.read_text().splitlines()):
-        if found := runs.get(other["run"]):
-            found["rule"] |= _pooled(found["rule"], other)
 
     def table(names: list[str], policies: list[str]) -> str:
         header = ["Run", "relpscost, s", *policies, "Nodes: relpscost / " + policies[0]]
@@ -154,10 +140,10 @@ def tables_of_formulas() -> str:
 
     parts = [
         table([f"{name}-easy" for name in FAMILIES], ["rule", "general", "pscost", "llm4branch", "root"]),
-        table([*(f"{name}-medium" for name in FAMILIES), "cauctions-hard"], ["rule", "pscost", "llm4branch"]),
-        _hard_auctions(solves.get("cauctions-hard", [])),
+        table([f"{name}-medium" for name in FAMILIES], ["rule", "llm4branch"]),
         table([f"{name}-default" for name in FAMILIES], ["rule"]),
         table(["miplib3"], ["general", "pscost"]),
+        _gaps(runs.get("cauctions-hard", {})),
     ]
     return "\n".join(filter(None, parts)) + _not_run(RUNS, solves)
 
@@ -167,14 +153,12 @@ def _not_run(names: Iterable[str], solves: dict[str, list[Solve]]) -> str:
     return f"\n**Not run:** {missing}.\n" if missing else ""
 
 
-def _hard_auctions(solves: list[Solve]) -> str:
-    """One by one, because a mean of times says little where solves hit the limit."""
-    cells: dict[str, dict[str, str]] = {}
-    for solve in solves:
-        end = f"{float(solve['seconds']):.0f} s" if solve["status"] == "optimal" else f"gap {float(solve['gap']):.2%}"
-        cells.setdefault(solve["instance"], {})[solve["policy"]] = f"{end}, {int(solve['nodes']):,} nodes"
-    rows = [[str(number), each["relpscost"], each["cauctions"]] for number, each in enumerate(cells.values(), 1)]
-    return _markdown(["Hard auction", "relpscost", "rule"], rows)
+def _gaps(found: Figures) -> str:
+    rows = [
+        [name, str(own["solved"]), f"{own['aim']['value']:.2%}", _factor(own["aim"]) * (name != DEFAULT)]
+        for name, own in found.items()
+    ]
+    return _markdown(["cauctions-hard", "Solved", "Gap at the limit", "Smaller by a factor of"], rows)
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:

@@ -25,7 +25,7 @@ from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
-from dso_branch.solver.rule_files import Given
+from dso_branch.solver.rule_files import Given, predecessors
 from dso_branch.tuning.parameter_race import ParameterRace
 from dso_branch.tuning.track import Track
 from dso_branch.workers import open_pool
@@ -55,6 +55,11 @@ def tune(
     own = inherited(source, instances, against_defaults, ("collect.", "scip.", "tune.", "seed", "objective"))
     settings, sources = load_sources(instances, own, *layers)
     rules = listed_contenders(rule)[: settings.tune.formulas]
+    for file in predecessors(given):
+        # A tuning goes on from the rule that it began with, also once a release has replaced that.
+        earlier = listed_contenders(deployed(file, layers))[: settings.tune.formulas]
+        if out and Run.is_at(out) and _goes_on(Run.open(out), None, earlier, instances):
+            rule, rules = earlier[0], earlier
     if source and (source.folder / FINALISTS_FILE).is_file():
         # Tuning a run again starts from its search, and not from the last tuning's choice.
         deployment = load_settings(None, source.hands_on(source.paths, ("rule.",)), *layers, {"tune.scip": False}).rule

@@ -43,6 +43,12 @@ def rule_path(rule: str | os.PathLike[str]) -> Path | None:
     return None
 
 
+def predecessors(rule: Given) -> list[Path]:
+    """The files that a shipped rule's name stood for in earlier releases."""
+    name = rule.strip().lower() if isinstance(rule, str) else None
+    return sorted(SHIPPED.glob(f"replaced/{name}.*.json")) if name in shipped_names() else []
+
+
 def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
     """The rule that a shipped rule's name, a rule file, a run folder, a formula or a formula's text stands for."""
     if isinstance(rule, Formula):

@@ -8,7 +8,7 @@ import pytest
 import dso_branch
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.search.checkpoints import latest_checkpoint
-from dso_branch.solver.rule_files import load_rule
+from dso_branch.solver.rule_files import load_rule, predecessors
 from dso_branch.tuning.journal import read_heats
 from tests.support import models
 
@@ -112,6 +112,17 @@ def test_a_tuning_is_played_back_from_its_heats(cli):
     summary = json.loads(cli("tune", "slack * ps_score", *flags)[1])
     assert list(Path("tuned/tuning").iterdir()) == [folder] and keys_in(before) <= keys_in(summary)
     assert summary["tuning"]["formulas"][0]["heats"] and all(path.read_bytes() == old for path, old in heats.items())
+
+
+def test_a_tuning_of_a_shipped_rule_goes_on_after_that_was_replaced(cli):
+    (released,) = predecessors("cauctions")
+    assert load_rule(released).formula != load_rule("cauctions").formula
+    flags = ["--instance", "cauctions", "--config", "run/config.yaml", "--seconds", 5, "--out", "mine", "--json"]
+    before = json.loads(cli("tune", released, *flags)[1])
+    code, out, _ = cli("tune", "cauctions", *flags)
+    assert code == 0 and json.loads(out)["rule"] == before["rule"] and len([*Path("mine/tuning").iterdir()]) == 1
+    code, _, err = cli("tune", "setcover", *flags)
+    assert code == 2 and "Choose another --out" in err
 
 
 def test_an_evaluation_reuses_its_solves(cli, monkeypatch):
