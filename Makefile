@@ -3,7 +3,7 @@ BIN := .venv/bin
 MICROMAMBA ?= micromamba
 CONDA := $(CURDIR)/.conda
 
-.PHONY: setup demo test test-all lint bench-setup conda-setup test-conda test-scatter test-oldest check-wheels
+.PHONY: setup demo test test-slow lint bench-setup conda-setup test-conda test-scatter test-oldest check-wheels
 
 setup: .venv/installed
 
@@ -22,8 +22,8 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda -m "not slow"
 
-test-all: setup
-	$(BIN)/python -m pytest --quiet --numprocesses 2 --ignore tests/conda
+test-slow: setup
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --ignore tests/conda -m slow
 
 lint: setup
 	$(BIN)/ruff check .

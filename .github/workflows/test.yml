@@ -23,4 +23,4 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: python -m pip install --constraint constraints.txt --editable ".[dev]"
-      - run: python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda -m "not slow"
+      - run: python -m pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/conda

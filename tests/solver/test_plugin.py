@@ -54,7 +54,7 @@ RULES = {
 
 @pytest.mark.parametrize(
     ("name", "rule"),
-    [  # `make test` gives each quick instance one of the rules, and `make test-all` the others too
+    [  # `make test` gives each quick instance one of the rules, and `make test-slow` the others
         pytest.param(name, rule, marks=[pytest.mark.slow] * ((i + 2) % 3 != j or name in DEAR))
         for i, name in enumerate(MIPLIB)
         for j, rule in enumerate(RULES)
