@@ -56,9 +56,9 @@ def collected(family: str, split: str, changes: Layer | None = None) -> Plan:
     return plan
 
 
-def as_collected(family: str) -> list[Plan]:
+def as_collected(family: str, changes: Layer | None = None) -> list[Plan]:
     """Train, valid and test as `dso-branch collect` has left them, which its time budget may have cut short."""
-    plans = plan_splits(source := Source.load(family, {"collect.seed": 0}), SAMPLES).values()
+    plans = plan_splits(source := Source.load(family, {"collect.seed": 0}, changes or {}), SAMPLES).values()
     if not all(len(plan.store) for plan in plans):
         collect(plans, None, source.settings.collect.budget_seconds)
     return [replace(plan, wanted=min(plan.wanted, len(plan.store))) for plan in plans]

@@ -32,11 +32,14 @@ PROPOSERS: dict[str, Layer] = {
 }
 _COMMON: Layer = {"collect.seed": 0, "collect.budget_seconds": 0, "search.seconds": 10, "trial_solves": 0, "jobs": 1}
 _COMMON |= {"practice.enabled": True, "practice.seconds": 1e5, "practice.nodes": 60}
+_FEW: Layer = {"collect.train_samples": 400, "collect.valid_samples": 120, "collect.test_samples": 1}
+_SMALLER: dict[str, Layer] = {"indset": _FEW | {"collect.dimensions": {"nodes": 600}}}
+"""Where twelve runs on the easy size would take hours."""
 
 
 def practised(family: str, heats: int, name: str, seed: int) -> dict:
     out = _LOGS / f"{family}-{heats}" / f"{name.replace(' ', '-')}-{seed}"
-    settings = _COMMON | PROPOSERS[name] | {"practice.heats": heats, "seed": seed}
+    settings = _COMMON | _SMALLER.get(family, {}) | PROPOSERS[name] | {"practice.heats": heats, "seed": seed}
     return trained(out, "--instance", family, "--no-tune", *flags_of(settings))
 
 
@@ -46,13 +49,13 @@ def main() -> None:
     parser.add_argument("--heats", type=int, default=14)
     parser.add_argument("--count", type=int, default=24, help="unseen instances")
     given = parser.parse_args()
-    as_collected(given.family)
+    as_collected(given.family, changes := _SMALLER.get(given.family, {}))
     with ThreadPoolExecutor(core_count()) as threads:
         runs = list(threads.map(lambda run: practised(given.family, given.heats, *run), product(PROPOSERS, SEEDS)))
     rules = [Rule.from_definition(run["rule"]) for run in runs]
     imitators = [replace(rules[0], formula=parse(run["search"]["formula"])) for run in runs[: len(SEEDS)]]
     folder = _LOGS / f"{given.family}-{given.heats}" / "judging"
-    heats = whole_solves([Source.load(given.family)], "unseen", imitators + rules, given.count, folder)
+    heats = whole_solves([Source.load(given.family, changes)], "unseen", imitators + rules, given.count, folder)
     logs = np.log([tree_seconds(heat.solves) for heat in heats if heat.root])
     gains = logs[:, : len(SEEDS)].mean(axis=1, keepdims=True) - logs[:, len(SEEDS) :]
     rows = []
