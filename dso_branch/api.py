@@ -19,7 +19,7 @@ from dso_branch.reports import text
 from dso_branch.reports.summary import Summarised
 from dso_branch.runtime.own_features import OWN
 from dso_branch.runtime.progress import log
-from dso_branch.settings.loading import QUICK, Layer, aims, file_layer, flatten, load_settings, scip_layer
+from dso_branch.settings.loading import QUICK, Layer, aims, as_flags, file_layer, flatten, load_settings, scip_layer
 from dso_branch.settings.schema import Baseline
 from dso_branch.solver import plugin
 from dso_branch.solver.features.catalogue import FEATURES
@@ -38,19 +38,22 @@ Options = Mapping[str, Any] | PathLike | None
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def attach(model: pyscipopt.Model, rule: RuleLike) -> plugin.Handle:
+def attach(model: pyscipopt.Model, rule: RuleLike, *, force: bool = False, safeguard: bool = True) -> plugin.Handle:
     """Make `model` branch by a rule: a shipped rule's name, a rule file, a run folder, a formula or a formula's text.
 
     Call it before `model.optimize()`. Only a rule made with `tune_scip` sets SCIP parameters, and none that the
     model has changed or fixed. The handle's `calls` and `seconds` count the rule's decisions and their time, and `ties`
     those left to SCIP because the formula told no candidates apart. The rule stays attached without the handle.
+
+    A rule whose verdict is to keep the default is applied only with `force`. The `safeguard` goes back to SCIP's
+    defaults where the rule does badly, and the handle's `fell_back` then says why.
     """
     if library := library_of(model):
         raise UserError(
             f"A {library} model needs its adapter: `from dso_branch.adapters import {library}`, "
             f"then `{USAGE[library]}`."
         )
-    return attaching(rule)(model, ())
+    return attaching(rule, force, safeguard)(model, ())
 
 
 def feature(function: Function) -> Function:
@@ -92,7 +95,7 @@ def profile(
     from dso_branch.jobs import profiling
 
     prepared = _prepared(models, count, samples, scip, settings, aims(False, budget, None, None))
-    return Summarised(profiling.profile(*prepared), text.profiled)
+    return Summarised(profiling.profile(*prepared, as_flags(prepared[1][:-1])), text.profiled)
 
 
 def collect(
@@ -140,6 +143,7 @@ def tune(
     models: Models,
     *,
     out: PathLike | None = None,
+    as_is: bool = False,
     tune_scip: bool = False,
     budget: float | str | None = None,
     objective: str | None = None,
@@ -149,11 +153,11 @@ def tune(
     scip: Options = None,
     settings: Options = None,
 ) -> dict[str, Any]:
-    """`dso-branch tune`. The arguments are those of `attach` and `train`."""
+    """`dso-branch tune`. The arguments are those of `attach` and `train`, and `as_is` is its `--as-is`."""
     from dso_branch.jobs import tuning
 
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
-    return Summarised(tuning.tune(rule, [instance], layers, _path(out)), text.tuned)
+    return Summarised(tuning.tune(rule, [instance], layers, _path(out), as_is=as_is), text.tuned)
 
 
 def evaluate(

@@ -3,6 +3,7 @@
 import importlib
 import re
 from collections.abc import Callable, Collection
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -10,6 +11,8 @@ import pyscipopt
 
 from dso_branch.errors import UserError
 from dso_branch.solver import plugin
+from dso_branch.solver.advice import for_user
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import Given, load_rule
 
 VERSIONS = {"pulp": ((2, 9), (4,)), "pyomo": ((6, 11), (7,)), "cvxpy": ((1, 6), (2,)), "linopy": ((0, 9), (0, 11))}
@@ -22,7 +25,7 @@ USAGE = {
 }
 
 Step = Callable[[pyscipopt.Model, Collection[str]], plugin.Handle]
-"""Takes the SCIP model, and the names of the parameters that the user has set on it."""
+"""Takes the SCIP model, and the names of the parameters and sections that the user sets on it."""
 
 
 def require(library: str) -> None:
@@ -36,17 +39,22 @@ def require(library: str) -> None:
         raise UserError(f"This adapter does not support {library} {found}. {install}")
 
 
-def attaching(given: Given) -> Step:
+def attaching(given: Given, force: bool = False, safeguard: bool = True) -> Step:
     """The rule is read at once, so that a mistake shows where it was made."""
-    rule = load_rule(given)
-    rule.warn_if_unproved()
+    return partial(_attach, for_user(load_rule(given), given, force, safeguard))
 
-    def attach(model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
-        handle = plugin.attach(model, rule, keep, watched=False)
-        plugin.warn_of_other_rules(model, rule)
-        return handle
 
-    return attach
+def _attach(rule: Rule, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
+    return plugin.attach_for_user(model, rule, keep, watched=False)
+
+
+def pickled(library: str, solver: object) -> tuple[Any, ...]:
+    """For `__reduce__`. An adapter's class is made when its library is first used, so pickle cannot name it."""
+    return _blank_solver, (library,), vars(solver)
+
+
+def _blank_solver(library: str) -> Any:
+    return object.__new__(importlib.import_module(f"dso_branch.adapters.{library}")._solver_class())
 
 
 def library_of(model: object) -> str | None:

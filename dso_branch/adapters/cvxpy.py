@@ -3,15 +3,15 @@
 from functools import cache
 from typing import Any
 
-from dso_branch.adapters.common import Step, attaching, require
+from dso_branch.adapters.common import Step, attaching, pickled, require
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
 
 
-def Solver(rule: Given) -> Any:
+def Solver(rule: Given, *, force: bool = False, safeguard: bool = True) -> Any:
     """CVXPY's `SCIP` with a rule. Its options go to `problem.solve` as usual. It has the last `.handle`."""
-    return _solver_class()(attaching(rule))
+    return _solver_class()(attaching(rule, force, safeguard))
 
 
 def _solve(problem: Any, step: Step) -> None:
@@ -30,11 +30,15 @@ def _solver_class() -> Any:
             super().__init__()
             self._step = step
 
+        def __reduce__(self) -> tuple[Any, ...]:
+            return pickled("cvxpy", self)
+
         def name(self) -> str:
             return "SCIP_DSO_BRANCH"  # CVXPY refuses a custom solver with the name of one of its own
 
-        def _set_params(self, model: Any, *arguments: Any) -> None:
-            self.handle = self._step(model, ())
-            super()._set_params(model, *arguments)
+        def _set_params(self, model: Any, verbose: bool, options: Any, *arguments: Any) -> None:
+            named = [*options, *options.get("scip_params", ())]
+            super()._set_params(model, verbose, options, *arguments)
+            self.handle = self._step(model, named)
 
     return Ruled

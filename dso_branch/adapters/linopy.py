@@ -11,9 +11,13 @@ import pyscipopt
 
 from dso_branch.adapters.common import Step, attaching, require
 from dso_branch.errors import UserError
+from dso_branch.solver.presets import SECTIONS
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["solve"]
+
+_SECTIONS = {"setHeuristics": ["heuristics"], "setPresolve": ["presolving"]}
+"""Those that linopy's options for presets stand for."""
 
 
 class Result(tuple[str, str]):
@@ -22,11 +26,11 @@ class Result(tuple[str, str]):
     handle: Any = None
 
 
-def solve(model: Any, rule: Given, **options: Any) -> Result:
+def solve(model: Any, rule: Given, *, force: bool = False, safeguard: bool = True, **options: Any) -> Result:
     """`model.solve("scip", **options)` with a rule. The pair that it returns has the rule's `.handle`."""
     if options.pop("solver_name", "scip") != "scip" or options.get("remote"):
         raise UserError("A rule runs only in SCIP on this machine. Leave out solver_name and remote.")
-    return _solve(model, attaching(rule), False, **options)
+    return _solve(model, attaching(rule, force, safeguard), False, **options)
 
 
 def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result:
@@ -35,6 +39,9 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
     from linopy import solvers
 
     handles: list[Any] = []
+    keep = [name for option in options for name in _SECTIONS.get(option, [option])]
+    if str(options.get("setEmphasis")).lower() == "default":
+        keep += SECTIONS
 
     class Model(pyscipopt.Model):
         def __init__(self) -> None:
@@ -44,7 +51,7 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
         def optimize(self) -> None:
             if not handles:  # the model outlives this solve, and may be solved again
                 handles.append(None)
-                handles[0] = step(self, options)
+                handles[0] = step(self, keep)
             super().optimize()
 
     class SCIP(solvers.SCIP):
@@ -52,6 +59,7 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
 
     ours = _with(solvers, Solver=SimpleNamespace(from_name=lambda name, model, **more: SCIP.from_model(model, **more)))
     result = Result(_copy(linopy.Model.solve, solvers=ours)(model, "scip", **options))
+    model.solver.__class__ = solvers.SCIP  # so that the model can be pickled
     result.handle = handles[-1] if handles else None
     return result
 

@@ -3,15 +3,15 @@
 from functools import cache
 from typing import Any
 
-from dso_branch.adapters.common import Step, attaching, require
+from dso_branch.adapters.common import Step, attaching, pickled, require
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
 
 
-def Solver(rule: Given, **options: Any) -> Any:
+def Solver(rule: Given, *, force: bool = False, safeguard: bool = True, **options: Any) -> Any:
     """Pyomo's `ScipDirect` with a rule, and with its options and results. It has the last `.handle`."""
-    return _solver_class()(attaching(rule), **options)
+    return _solver_class()(attaching(rule, force, safeguard), **options)
 
 
 def _solve(model: Any, step: Step) -> None:
@@ -30,9 +30,12 @@ def _solver_class() -> Any:
             super().__init__(**options)
             self._step = step
 
-        def _create_solver_model(self, *arguments: Any) -> Any:
-            built = super()._create_solver_model(*arguments)
-            self.handle = self._step(built[0], ())  # Pyomo sets the user's options afterwards
+        def __reduce__(self) -> tuple[Any, ...]:
+            return pickled("pyomo", self)
+
+        def _create_solver_model(self, model: Any, config: Any) -> Any:
+            built = super()._create_solver_model(model, config)
+            self.handle = self._step(built[0], list(config.solver_options))  # which Pyomo sets afterwards
             return built
 
     return Ruled

@@ -36,7 +36,7 @@ for _command in _COMMANDS:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    """Exits with 0, with 2 for a user's mistake, 130 after Ctrl-C, 143 after SIGTERM, and otherwise with 1."""
+    """Exits with 0, 2 for a user's mistake, 3 for no solution, 130 after Ctrl-C, 143 after SIGTERM, or else 1."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     log.handlers, log.propagate = [Notices()], False
     log.setLevel(logging.INFO)

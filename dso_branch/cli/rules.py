@@ -67,6 +67,8 @@ def solve(
     file: Annotated[Path, Argument(help="An LP or MPS file.")],
     rule: Annotated[str | None, Option(help=o.RULE_HELP + " Without it, SCIP branches by default.")] = None,
     solution: Annotated[Path | None, Option(help="Write the solution to this file, in SCIP's .sol format.")] = None,
+    force: Annotated[bool, Option("--force", help="Apply a rule even if its verdict is to keep the default.")] = False,
+    safeguard: Annotated[bool, Option(help="Fall back on SCIP's defaults where the rule does badly.")] = True,
     scip: o.Scip = None,
     seed: Annotated[int | None, Option(min=0, max=2**30, help="Shifts SCIP's random seeds.")] = None,
     config: o.Config = None,
@@ -74,15 +76,20 @@ def solve(
     features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
-    """Solve one model. It has SCIP's default parameters unless --scip changes them."""
-    from dso_branch.jobs.solving import solve_file
+    """Solve one model. It has SCIP's default parameters unless --scip changes them.
+
+    It exits with 3 if it stops at a limit with no solution.
+    """
+    from dso_branch.jobs.solving import solve_file, stopped_without_solution
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
     layers = o.layers(config, assignments, {"scip.randomization/randomseedshift": seed}, scip)
-    result = solve_file(file, rule, layers, solution)
+    result = solve_file(file, rule, layers, solution, force, safeguard)
     output.show(result, as_json, text.solved)
     if result["status"] == "userinterrupt":
         raise typer.Exit(130)
+    if stopped_without_solution(result):
+        raise typer.Exit(3)
 
 
 def export(

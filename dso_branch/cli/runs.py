@@ -94,6 +94,9 @@ def tune(
     objective: o.Objective = None,
     time_limit: o.TimeLimit = None,
     size: o.Size = None,
+    as_is: Annotated[
+        bool, Option("--as-is", help="Keep the formula and parameters. Only fit the safeguard, and check the rule.")
+    ] = False,
     out: Annotated[Path | None, Option(help="The folder to write to; the run's own, or a new one under logs/.")] = None,
     scip: o.Scip = None,
     seed: o.Seed = None,
@@ -110,7 +113,7 @@ def tune(
 
     flags = {"tune.seconds": seconds, "tune.size": size} | aims(tune_scip, budget, objective, time_limit)
     flags |= {"seed": seed, "jobs": jobs, "ray": ray}
-    summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj)
+    summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj, as_is)
     output.show(summary, as_json, text.tuned)
 
 

@@ -1,7 +1,7 @@
 """A family or a folder of models with its settings: where a job's instances come from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ class Source:
     given: str
     """As the user names it."""
     settings: Settings
+    earlier: folders.Earlier = field(default_factory=dict)
 
     @classmethod
     def load(cls, given: str, *layers: Layer) -> "Source":
@@ -31,19 +32,22 @@ class Source:
     def split(self, stream: str, seed: int | None = None) -> Split:
         """A folder has no more instances to draw, so its "unseen" ones are its test files."""
         if not is_family(self.given):
-            return folders.split_folder(Path(self.given))["test" if stream == "unseen" else stream]
+            return folders.split_folder(Path(self.given), self.earlier)["test" if stream == "unseen" else stream]
         collect = self.settings.collect
         seed = next(each for each in (seed, collect.seed, self.settings.seed) if each is not None)
         return GeneratedSplit(
             self.given, families.dimensions(self.given, collect.size, collect.dimensions), seed, stream
         )
 
+    def remembering(self, earlier: folders.Earlier) -> "Source":
+        return replace(self, earlier=earlier)
+
     def collecting(self, **changes: Any) -> "Source":
         return replace(self, settings=self.settings.collecting(**changes))
 
     def under(self, carried: Parameters) -> "Source":
         """For collecting under a rule's parameters. The user's own win."""
-        scip = presets.expanded(carried) | self.settings.scip
+        scip = presets.applicable(carried, self.settings.scip) | self.settings.scip
         return replace(self, settings=self.settings.model_copy(update={"scip": scip}))
 
 
@@ -53,6 +57,17 @@ def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, li
         raise UserError("There are no instances. Give --instance a family or a folder.")
     sources = [Source.load(instance, *layers) for instance in dict.fromkeys(instances)]
     return sources[0].settings if len(sources) == 1 else load_settings(None, *layers), sources
+
+
+def splits_of(sources: Sequence[Source]) -> dict[str, str]:
+    """What a later job must remember: the split of each of their files, and of those that were there before."""
+    found: dict[str, str] = {}
+    for source in sources:
+        found |= source.earlier
+    for source in (source for source in sources if not is_family(source.given)):
+        for name, split in reversed(folders.split_folder(Path(source.given), source.earlier).items()):
+            found |= {key[: folders.SHORT_HASH]: name for key in split.files}
+    return found
 
 
 def located(instance: str) -> str:

@@ -118,7 +118,7 @@ class Store:
         self.features = tuple(name for name in self.features if name in samples.features)
         episodes = {index: asdict(episode) for index, episode in self.episodes.items()}
         content = {"description": self.description, "features": self.features, "episodes": episodes}
-        storage.write_document(self.folder / MANIFEST, "samples", version, content)
+        storage.write_document(self.folder / MANIFEST, "samples", content)
 
     def select(self, limit: int | None = None) -> Selection:
         """The first `limit` samples."""

@@ -2,19 +2,21 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from dso_branch.errors import NewerFormat, UserError
-from dso_branch.evaluation.baselines import Rules
+from dso_branch.evaluation.baselines import BASELINES, Rules
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Case, solve_all
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, progress_bar
 from dso_branch.solver import scip
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.presets import weakened_heuristics
+from dso_branch.solver.rule import Rule, Safeguard
+from dso_branch.solver.safeguard import TIME_SHARE
 from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.pool import Job, Pool
 
@@ -50,7 +52,7 @@ class Comparison:
                 content = storage.read_document(path, "solve")
                 if content["versions"] != self._versions:
                     others.add(str(content["versions"]))
-                elif content["outcome"]["status"] != CRASHED and not _starved(content):
+                elif content["outcome"]["status"] != CRASHED and not _starved(content) and not _outdated(content):
                     self._known.setdefault(content["key"], {})[content["machine"]] = Outcome(**content["outcome"])
             except NewerFormat:
                 raise
@@ -125,9 +127,9 @@ class Comparison:
             "instance": case.instance.name,
         }
         content |= {"sha256": sha256, "seed": case.seed, "scip": dict(case.scip), "time_limit": case.time_limit}
-        content |= {"policy": self._policies[which], "outcome": outcome.stored()}
+        content |= {"policy": self._policies[which], "outcome": asdict(outcome), "safeguarded": True}
         path = self.folder / f"{keys[which]}-{storage.key_of(machine)[:6]}.json"
-        storage.write_document(path, "solve", 2 if outcome.rule_ties else 1, content)
+        storage.write_document(path, "solve", content)
         self._known.setdefault(keys[which], {})[machine] = outcome
         if _starved(content):
             log.warning(
@@ -139,11 +141,26 @@ class Comparison:
 
 def _policy(rule: Rule) -> dict[str, Any]:
     """A rule as stored solves and their keys have it."""
-    branching = replace(rule, parameters={}).definition if rule.formula else None
-    return {"rule": branching, "parameters": dict(rule.parameters)} | rule.own_code
+    branching = replace(rule, parameters={}, safeguard=Safeguard()).definition if rule.formula else None
+    found = {"rule": branching, "parameters": dict(rule.parameters)} | rule.own_code
+    if rule not in BASELINES.values() and "safeguard" in rule.definition:
+        found["safeguard"] = rule.definition["safeguard"]
+    return found
+
+
+def _outdated(solve: dict[str, Any]) -> bool:
+    """Whether it is of format version 1 or 2, which had no safeguard, and one might have acted."""
+    policy = solve["policy"]
+    if "safeguarded" in solve or policy in map(_policy, BASELINES.values()):
+        return False
+    return bool(weakened_heuristics(policy["parameters"]) or solve["outcome"]["seconds"] > TIME_SHARE * _limit(solve))
+
+
+def _limit(solve: dict[str, Any]) -> float:
+    return float(min(solve["time_limit"], solve["scip"].get("limits/time", math.inf)))
 
 
 def _starved(solve: dict[str, Any]) -> bool:
     """SCIP's limit is on the wall clock. Going on after it is no cure: SCIP 10.0.2 can then miss the optimum."""
-    outcome, limit = solve["outcome"], min(solve["time_limit"], solve["scip"].get("limits/time", math.inf))
+    outcome, limit = solve["outcome"], _limit(solve)
     return bool(outcome["status"] == "timelimit" and outcome["seconds"] < _FAIR_SHARE * limit - 1)

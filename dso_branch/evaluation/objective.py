@@ -6,8 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dso_branch.evaluation.outcome import Outcome
-from dso_branch.solver.scip import CRASHED
+from dso_branch.evaluation.outcome import PROVED, Outcome
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,8 @@ class Objective:
     """Added to each time before its logarithm is taken, so that the quickest solves do not dominate a mean."""
     name: ClassVar[str] = "time"
     shares_roots: ClassVar[bool] = True
+    floor: ClassVar[float] = 1e-9
+    """The least that a mean counts as in a factor, which would otherwise be infinite."""
 
     def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
         """For choosing, never for a verdict: logarithms, so that a mean difference is a ratio of geometric means.
@@ -47,10 +48,11 @@ class Objective:
 
 @dataclass(frozen=True)
 class Gap(Objective):
-    """SCIP's gap when the solve ends, and at most 100%."""
+    """SCIP's gap when the solve ends: at most 100% with a solution, and 200% without."""
 
     shift: float = 1e-4
     name = "gap"
+    floor = 1e-4
 
     def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
         """Among solves that finish, the quicker is better."""
@@ -59,7 +61,9 @@ class Gap(Objective):
         return np.log((_gaps(outcomes) * ~finished + self.shift) * np.where(finished, times / times.max(), 1))
 
     def reported(self, own: Outcome, reference: Outcome) -> float:
-        return 0.0 if own.finished else 1.0 if own.gap is None else min(own.gap, 1.0)
+        if own.status in PROVED:
+            return 0.0
+        return 2.0 if own.objective is None else 1.0 if own.gap is None else min(own.gap, 1.0)
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,18 @@ class Integral(Objective):
 
     def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
         values = np.array([outcome.primal_dual_integral for outcome in outcomes])
-        values[[outcome.status == CRASHED for outcome in outcomes]] = 2 * values.max()
+        values[[*map(_cut_short, outcomes)]] = 2 * values.max()
         return np.log(values + self.shift)
 
     def reported(self, own: Outcome, reference: Outcome) -> float:
-        return own.primal_dual_integral
+        """A solve that stops on nodes or memory stops adding to its integral, so it cannot beat the reference."""
+        if not _cut_short(own):
+            return own.primal_dual_integral
+        return max(own.primal_dual_integral, reference.primal_dual_integral)
+
+
+def _cut_short(outcome: Outcome) -> bool:
+    return not outcome.finished and outcome.status != "timelimit"
 
 
 TIME = Objective()

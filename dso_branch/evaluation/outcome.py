@@ -1,13 +1,14 @@
 """What is measured of one solve."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import pyscipopt
 
 from dso_branch.solver import plugin, scip
 
-FINISHED = ("optimal", "infeasible", "unbounded", "inforunbd", "gaplimit")
+PROVED = ("optimal", "infeasible", "unbounded", "inforunbd")
+FINISHED = (*PROVED, "gaplimit", "sollimit", "bestsollimit", "primallimit", "duallimit")
+"""With the limits that are goals of the user's, and not resources."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,17 @@ class Outcome:
     rule_seconds: float = 0.0
     rule_ties: int = 0
     """Decisions that the formula left to SCIP, because it gave every candidate the same score."""
+    fell_back: str | None = None
+    """Why the safeguard acted, if it did."""
 
     @property
     def finished(self) -> bool:
         return self.status in FINISHED
 
-    def stored(self) -> dict[str, Any]:
-        """As plain values. Version 1 of the formats can hold them unless there were ties."""
-        return {name: value for name, value in asdict(self).items() if value or name != "rule_ties"}
+    @property
+    def work(self) -> int:
+        """As the safeguard counts it. Unlike time, it carries over between machines."""
+        return self.lp_iterations + self.strong_iterations + self.nodes
 
 
 def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | None) -> Outcome:
@@ -66,4 +70,5 @@ def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | N
         rule_calls=handle.calls if handle else 0,
         rule_seconds=handle.seconds if handle else 0.0,
         rule_ties=handle.ties if handle else 0,
+        fell_back=handle.fell_back if handle else None,
     )

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.evaluation import statistics
-from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_row
+from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_row, pscost_row
 from dso_branch.evaluation.comparison import Row, versions
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.verdict import differing_optima, recommended, verdict
+from dso_branch.evaluation.verdict import advise, differing_optima, verdict
 from dso_branch.runtime import storage
+from dso_branch.solver.advice import KEEP, USE
 
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 
@@ -22,19 +23,21 @@ def write_results(
     folder: Path, rows: Sequence[Row], rules: Rules, about: dict[str, Any], objective: Objective = TIME
 ) -> dict[str, Any]:
     """Returns what it wrote. Where the optima differ, no rule is recommended."""
-    summary, wrong = statistics.summarise(rows, list(rules), objective), statistics.contradictions(rows)
+    alone = [name for name, rule in rules.items() if rule.is_formula_alone]
+    summary, wrong = statistics.summarise(rows, list(rules), objective, alone), statistics.contradictions(rows)
     for figures, (name, rule) in zip(summary["policies"], rules.items(), strict=True):
-        if name not in BASELINES and name not in map(parameters_row, rules):
+        if name not in (*BASELINES, *map(parameters_row, rules), *map(pscost_row, rules)):
             figures["rule"] = rule.definition
             figures["verdict"] = differing_optima(wrong, len(rows)) if wrong else verdict(summary, name)
-            figures["recommended"] = recommended(figures) and not wrong
+            figures["advice"] = KEEP if wrong else advise(summary, name)[0]
+            figures["recommended"] = figures["advice"] == USE
     solves = [
         {"instance": row.instance, "sha256": row.sha256, "seed": row.seed, "policy": name, **asdict(outcome)}
         for row in rows
         for name, outcome in row.outcomes.items()
     ]
     result = {"folder": str(folder), **about, "versions": versions(), **summary, "contradictions": wrong}
-    storage.write_document(folder / RESULTS_FILE, "evaluation", 1, result | {"solves": solves})
+    storage.write_document(folder / RESULTS_FILE, "evaluation", result | {"solves": solves})
     storage.write_text(folder / TABLE_FILE, _table(solves))
     return result | {"solves": solves}
 

@@ -37,6 +37,9 @@ class Case:
     scip: Mapping[str, Any]
     """The user's parameters."""
     time_limit: float
+    """After which the solve is stopped."""
+    users_limit: float = math.inf
+    """The time limit under which the user will solve. The safeguard goes by it, and never by a race's own."""
 
     @property
     def limit(self) -> float:
@@ -95,6 +98,8 @@ def load_native_code() -> float:
 class Solver:
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
         self.case, self.rules, self.terms, self.fork = case, rules, terms, fork and terms.share_roots
+        self.fork &= case.scip.get("timing/clocktype") != 1  # a fork resets the processor clock
+        self.users_limit = min(case.users_limit, case.scip.get("limits/time", math.inf))
         self.deadline = time.monotonic() + terms.allowance
         self.solves: list[Solve] = []
         self.child: forking.Fork | None = None
@@ -121,16 +126,20 @@ class Solver:
     def solve_next(self) -> None:
         """Solves a root, and from it the trees of the next rules that can share it."""
         first = self.rules[start := len(self.solves)]
-        self.end = start + len(list(takewhile(lambda rule: rule.parameters == first.parameters, self.rules[start:])))
+        alike = takewhile(lambda rule: rule.without_formula == first.without_formula, self.rules[start:])
+        self.end = start + len(list(alike))
         self.root: Outcome | None = None
         self.model = model = self.case.model()
         try:
             self.handle = plugin.attach(model, first, keep=self.case.scip)
+            plugin.safeguard_of(self.handle).assume(self.users_limit)
+            if self.terms.profiled:
+                model.setProbName("model")
             if first in BASELINES.values():  # asked for by name, so the user's parameters do not undo it
                 model.setParams(dict(first.parameters))
             model.setParam("limits/time", min(model.getParam("limits/time"), self._seconds_left(0.0)))
             self.forked, self.started = False, time.process_time()
-            _FirstBranching(self).solve(model, max_depth=0)
+            _FirstBranching(self).solve(model)
             plugin.raise_failure(self.handle)
             if not self.forked:
                 outcome = outcome_of(model, time.process_time() - self.started, self.handle)
@@ -156,12 +165,14 @@ class Solver:
         if not self.fork or self.end == len(self.solves) + 1:
             self._enter_tree(root)
             return
+        branched_at = self.model.getSolvingTime()
         while self.goes_on and len(self.solves) != self.end:
             parent = os.getpid()
             if (fork := forking.Fork()).in_child:
                 self.child, self.started = fork, time.process_time() - root.seconds
                 exit_with(parent)
                 plugin.deploy(self.handle, self.rules[len(self.solves)])
+                plugin.safeguard_of(self.handle).assume(self.users_limit, self.model.getSolvingTime() - branched_at)
                 self._enter_tree(root)
                 return
             if isinstance(result := fork.result(), FeatureError):
@@ -189,5 +200,7 @@ class _FirstBranching(Watcher):
         self.solver = solver
 
     def visit(self) -> None:
+        """A constraint handler, such as that of SOS1, may have branched first, so this need not be the root."""
         if self.solver.root is None:
+            self.model.setParam(f"branching/{self.name}/maxdepth", 0)
             self.solver.at_first_branching()

@@ -1,19 +1,21 @@
 """From paired solves to figures that can be trusted."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row
+from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row, stock_rows
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
-FEWEST_FOR_PROOF = 5
+FEWEST_FOR_PROOF = 8
+"""Cases. Fewer miss a rare large loss too often."""
+FEWEST_FOR_INTERVAL = 5
 """A bootstrap interval from fewer instances is far too narrow, so none is given."""
 _RESAMPLES = 10_000
 _TOLERANCE = 1e-5
@@ -31,33 +33,33 @@ def speedup_interval(
 ) -> list[float] | None:
     """The bootstrap 95% interval of the ratio of shifted means. Solves of one group are drawn together."""
     labels, group = np.unique(np.array(groups), return_inverse=True)
-    if len(labels) < FEWEST_FOR_PROOF:
+    if len(labels) < FEWEST_FOR_INTERVAL:
         return None
     draws = np.random.default_rng(0).integers(len(labels), size=(_RESAMPLES, len(labels)))
     counts = np.bincount(group)[draws].sum(axis=1)
     means = [
         np.bincount(group, np.log(times + objective.shift))[draws].sum(axis=1) / counts for times in (default, other)
     ]
-    numerator, denominator = np.maximum(np.exp(means) - objective.shift, _floor(objective))
+    numerator, denominator = np.maximum(np.exp(means) - objective.shift, objective.floor)
     # Plain percentiles are too narrow for few instances, so they are moved out as far as a t interval would be.
     tail = ndtr(np.sqrt(len(labels) / (len(labels) - 1)) * stdtrit(len(labels) - 1, 0.025))
     return np.quantile(numerator / denominator, [tail, 1 - tail]).tolist()
 
 
-def _floor(objective: Objective) -> float:
-    """A mean gap can be 0, and a factor over that would be infinite."""
-    return 1e-9 if objective == TIME else objective.shift
+def summarise(
+    rows: Sequence[Row], names: Sequence[str], objective: Objective = TIME, alone: Collection[str] = ()
+) -> Figures:
+    """Each policy's figures. A case on which any policy crashed counts for none of them, and is reported.
 
-
-def summarise(rows: Sequence[Row], names: Sequence[str], objective: Objective = TIME) -> Figures:
-    """Each policy's figures. A case on which any policy crashed counts for none of them, and is reported."""
+    `alone` names the rules that have a formula and no parameters.
+    """
     whole = [row for row in rows if all(outcome.status != CRASHED for outcome in row.outcomes.values())]
     rivals = [name for name in names if name != ROOT]
     common = [row for row in whole if all(row.outcomes[name].finished for name in rivals)]
     unsolved = [row for row in whole if row not in common]
     instances = len({row.sha256 for row in whole})
     # Seeds of one instance are no evidence about other instances. With too few, the interval is over seeds alone.
-    groups: list[Any] = [row.sha256 for row in whole] if instances >= FEWEST_FOR_PROOF else list(range(len(whole)))
+    groups: list[Any] = [row.sha256 for row in whole] if instances >= FEWEST_FOR_INTERVAL else list(range(len(whole)))
     winners = [min(rivals, key=lambda name, row=row: TIME.rank(row.outcomes[name])) for row in whole]  # type: ignore[misc]
 
     def times(name: str, reference: str) -> np.ndarray:
@@ -76,8 +78,14 @@ def summarise(rows: Sequence[Row], names: Sequence[str], objective: Objective = 
             for each in (reference, name)
         )
         before, after = (max(shifted_mean(each, objective.shift) or 0.0, 0.0) for each in (theirs, ours))
-        factor = max(before, _floor(objective)) / max(after, _floor(objective))
+        factor = max(before, objective.floor) / max(after, objective.floor)
         return {"value": after, "factor": factor, "ci95": speedup_interval(theirs, ours, groups, objective)}
+
+    def parts(name: str, compared: Callable[[str, str], Figures], key: str) -> Figures:
+        """The formula is credited only with its gain over the best of SCIP's own branching rules."""
+        stock = stock_rows(name, names)
+        best = min(stock, key=lambda row: compared(name, row)[key] or 0.0)
+        return {"parts": {"parameters": compared(stock[0], DEFAULT), "formula": compared(name, best), "stock": best}}
 
     def figures(name: str) -> Figures:
         own = [row.outcomes[name] for row in whole]
@@ -90,6 +98,7 @@ def summarise(rows: Sequence[Row], names: Sequence[str], objective: Objective = 
             "solved": sum(outcome.finished for outcome in own),
             "wins": sum(winner == name and outcome.finished for winner, outcome in zip(winners, own, strict=True)),
             **gain(name, DEFAULT),
+            **_extremes(whole, name),
             "gap": float(np.mean([1.0 if gap is None else min(gap, 1.0) for gap in gaps])) if gaps else None,
             "primal_dual_integral": shifted_mean((row.outcomes[name].primal_dual_integral for row in unsolved), 1.0),
             "crashed": sum(row.outcomes[name].status == CRASHED for row in rows),
@@ -97,20 +106,43 @@ def summarise(rows: Sequence[Row], names: Sequence[str], objective: Objective = 
             "rule_seconds": sum(outcome.rule_seconds for outcome in own),
             "rule_ties": sum(outcome.rule_ties for outcome in own),
         }
-        if (alone := parameters_row(name)) in names:
-            found["parts"] = {"parameters": gain(alone, DEFAULT), "formula": gain(name, alone)}
+        has_formula = parameters_row(name) in names or (name in alone and len(stock_rows(name, names)) > 1)
+        found |= parts(name, gain, "speedup") if has_formula else {}
         if objective != TIME:
             values = [outcome.objective for outcome in own if outcome.objective is not None]
-            found["aim"] = aimed(name, DEFAULT) | (
-                {"parts": {"parameters": aimed(alone, DEFAULT), "formula": aimed(name, alone)}}
-                if alone in names
-                else {}
-            )
+            found["aim"] = aimed(name, DEFAULT) | {"worst": _worst(whole, name, objective)}
+            found["aim"] |= parts(name, aimed, "factor") if has_formula else {}
+            ended = all(row.outcomes[each].finished for row in whole for each in (name, DEFAULT))
+            found["aim"]["decides"] = not (objective.name == "gap" and ended)
             found["best_objective"] = float(np.mean(values)) if values and len(values) == len(own) else None
         return found
 
     counts = {"instances": instances, "cases": len(whole), "unsolved": len(unsolved), "crashed": len(rows) - len(whole)}
     return counts | {"objective": objective.name, "policies": [figures(name) for name in names]}
+
+
+def _extremes(rows: Sequence[Row], name: str) -> Figures:
+    """What a mean hides."""
+    cases = [(row.instance, row.outcomes[name], row.outcomes[DEFAULT]) for row in rows]
+    return {
+        "total_seconds": sum(own.seconds for _, own, _ in cases),
+        "worst": _worst(rows, name, TIME),
+        "with_solution": sum(own.objective is not None for _, own, _ in cases),
+        "lost_solutions": sorted({at for at, own, its in cases if own.objective is None and its.objective is not None}),
+        "lost_solves": sorted({at for at, own, its in cases if its.finished and not own.finished}),
+        "fell_back": sum(own.fell_back is not None for _, own, _ in cases),
+    }
+
+
+def _worst(rows: Sequence[Row], name: str, objective: Objective) -> Figures | None:
+    def values(row: Row) -> Figures:
+        own, default = (objective.reported(row.outcomes[each], row.outcomes[DEFAULT]) for each in (name, DEFAULT))
+        return {"instance": row.instance, "value": own, "default": default}
+
+    def ratio(case: Figures) -> float:
+        return float((case["value"] + objective.shift) / (case["default"] + objective.shift))
+
+    return max(map(values, rows), key=ratio, default=None)
 
 
 def contradictions(rows: Iterable[Row]) -> list[str]:

@@ -17,12 +17,14 @@ def _row(summary: Figures, own: Figures) -> dict[str, str]:
 
     row, solved = {"policy": own["name"]}, f"{own['solved']}/{summary['cases']}"
     if aim := own.get("aim"):
-        row |= {summary["objective"]: aim_text(summary, own), "factor": figure(aim["factor"], ".2f")}
+        row |= {summary["objective"]: aim_text(summary, aim["value"]), "factor": figure(aim["factor"], ".2f")}
         row |= {"95% interval": interval(aim["ci95"]), "best objective": figure(own["best_objective"], ".8g")}
         return row | {"seconds": figure(own["seconds"], ".2f"), "solved": solved}
     known = timed(summary, own)
     row |= {"seconds": figure(own["seconds"], ".2f"), "speed-up": figure(own["speedup"] if known else None, ".2f")}
     row |= {"95% interval": interval(own["ci95"] if known else None)}
+    if "total_seconds" in own:  # which versions 1 and 2 of the format lack
+        row["total"] = figure(own["total_seconds"], ".1f")
     row |= {"nodes": figure(own["nodes"], ".0f"), "fair nodes": figure(own["fair_nodes"], ".0f")}
     row |= {"solved": solved, "wins": str(own["wins"])}
     if summary["unsolved"]:

@@ -1,29 +1,28 @@
-"""From a comparison's figures to advice in words."""
+"""From a comparison's figures to advice, and to its reasons in words."""
 
+import itertools
+import math
 import shlex
 from collections.abc import Sequence
 
-from dso_branch.evaluation.baselines import DEFAULT
+from dso_branch.evaluation.baselines import DEFAULT, PSCOST, pscost_row
 from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF, Figures
 from dso_branch.runtime.progress import counted
+from dso_branch.solver.advice import KEEP, NOT_PROVED, USE
+from dso_branch.solver.rule import Advice
 
+UNSEEN_LOSS = 5.0
+"""A gain is proved only if it outweighs a loss by this factor on the share of models that the check may have missed."""
+_MISSED = 0.05
 _AIMS = {"gap": ("gap", ".3%"), "integral": ("primal-dual integral", ".4g")}
 """Each objective but time, with its name in words and the format of its values."""
+_HEADLINES = {USE: "Use this rule.", NOT_PROVED: "Not proved.", KEEP: "Keep SCIP's default."}
+_NAMED = 5
 
 
 def judged(own: Figures) -> Figures:
-    """A policy's figures for the objective that it was compared by."""
-    return own.get("aim", own)
-
-
-def recommended(own: Figures) -> bool:
-    interval = judged(own)["ci95"]
-    return bool(_acted(own) and interval and interval[0] > 1 and not own["crashed"])
-
-
-def lost(own: Figures) -> bool:
-    """Whether it did worse than the default, proved or not."""
-    return bool(_acted(own) and (_factor(judged(own)) or 1) < 1)
+    """A policy's figures for the objective that decides."""
+    return own["aim"] if "aim" in own and own["aim"].get("decides", True) else own
 
 
 def timed(summary: Figures, own: Figures) -> bool:
@@ -31,49 +30,93 @@ def timed(summary: Figures, own: Figures) -> bool:
     return bool(own["solved"] or summary["policies"][0]["solved"])
 
 
-def aim_text(summary: Figures, own: Figures) -> str:
-    return format(own["aim"]["value"], _AIMS[summary["objective"]][1])
+def aim_text(summary: Figures, value: float) -> str:
+    return format(value, _AIMS[summary["objective"]][1])
+
+
+def headline(result: Figures) -> str:
+    """For a run, or a policy. Results of format versions 1 and 2 know only two outcomes."""
+    return _HEADLINES[result.get("advice") or (USE if result.get("recommended") else KEEP)]
+
+
+def factor_needed(models: int) -> float:
+    """The share of models of which so many draws would include none, with a chance of `_MISSED`, loses heavily."""
+    share = 1 - _MISSED ** (1 / models)
+    return float(UNSEEN_LOSS ** (share / (1 - share)))
+
+
+def advise(summary: Figures, name: str) -> tuple[Advice, str]:
+    """What to do with a policy, and why. The reason is empty where the figures speak for themselves."""
+    policies = {each["name"]: each for each in summary["policies"]}
+    own, default, cases = policies[name], policies[DEFAULT], summary["cases"]
+    if own["crashed"] > default["crashed"]:
+        return KEEP, "it crashed"
+    if own["with_solution"] < default["with_solution"]:
+        return KEEP, "it finds a solution on fewer models"
+    if own["solved"] < default["solved"]:
+        return KEEP, "it solves fewer models"
+    if not cases or not _acted(own):
+        return KEEP if cases and (own["rule_ties"] or _is_default(own)) else NOT_PROVED, ""
+    factor, interval = _factor(judged(own)) or 1.0, judged(own)["ci95"]
+    if factor < 1:
+        return KEEP, "it measured slower" if judged(own) is own else "it measured worse"
+    if cases < FEWEST_FOR_PROOF or interval is None:
+        return NOT_PROVED, f"a proof takes at least {FEWEST_FOR_PROOF} solves"
+    if interval[0] <= 1:
+        return NOT_PROVED, "the interval does not lie above 1"
+    if own["crashed"] or own["lost_solutions"]:
+        return NOT_PROVED, "it crashed" if own["crashed"] else "it lost a solution"
+    if judged(own) is own and own["total_seconds"] > default["total_seconds"]:
+        return NOT_PROVED, "it took longer in total"
+    # Further seeds of several models show nothing about further models.
+    if factor < factor_needed(cases if summary["instances"] == 1 else max(summary["instances"], FEWEST_FOR_PROOF)):
+        enough = next(count for count in itertools.count(cases) if factor >= factor_needed(count) or count >= 1000)
+        what = "solves" if summary["instances"] == 1 else "models"
+        return NOT_PROVED, f"a rare large loss could undo so small a gain, which takes about {enough} {what} to prove"
+    return USE, ""
 
 
 def verdict(summary: Figures, name: str) -> str:
     """One policy against SCIP's default, and what to do."""
     policies = {each["name"]: each for each in summary["policies"]}
     own, default, cases, instances = policies[name], policies[DEFAULT], summary["cases"], summary["instances"]
+    advice, reason = advise(summary, name)
     if not cases:
-        return "No comparison was completed, so nothing is known about solve time. Keep SCIP's default."
+        ending = "The rule crashed, so keep the default." if advice == KEEP else "Run `dso-branch evaluate`."
+        return f"No comparison was completed, so nothing is known about solve time. {ending}"
     if not _acted(own):
-        return _idle(own, cases)
-    where, aim = counted(instances, "instance") + (f" ({cases} solves)" if cases > instances else ""), own.get("aim")
-    if not aim and not timed(summary, own):
+        return _idle(own, cases) + _losses(own)
+    where = counted(instances, "instance") + (f" ({cases} solves)" if cases > instances else "")
+    if "aim" not in own and not timed(summary, own):
         return (
             f"On {where} neither the rule nor SCIP's default finished, so nothing is known about solve time. The mean "
-            f"gap left was {own['gap']:.2%} with the rule and {default['gap']:.2%} with the default. Run `dso-branch "
-            "evaluate` with --objective gap, or with a longer --time-limit."
+            f"gap left was {own['gap']:.2%} with the rule and {default['gap']:.2%} with the default.{_losses(own)} Run "
+            "`dso-branch evaluate` with --objective gap, or with a longer --time-limit."
         )
-    if summary["objective"] == "gap" and own["solved"] == default["solved"] == cases:
-        return f"On {where} both the rule and SCIP's default always finished, so no gap is left. Use --objective time."
-    if aim:
-        text = (
-            f"On {where} the {_AIMS[summary['objective']][0]} was {aim_text(summary, own)} with the rule and "
-            f"{aim_text(summary, default)} with SCIP's default, a factor of {aim['factor']:.2f}"
-        )
-    else:
+    if by_time := (aim := judged(own)) is own:
         text = f"On {where} the rule ran at {own['speedup']:.2f} times the speed of SCIP's default"
-    if (interval := judged(own)["ci95"]) is None:
-        text += ". So few solves are a hint, not a proof: run `dso-branch evaluate` on more before you rely on it."
     else:
-        text += " (95% interval {:.2f} to {:.2f}): ".format(*interval)
-        worse = "it is worse" if aim else "it is slower"
-        unproved = worse if interval[1] < 1 else "it crashed" if own["crashed"] else "no gain is proved"
-        text += "use it." if recommended(own) else f"{unproved}, so keep the default."
-        if instances < FEWEST_FOR_PROOF:
-            text += " The interval covers other seeds for these very models, and says little about other models."
-    text += _parts(own)
+        text = (
+            f"On {where} the {_AIMS[summary['objective']][0]} was {aim_text(summary, aim['value'])} with the rule and "
+            f"{aim_text(summary, default['aim']['value'])} with SCIP's default, a factor of {aim['factor']:.2f}"
+        )
+    if aim["ci95"]:
+        text += " (95% interval {:.2f} to {:.2f})".format(*aim["ci95"])
+    text += {USE: ": use it.", NOT_PROVED: f": not proved, since {reason}.", KEEP: f": {reason}, so keep the default."}[
+        advice
+    ]
+    if by_time and "aim" in own:
+        text += " Both always finished, so time decides and not the gap."
+    text += _losses(own) + _extremes(summary, own, default) + _parts(own)
+    if aim["ci95"] and instances < FEWEST_FOR_PROOF:
+        text += " The result holds for other seeds of these very models, and says little about other models."
     if own["rule_ties"]:
         text += (
             f" SCIP made {counted(own['rule_ties'], 'decision')} at which the formula gave all candidates one score."
         )
-    if summary["unsolved"] and not aim:
+    if own["fell_back"]:
+        text += f" The safeguard acted in {counted(own['fell_back'], 'solve')}."
+    if summary["unsolved"] and by_time:
         text += f" {summary['unsolved']} hit a limit with some policy, which earns that policy no gain there."
     if summary["crashed"]:
         text += f" {summary['crashed']} more crashed with some policy, and are left out."
@@ -93,7 +136,9 @@ def next_step(run: Figures) -> str:
     if run["recommended"]:
         return f"dso-branch solve MODEL --rule {folder}"
     own = run["check"] and run["check"]["policies"][-1]
-    if not own or (_acted(own) and not lost(own) and not run["check"]["contradictions"]):
+    if not own or (_acted(own) and run.get("advice") == NOT_PROVED):
+        if own and run["check"]["instances"] >= FEWEST_FOR_PROOF:
+            return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"
         return f"dso-branch evaluate {folder} --instance {instance} --seeds 3"
     if "parameter_race" in run:
         return f"dso-branch report {folder}"
@@ -104,13 +149,17 @@ def _acted(own: Figures) -> bool:
     return bool(own["rule_calls"] or own.get("rule", {}).get("parameters"))
 
 
+def _is_default(own: Figures) -> bool:
+    return own.get("rule", {"formula": ""})["formula"] is None
+
+
 def _idle(own: Figures, cases: int) -> str:
     if own["rule_ties"]:
         return (
             f"The formula gave every candidate the same score at all {own['rule_ties']} of its decisions, so "
             "SCIP's own rule made them. Keep the default, or train a rule on these models."
         )
-    if own.get("rule", {"formula": ""})["formula"] is None:
+    if _is_default(own):
         return "The rule has no formula and changes no parameter: it is SCIP's default. Keep that."
     if stopped := cases - own["solved"]:
         return (
@@ -124,17 +173,42 @@ def _factor(figures: Figures) -> float | None:
     return figures.get("factor", figures.get("speedup"))
 
 
+def _losses(own: Figures) -> str:
+    def named(names: Sequence[str]) -> str:
+        return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+    text = ""
+    if own["lost_solutions"]:
+        text += f" Unlike the default, it found no solution for {named(own['lost_solutions'])}."
+    if unsolved := [name for name in own["lost_solves"] if name not in own["lost_solutions"]]:
+        text += f" Unlike the default, it did not finish {named(unsolved)}."
+    return text
+
+
+def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
+    def seconds(value: float) -> str:
+        return f"{value:,.{min(max(2 - math.floor(math.log10(max(value, 1e-3))), 0), 3)}f} s"
+
+    worst, by_time = judged(own)["worst"], judged(own) is own
+    ours, theirs = (seconds(worst[key]) if by_time else aim_text(summary, worst[key]) for key in ("value", "default"))
+    total = f" In total it took {seconds(own['total_seconds'])} against {seconds(default['total_seconds'])}."
+    return total * by_time + f" Its worst case was {worst['instance']}, with {ours} against {theirs}."
+
+
 def _parts(own: Figures) -> str:
     def factor(part: Figures) -> str:
         return f"{_factor(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
 
     if not (parts := judged(own).get("parts")):
         return "" if own["rule_calls"] else " The rule has no formula, so that is all its parameters' doing."
-    text = f" Its parameters alone give {factor(parts['parameters'])}"
+    carries = own.get("rule", {}).get("parameters")
+    text = f" Its parameters alone give {factor(parts['parameters'])}." if carries else ""
     if not own["rule_calls"]:
-        return text + ", and its formula never decided."
-    formula = parts["formula"]
-    text += f", and its formula {factor(formula)} on top of them"
+        return text + " Its formula never decided."
+    formula, stock = parts["formula"], parts["stock"]
+    stock = PSCOST if stock == pscost_row(own["name"]) else DEFAULT if carries else stock
+    text += f" Its formula gives {factor(formula)} over {stock}, the best of SCIP's own branching rules"
+    text += " under those parameters" if carries else " here"
     if formula["ci95"] and formula["ci95"][0] <= 1:
         text += ": the formula does harm" if formula["ci95"][1] < 1 else ", which proves no gain from the formula"
     return text + "."

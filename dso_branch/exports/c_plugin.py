@@ -14,10 +14,11 @@ from dso_branch.errors import UserError
 from dso_branch.exports.code import Language
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime.own_features import OWN
-from dso_branch.solver import lookahead, presets
+from dso_branch.solver import lookahead, presets, safeguard
 from dso_branch.solver.features.catalogue import groups_for, most_fractional
+from dso_branch.solver.parameters import as_number
 from dso_branch.solver.plugin import PRIORITY
-from dso_branch.solver.rule import Deployment, Rule
+from dso_branch.solver.rule import Deployment, Rule, Safeguard
 
 _SOURCES = Path(__file__).parent / "c"
 _C = Language(
@@ -99,14 +100,33 @@ def plugin(rule: Rule) -> str:
     needed = _needed(
         " ".join([*calls.values(), fields["looking_ahead"], fields["scaling"], "best_candidate() all_alike()"])
     )
-    return template.substitute(fields, pieces=needed.replace("$iterations", str(lookahead.ITERATIONS)))
+    return template.substitute(
+        fields | _safeguard(rule), pieces=needed.replace("$iterations", str(lookahead.ITERATIONS))
+    )
 
 
 def _parameters(rule: Rule) -> str:
-    """Lines of a C table. Every kind of parameter that a rule may set fits a double."""
-    values = presets.expanded(rule.parameters)
-    numbers = {name: float(ord(value) if isinstance(value, str) else value) for name, value in values.items()}
-    return "".join(f'   {{"{name}", {number!r}}},\n' for name, number in numbers.items())
+    """Lines of a C table."""
+    weakened, lines = presets.weakened_heuristics(rule.parameters), []
+    for name, value in presets.expanded(rule.parameters).items():
+        # A preset also sets parameters of other sections, such as constraints/linear/sepafreq.
+        from_preset = (key for key in presets.PRESETS if key in rule.parameters and name not in rule.parameters)
+        owner = next((key for key in from_preset if name in presets.expanded({key: rule.parameters[key]})), name)
+        section = next((at for at, key in enumerate(presets.PRESETS) if owner.partition("/")[0] == key), 3)
+        lines.append(f'   {{"{name}", {as_number(value)!r}, {section}, {str(name in weakened).upper()}}},\n')
+    return "".join(lines)
+
+
+def _safeguard(rule: Rule) -> dict[str, Any]:
+    found = {name: float(value) for name, value in safeguard.limits(rule.safeguard or Safeguard()).items()}
+    return found | {
+        "safeguard": (_SOURCES / "safeguard.c").read_text(),
+        "safeguarded": int(bool(rule.safeguard and rule.acts)),
+        "marker": presets.MARKER,
+        "size_exponent": safeguard.SIZE_EXPONENT,
+        "time_share": safeguard.TIME_SHARE,
+        "restart_share": safeguard.RESTART_SHARE,
+    }
 
 
 def _constant(feature: str) -> str:

@@ -1,21 +1,26 @@
-"""A rule's SCIP parameters as a settings file, for the stock `scip` program and for tools that pass it options."""
+"""SCIP parameters as a settings file, for the stock `scip` program and for tools that pass it options."""
 
 from dso_branch.runtime.progress import listed, notice_once
-from dso_branch.solver import presets
+from dso_branch.solver import advice, presets
 from dso_branch.solver.rule import Rule
 
 
 def settings_file(rule: Rule) -> str:
     """Presets are written out, since many tools take only `name = value`."""
+    best = advice.stock_parameters(rule)
     if not rule.parameters:
         notice_once("This rule sets no SCIP parameter, so the file changes nothing. Train one with --tune-scip.")
+    elif not best:
+        notice_once("Without the formula nothing measured better than SCIP's defaults, so the file changes nothing.")
     elif rule.formula:
-        notice_once("The file holds the rule's parameters, and not its formula. For both, use attach or --format c.")
+        notice_once("The file holds the best parameters without the formula. For both, use attach or --format c.")
+    if presets.weakened_heuristics(best):
+        notice_once("The file weakens heuristics and has no safeguard, so a solve at its limit may have no solution.")
     lines = [
         "# Written by dso-branch export. Use it as in: scip -s THIS_FILE -f MODEL",
-        "# It holds the rule's SCIP parameters, and not the formula: with it alone, SCIP's own rule branches.",
-        f"# In short: {listed(rule.parameters) or 'no change'}"[:1000],
+        "# It holds the best SCIP parameters for SCIP's own branching, and not the formula or the safeguard.",
+        f"# In short: {listed(best) or 'no change'}"[:1000],
     ]
-    for name, value in presets.expanded(rule.parameters).items():
+    for name, value in presets.expanded(best).items():
         lines.append(f"{name} = {str(value).upper() if isinstance(value, bool) else value}")
     return "\n".join(lines) + "\n"

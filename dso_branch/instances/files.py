@@ -1,12 +1,10 @@
 """Users' model files. SCIP is the parser; it reads a mended copy, and the user's file is never changed."""
 
 import bz2
-import faulthandler
 import gzip
 import hashlib
 import io
 import lzma
-import os
 import re
 import tempfile
 import zlib
@@ -159,8 +157,7 @@ def _crashes(model: pyscipopt.Model, path: Path) -> bool:
         return False
     if (fork := forking.Fork()).in_child:
         try:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            faulthandler.disable()
+            forking.silence()
             model.readProblem(str(path))
         finally:
             fork.end(True)

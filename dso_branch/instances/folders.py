@@ -1,37 +1,59 @@
 """Divides a user's model files between training, validation and test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dso_branch.errors import UserError
+from dso_branch.instances import twins
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.files import content_hash, model_files
 from dso_branch.instances.sources import FileSplit
 from dso_branch.runtime.progress import notice_once, progress_bar
+
+SHORT_HASH = 12
+SEEN = "seen"
+"""In place of a split, for a file that is only known to have been trained or validated on."""
 
 _HELD_OUT_SHARE = 0.2
 _SUBFOLDERS = {"train": "train", "valid": "valid", "val": "valid", "validation": "valid", "test": "test"}
 
 Files = dict[str, Path]
 """By the hash of their content, in its order."""
+Earlier = Mapping[str, str]
+"""The split that each file had in an earlier run, by its short hash."""
 
 
-def split_folder(folder: Path) -> dict[str, FileSplit]:
+def split_folder(folder: Path, earlier: Earlier | None = None) -> dict[str, FileSplit]:
     """Subfolders named after the splits are honoured. A split without one gets a fifth of the remaining files.
 
-    Files with the same content count once. Only with too few files to go round do splits share any.
+    Copies of one model count once. Files stay in their `earlier` splits, and one that was seen is never a test file.
+    Only with too few files to go round do splits share any.
     """
-    splits = _given_splits(folder)
-    missing = [split for split in ("test", "valid") if not splits[split]]
-    hashes = list(splits["train"])
-    if not hashes:
+
+    def before(key: str) -> str | None:
+        return (earlier or {}).get(key[:SHORT_HASH])
+
+    splits = _given_splits(folder, earlier or {})
+    for key in [key for key in splits["test"] if before(key) not in (None, "test")]:
+        splits["train"][key] = path = splits["test"].pop(key)
+        notice_once(f"The rule was made from {path}, so that is no test model.")
+    rest = splits["train"] = dict(sorted(splits["train"].items()))
+    if not rest:
         raise UserError(f"{folder} has no models to train on. Put .lp or .mps files in it, or in its train/ subfolder.")
-    held_out = max(1, round(_HELD_OUT_SHARE * len(hashes)))
+    held_out = max(1, round(_HELD_OUT_SHARE * len(rest)))
+    missing = [split for split in ("test", "valid") if not splits[split]]
     for split in missing:
-        if len(splits["train"]) > 1:
-            splits[split] = {key: splits["train"].pop(key) for key in list(splits["train"])[:held_out]}
+        kept = [key for key in rest if before(key) == split]
+        free = [key for key in rest if before(key) is None or (before(key), split) == (SEEN, "valid")]
+        taken = (kept + free[: max(held_out - len(kept), 0)])[: len(rest) - 1]
+        splits[split] = {key: rest.pop(key) for key in sorted(taken)}
     if shared := [split for split in missing if not splits[split]]:
-        splits |= dict.fromkeys(shared, splits["train"])
+        if "test" in shared and len(rest) > 1:
+            raise UserError(
+                f"The rule was made from every model in {folder}, so none can test it. Add new models. To evaluate "
+                "on these all the same, give --set evaluate.split=all."
+            )
+        splits |= dict.fromkeys(shared, rest)
         shown = "for this very model, and nothing about any other" if "test" in shared else "on a single test model"
         notice_once(
             f"{folder} has too few different models to go round, so the {' and '.join(shared)} solves use the "
@@ -40,15 +62,15 @@ def split_folder(folder: Path) -> dict[str, FileSplit]:
     return {split: FileSplit(splits[split]) for split in SPLITS}
 
 
-def all_files(folder: Path) -> FileSplit:
-    files = {key: path for split in _given_splits(folder).values() for key, path in split.items()}
+def all_files(folder: Path, earlier: Earlier | None = None) -> FileSplit:
+    files = {key: path for split in _given_splits(folder, earlier or {}).values() for key, path in split.items()}
     if not files:
         raise UserError(f"{folder} holds no models. Put .lp or .mps files in it.")
     return FileSplit(dict(sorted(files.items(), key=lambda item: item[1])))
 
 
-def _given_splits(folder: Path) -> dict[str, Files]:
-    """The files outside the subfolders count as training files."""
+def _given_splits(folder: Path, earlier: Earlier) -> dict[str, Files]:
+    """The files outside the subfolders count as training files. Of copies, one that was seen stands for the others."""
     paths: dict[str, list[Path]] = {"test": [], "valid": [], "train": []}
     if folder.is_dir():
         paths["train"] += model_files(folder)
@@ -57,11 +79,17 @@ def _given_splits(folder: Path) -> dict[str, Files]:
                 paths[_SUBFOLDERS[sub.name.lower()]] += model_files(sub)
     else:
         paths["train"].append(folder)
-    splits = {split: _by_hash(found) for split, found in paths.items()}
-    for kept, dropped in (("test", "valid"), ("test", "train"), ("valid", "train")):
-        for key in sorted(splits[kept].keys() & splits[dropped].keys()):
-            notice_once(f"{splits[dropped].pop(key)} is the same model as {splits[kept][key]}, and counts as {kept}.")
-    return splits
+    found = [(split, key, path) for split, own in paths.items() for key, path in _by_hash(own).items()]
+    found.sort(key=lambda each: {None: 2, "test": 1}.get(earlier.get(each[1][:SHORT_HASH]), 0))
+    original = twins.originals({key: path for _, key, path in found})
+    kept: dict[str, tuple[str, Path]] = {}
+    for split, key, path in found:
+        first_split, first = kept.setdefault(original[key], (split, path))
+        if first_split != split:
+            notice_once(f"{path} is the same model as {first}, and counts as {first_split}.")
+    if copies := [path for split, key, path in found if original[key] != key and kept[original[key]][0] == split]:
+        notice_once(f"Copies of a model count once. {folder} has {len(copies)}, such as {copies[0].name}.")
+    return {split: {key: path for key, (own, path) in sorted(kept.items()) if own == split} for split in paths}
 
 
 def _by_hash(paths: Sequence[Path]) -> Files:

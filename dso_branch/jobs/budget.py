@@ -24,7 +24,7 @@ _WEIGHTS = {"parameters": 30, "collection": 30, "search": 4, "practice": 0, "tun
 _WITH_PRACTICE = {"parameters": 30, "collection": 16, "search": 2, "practice": 34, "tuning": 18}
 FEWEST_PRACTISED, _PROPOSING = 8, 10.0
 """Practice needs room for so many models. Before any has run, each is taken to last a whole solve and so long."""
-_CHECK_SHARE = 0.4
+_CHECK_SHARE = 0.6
 """A budget of which the smallest final check would take more has no room to find anything."""
 _OVERRUN = 0.1
 _STARTING = 20.0
@@ -125,15 +125,15 @@ class Budget:
 
     @property
     def _rows(self) -> int:
-        """A rule with parameters has two rows. Together they should be as quick as the default, except at a limit."""
-        return 2 + (self.settings.tune.scip and self.settings.objective != "time")
+        """A rule with parameters has three rows. Together they should be as quick as the default, except at a limit."""
+        return (2 if self.settings.objective == "time" else 4) if self.settings.tune.scip else 3
 
     def _needed(self, solve_seconds: float) -> float:
         return needed(solve_seconds, self.run.get("first_solves")["workers"], self._rows)
 
     def _check_seconds(self) -> float:
         workers, race = self.run.get("first_solves")["workers"], self.run.get("parameter_race")
-        case = self.solve_seconds + 2 * race["seconds_after"] if race else self._rows * self.solve_seconds
+        case = self.solve_seconds + 3 * race["seconds_after"] if race else self._rows * self.solve_seconds
         return float(FEWEST_FOR_PROOF * case / workers)
 
     def _timed(self, sources: Sequence[Source]) -> dict[str, object]:

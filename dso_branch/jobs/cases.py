@@ -1,5 +1,6 @@
 """Which instances, with which seeds, an evaluation or a tuning solves."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,11 +18,11 @@ def evaluation_cases(source: Source) -> list[Case]:
     """The first solve of each instance takes it as it is, and further ones permute it."""
     settings, own = source.settings, source.settings.evaluate
     every_file = own.split == "all" and not is_family(source.given)
-    split = folders.all_files(Path(source.given)) if every_file else source.split("unseen")
+    split = folders.all_files(Path(source.given), source.earlier) if every_file else source.split("unseen")
     check_files(split)
-    count = min(own.count, split.distinct or own.count)
+    count, limit = min(own.count, split.distinct or own.count), own.time_limit
     return [
-        Case(split[index], _seed(settings, "unseen", index, turn) if turn else 0, settings.scip, own.time_limit)
+        Case(split[index], _seed(settings, "unseen", index, turn) if turn else 0, settings.scip, limit, limit)
         for turn in range(own.seeds)
         for index in range(count)
     ]
@@ -38,7 +39,8 @@ def case_stream(
     def case(number: int) -> Case:
         index, which = divmod(number, len(splits))
         settings = sources[which].settings
-        return Case(splits[which][index], _seed(settings, stream, index, 0), settings.scip, time_limit)
+        seed = _seed(settings, stream, index, 0)
+        return Case(splits[which][index], seed, settings.scip, time_limit, settings.users_time_limit or math.inf)
 
     return case
 

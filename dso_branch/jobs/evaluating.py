@@ -7,17 +7,16 @@ from typing import Any
 
 from dso_branch.data.source import Source
 from dso_branch.errors import Failure, UserError
-from dso_branch.evaluation.baselines import BASELINES, DEFAULT, Rules, with_parameter_rows
+from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.objective import OBJECTIVES, Objective
 from dso_branch.evaluation.results import TABLE_FILE, write_results
 from dso_branch.evaluation.solving import Case, load_native_code
-from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF
 from dso_branch.evaluation.verdict import differing_optima
-from dso_branch.instances.folders import all_files
+from dso_branch.instances.folders import SHORT_HASH, all_files
 from dso_branch.instances.sources import is_family
 from dso_branch.jobs.cases import evaluation_cases
-from dso_branch.jobs.given import deployed, inherited
+from dso_branch.jobs.given import deployed, inherited, remembered
 from dso_branch.jobs.runs import Run
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, signs_of_life
@@ -25,8 +24,6 @@ from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule_files import Given
 from dso_branch.workers import open_pool
 from dso_branch.workers.pool import Pool
-
-SHORT_HASH = 12
 
 
 @signs_of_life()
@@ -46,8 +43,10 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
         own |= {"objective": check["objective"], "evaluate.time_limit": check["time_limit"]}
     if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
         own = {name: value for name, value in own.items() if not name.startswith("collect.dimensions")}
-    # Such a rule has its parameters' row, which says more than the usual baselines and costs less.
-    source = Source.load(instance, own, {"evaluate.baselines": []} if against_defaults else {}, *layers)
+    # A rule with parameters has rows of its own, which say more than the usual baselines and cost less.
+    fewer = {"evaluate.baselines": [PSCOST] * any(rule.is_formula_alone for rule in ours.values())}
+    source = Source.load(instance, own, fewer if against_defaults else {}, *layers)
+    source = source.remembering(remembered(*(each for each in given if each not in named)))
     settings, cases = source.settings, evaluation_cases(source)
     rules = {name: BASELINES[name] for name in (DEFAULT, *settings.evaluate.baselines, *named)}
     _warn_of_seen_files(ours, cases)
@@ -72,13 +71,14 @@ def compare(
     about: dict[str, Any],
     objective: Objective,
     deadline: float = math.inf,
+    fewest: int = 0,
 ) -> dict[str, Any]:
     about = about | {"scip": dict(cases[0].scip), "time_limit": cases[0].time_limit}
     about["compile_seconds"] = load_native_code()
-    comparison = Comparison(folder, rules := with_parameter_rows(rules))
+    comparison = Comparison(folder, rules := with_stock_rows(rules))
     for case in cases:
         comparison.add(case)
-    comparison.run(pool, deadline, FEWEST_FOR_PROOF)
+    comparison.run(pool, deadline, fewest)
     return write_results(folder, comparison.rows(), rules, about, objective)
 
 
@@ -86,7 +86,7 @@ def _say_which_files(source: Source, cases: Sequence[Case]) -> None:
     if is_family(source.given):
         return
     own, solved = source.settings.evaluate, len(cases) // source.settings.evaluate.seeds
-    total = all_files(Path(source.given)).distinct
+    total = all_files(Path(source.given), source.earlier).distinct
     offered = total if own.split == "all" else source.split("test").distinct
     said = [f"Solving {solved} of the {total} models."]
     if offered < total:

@@ -55,7 +55,7 @@ def practise(run: Run, rule: Rule, sources: Sequence[Source], budget: Budget) ->
     if not path.is_file() or storage.read_document(path, "practice")["limits"] != limits:
         log.info("Practising in SCIP for about %d s; each finished heat is stored in %s.", seconds, folder)
         found = _practised(run, folder, rule, cases, settings, seconds)
-        storage.write_document(path, "practice", 1, found | {"limits": limits})
+        storage.write_document(path, "practice", found | {"limits": limits})
     return storage.read_document(path, "practice")
 
 

@@ -51,9 +51,9 @@ def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -
         command.append("--tune-scip")
     elif is_family(instance):  # or it would start from the papers' settings, unlike these solves
         command[4:4] = ["--scip", "default"]
-    budget = max(1.5 * needed(found["seconds"], len(pool)), 180)
+    budget = max(1.5 * needed(found["seconds"], len(pool), 2 if worthwhile else 3), 180)
     if not found["finished"]:  # nothing tells how long a solve would take
         command += ["--objective", "gap", "--time-limit", str(limit := max(round(found["seconds"] / 2), 1))]
-        budget = max(1.5 * needed(limit, len(pool), 3), 180)
+        budget = max(1.5 * needed(limit, len(pool), 4), 180)
     found |= {"only_bounds": bounds, "branching_ceiling": max(ceiling, 1.0), "tune_scip": worthwhile, "budget": budget}
     return {"name": source.name, **found, "command": shlex.join([*command, "--budget", duration(budget)])}

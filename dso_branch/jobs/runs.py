@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.data.pooling import Chosen
-from dso_branch.data.source import Source, located
+from dso_branch.data.source import Source, located, splits_of
 from dso_branch.errors import Paused, UserError
 from dso_branch.evaluation.comparison import versions
 from dso_branch.formula.expression import Formula
@@ -27,7 +27,7 @@ RULE_NAME = "rule"
 
 Result = dict[str, Any]
 
-_OF_THE_RULE = ("rule", "deployment", "check", "verdict", "recommended", "practice", "tuning", "test")
+_OF_THE_RULE = ("rule", "deployment", "check", "verdict", "recommended", "advice", "practice", "tuning", "test")
 
 
 class Run:
@@ -77,8 +77,7 @@ class Run:
         if (since := self._working_since) is not None:
             self._working_since = time.monotonic()
             self.note(seconds=self.get("seconds", 0.0) + self._working_since - since)
-        new = any(map(self.get, ("parameter_race", "plan", "practice"))) or self.get("rule", {}).get("parameters")
-        storage.write_document(self.folder / SUMMARY_FILE, "run", 2 if new else 1, self._entries)
+        storage.write_document(self.folder / SUMMARY_FILE, "run", self._entries)
 
     @property
     def paths(self) -> list[str]:
@@ -109,6 +108,10 @@ class Run:
 
     def save_config(self, settings: Settings, sources: Sequence[Source]) -> None:
         save_settings(settings, self.folder / CONFIG_FILE, [source.settings for source in sources])
+
+    def remember_splits(self, sources: Sequence[Source]) -> None:
+        if splits := splits_of(sources):
+            self.note(splits=splits)
 
     def save_rule(self, rule: Rule) -> None:
         """A tuned rule that this replaces has a copy in its tuning's folder, and the user is told."""

@@ -1,37 +1,55 @@
 """One solve of a user's file."""
 
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import pyscipopt
+
 from dso_branch.errors import UserError
-from dso_branch.evaluation.outcome import outcome_of
+from dso_branch.evaluation.outcome import FINISHED, outcome_of
 from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
 from dso_branch.jobs.given import deployed
 from dso_branch.runtime import storage
 from dso_branch.runtime.capture import stdout_to_stderr
+from dso_branch.runtime.progress import counted, log
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.solver import parameters, plugin
+from dso_branch.solver.advice import for_user
+from dso_branch.solver.rule import Rule
+
+_REPORT_EVERY = 10.0
 
 
-def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_file: Path | None) -> dict[str, Any]:
+def solve_file(
+    path: Path,
+    given: str | None,
+    layers: Sequence[Layer],
+    solution_file: Path | None,
+    force: bool = False,
+    safeguard: bool = True,
+) -> dict[str, Any]:
+    """An earlier solution file is moved aside first, so that however this ends it cannot be taken for this model's."""
     settings = load_settings(None, *layers)
-    rule = None if given is None else deployed(given, layers)
-    if rule:
-        rule.warn_if_unproved()
-    if solution_file and solution_file.exists() and not _is_solution(solution_file):
-        raise UserError(f"{solution_file} exists and is not a solution file. Choose another --solution.")
+    previous = solution_file and Path(f"{solution_file}.previous")
+    for file in (solution_file, previous):
+        if file and file.exists() and not _is_solution(file):
+            raise UserError(f"{file} exists and is not a solution file. Choose another --solution.")
+    if solution_file and previous and solution_file.is_file():
+        solution_file.replace(previous)
+    rule = Rule() if given is None else for_user(deployed(given, layers), given, force, safeguard)
     with stdout_to_stderr():
         model = read_model(path)
         parameters.apply(model, settings.scip)
-        handle = plugin.attach(model, rule, keep=settings.scip) if rule else None
-        if rule:
-            plugin.warn_of_other_rules(model, rule)
+        handle = plugin.attach_for_user(model, rule, settings.scip, watched=True) if rule.acts else None
         started = time.process_time()
-        model.optimizeNogil()
+        with _progress(model):
+            model.optimizeNogil()
         if handle:
             plugin.raise_failure(handle)
         outcome = outcome_of(model, time.process_time() - started, handle)
@@ -39,14 +57,52 @@ def solve_file(path: Path, given: str | None, layers: Sequence[Layer], solution_
     if outcome.objective is not None:
         values = ((variable.name, model.getSolVal(model.getBestSol(), variable)) for variable in model.getVars())
         solution = {user_name(name): value for name, value in values if not model.isZero(value)}
-        if solution_file:
+        if solution_file and previous:
             lines = (f"{name} {value:.15g}\n" for name, value in solution.items())
             storage.write_text(solution_file, f"objective value: {outcome.objective:.15g}\n" + "".join(lines))
-    used = {
-        "formula": str(rule.formula) if rule and rule.formula else None,
-        "parameters": rule.parameters if rule else {},
-    }
+            previous.unlink(missing_ok=True)
+    elif previous and previous.is_file():
+        log.warning("There is no solution, and so no %s. The earlier one is now %s.", solution_file, previous)
+    used = {"applied": rule.acts, "formula": rule.formula and str(rule.formula), "parameters": rule.parameters}
     return {**asdict(outcome), **used, "solution": solution}
+
+
+def stopped_without_solution(result: dict[str, Any]) -> bool:
+    return result["objective"] is None and result["status"] not in FINISHED
+
+
+class _Bounds(pyscipopt.Eventhdlr):
+    """Notes how far the solve is, for another thread to tell: SCIP may not be asked while it works."""
+
+    EVENTS = pyscipopt.SCIP_EVENTTYPE.BESTSOLFOUND | pyscipopt.SCIP_EVENTTYPE.DUALBOUNDIMPROVED
+    line = "no solution yet"
+
+    def eventinit(self) -> None:
+        self.model.catchEvent(self.EVENTS, self)
+
+    def eventexec(self, event: Any) -> None:
+        model = self.model
+        best = f"best solution {model.getSolObjVal(model.getBestSol()):.8g}" if model.getNSols() else "no solution yet"
+        bound = "" if model.isInfinity(abs(dual := model.getDualbound())) else f", bound {dual:.8g}"
+        gap = "" if model.isInfinity(gap_now := model.getGap()) else f", gap {gap_now:.2%}"
+        self.line = f"{best}{bound}{gap}, {counted(model.getNTotalNodes(), 'node')}"
+
+
+@contextmanager
+def _progress(model: pyscipopt.Model) -> Iterator[None]:
+    model.includeEventhdlr(bounds := _Bounds(), "dso_branch_progress", "notes the bounds")
+    over, started = threading.Event(), time.monotonic()
+
+    def tell() -> None:
+        while not over.wait(_REPORT_EVERY):
+            log.info("Solving for %.0f s: %s.", time.monotonic() - started, bounds.line)
+
+    (thread := threading.Thread(target=tell, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 def _is_solution(path: Path) -> bool:

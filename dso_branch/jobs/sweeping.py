@@ -61,6 +61,7 @@ def sweep(
         if run.get("settings_key") != key:
             raise UserError(f"The sweep in {folder} has other settings. Give those again, or choose another --out.")
         run.save_config(settings, sources)
+        run.remember_splits(sources)
         run.save()
         count = trials or grid_size(space) or _DEFAULT_TRIALS
         study = Study(folder, space, count, settings.seed, prune=bool(space_file))

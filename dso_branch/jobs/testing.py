@@ -8,7 +8,7 @@ from dso_branch.data import accuracy
 from dso_branch.data.collection import collect, require_samples
 from dso_branch.data.planning import plan_splits, stand_in
 from dso_branch.data.source import Source
-from dso_branch.jobs.given import inherited
+from dso_branch.jobs.given import inherited, remembered
 from dso_branch.jobs.runs import Run
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import Layer
@@ -25,7 +25,7 @@ def score_rule(given: str, instance: str, layers: Sequence[Layer], root: Path, t
     others = [entry.formula for entry in Finalists.load(Path(given)).ranked] if top else []
     formulas = list(dict.fromkeys([rule.required_formula("test"), *others]))[:top]
     base = inherited(Run.of(given), [instance], rule.rivals_defaults) | {"collect.candidates": rule.candidates}
-    source = Source.load(instance, base, *layers).under(rule.parameters)
+    source = Source.load(instance, base, *layers).under(rule.parameters).remembering(remembered(given))
 
     settings, plan = source.settings, plan_splits(source, root, ["test"])["test"]
     asked = any(name.startswith(("collect.", "scip.")) for layer in layers for name in layer)

@@ -13,8 +13,9 @@ from dso_branch.data.planning import Plan, plan_sources, plan_splits
 from dso_branch.data.source import Source, load_sources
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
-from dso_branch.jobs import tuning
+from dso_branch.jobs import checking, tuning
 from dso_branch.jobs.budget import Budget
+from dso_branch.jobs.given import remembered
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import interruptions, own_features, storage
 from dso_branch.runtime.progress import log, signs_of_life
@@ -57,6 +58,10 @@ def train(
         layers = [PRACTISING, *layers, {"practice.enabled": True}]
     settings, sources = plan_sources(instances, layers, root)
     _check_search(settings)
+    if start := settings.search.warm_start:
+        runs = (folder for folder in (Path(start), Path(start).parent.parent) if Run.of(folder))
+        earlier = remembered(*runs)
+        sources = [source.remembering(earlier) for source in sources]
     root.mkdir(parents=True, exist_ok=True)
     folder = new_folder(out, "+".join(source.name for source in sources))
     with storage.exclusive(folder):
@@ -99,6 +104,7 @@ def resume(
             run.note(samples=str((root or Path("samples")).resolve()))
         settings, sources = plan_sources(run.paths, [own, *layers], Path(run.get("samples")))
         _check_search(settings, resuming=True)
+        sources = [source.remembering(remembered(folder)) for source in sources]
         if checkpoint is not None:
             from dso_branch.search.checkpoints import chosen_checkpoint
 
@@ -164,6 +170,7 @@ def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, che
     again = f"dso-branch train --resume {run.folder}{own_features.flags()}"
     log.info("The run is in %s. If it stops, `%s` goes on.", run.folder, again)
     with run.working(), interruptions.pausing_after(pause.seconds):
+        run.remember_splits(sources)
         budget.measure(sources)
         # A later `tune` may race the parameters anew, but the samples stay those of the first race.
         if settings.tune.scip and not run.get("collected_under"):
@@ -183,7 +190,7 @@ def _carry_on(run: Run, budget: Budget, sources: list[Source], pause: Pause, che
                 run.note(**tuning.choose(run, tuning.listed_contenders(rule), sources, budget, race))
             else:
                 run.begin("trial")
-                run.note(**tuning.try_out(run, rule, sources, budget, race))
+                run.note(**checking.try_out(rule, sources, budget, race))
         run.note(test=_test_accuracy(run, plans))
     return run.result()
 

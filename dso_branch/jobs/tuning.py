@@ -7,29 +7,26 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from dso_branch.data.source import Source, load_sources, located
+from dso_branch.data.source import Source, load_sources, located, splits_of
 from dso_branch.errors import UserError
-from dso_branch.evaluation.baselines import DEFAULT, with_parameter_rows
 from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.solving import Case, load_native_code
-from dso_branch.instances.sources import FileSplit
+from dso_branch.jobs import checking
 from dso_branch.jobs.budget import Budget
 from dso_branch.jobs.cases import case_stream
-from dso_branch.jobs.evaluating import SHORT_HASH, compare
-from dso_branch.jobs.given import deployed, inherited
-from dso_branch.jobs.runs import RULE_NAME, Result, Run, new_folder
+from dso_branch.jobs.given import deployed, inherited, remembered
+from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import listed, log, signs_of_life
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
-from dso_branch.solver.rule import RULE_FILE, Rule, parse
+from dso_branch.solver.rule import Rule, parse
 from dso_branch.solver.rule_files import Given, predecessors
 from dso_branch.tuning.parameter_race import ParameterRace
 from dso_branch.tuning.track import Track
 from dso_branch.workers import open_pool
-from dso_branch.workers.pool import Pool
 
 _CHOICE_FILE = "choice.json"
 _PARAMETER_SHARE = 0.3
@@ -42,11 +39,17 @@ _NOT_TUNED = (
 
 @signs_of_life()
 def tune(
-    given: Given, instances: Sequence[str], layers: Sequence[Layer], out: Path | None, command: str | None = None
+    given: Given,
+    instances: Sequence[str],
+    layers: Sequence[Layer],
+    out: Path | None,
+    command: str | None = None,
+    as_is: bool = False,
 ) -> Result:
     """A run is tuned in its own folder unless `out` is given. Any other rule gets a new folder.
 
-    A rule file races against the contenders of its search, which it lists.
+    A rule file races against the contenders of its search, which it lists. One that is taken `as_is` races against
+    nothing: it only gets its safeguard's figures, and a check.
     """
     started = time.monotonic()
     source, rule = Run.of(given), deployed(given, layers)
@@ -54,6 +57,7 @@ def tune(
     against_defaults = rule.rivals_defaults or load_settings(None, *layers).tune.scip
     own = inherited(source, instances, against_defaults, ("collect.", "scip.", "tune.", "seed", "objective"))
     settings, sources = load_sources(instances, own, *layers)
+    sources = [each.remembering(remembered(given)) for each in sources]
     rules = listed_contenders(rule)[: settings.tune.formulas]
     for file in predecessors(given):
         # A tuning goes on from the rule that it began with, also once a release has replaced that.
@@ -66,7 +70,9 @@ def tune(
         candidates = rule.candidates if rule.formula else source.get("candidates", rule.candidates)
         template = replace(rule, candidates=candidates, deployment=deployment)
         rules = with_practised(source, contenders(Finalists.load(source.folder), template, settings.tune.formulas))
-    if not settings.tune.scip:
+    if as_is:
+        rules = [rule]
+    elif not settings.tune.scip:
         rules[0].required_formula("tune without --tune-scip")
     check_aim(settings)
     case_stream(sources, "valid", 1.0)  # names a bad file before anything is written
@@ -82,13 +88,18 @@ def tune(
             run = Run.new(folder, "tuning", instances, started_from=_key(rules), commands=rule.origin.commands or [])
             run.save_config(settings, sources)
         run.note_command(command)
+        run.remember_splits(sources)
         rules[0] = replace(rules[0], origin=rule.origin).noting(commands=run.get("commands"))
         run.note(stage="tuning")
         with run.working():
             (budget := Budget(run, settings, started, ("parameters", "tuning"))).measure(sources)
             run.begin("tuning")
-            race = race_parameters(run, rules[0], sources, budget) if settings.tune.scip else None
-            run.note(**choose(run, rules, sources, budget, race))
+            if as_is:
+                rule = rules[0].noting(seen_files=seen_files(sources))
+                run.note(**checking.try_out(rule, sources, budget, None, as_is=True))
+            else:
+                race = race_parameters(run, rules[0], sources, budget) if settings.tune.scip else None
+                run.note(**choose(run, rules, sources, budget, race))
             if any(test["formula"] != run.get("formula") for test in run.get("test", {}).values()):
                 run.forget("test")
     return run.result()
@@ -125,7 +136,8 @@ def listed_contenders(rule: Rule) -> list[Rule]:
 
 def race_parameters(run: Run, start: Rule, sources: Sequence[Source], budget: Budget) -> dict[str, Any]:
     """SCIP's parameters for the branching of `start`, from its own. Returns them with what the race found."""
-    settings = budget.settings
+    settings, from_default = budget.settings, not start.acts
+    start = checking.uncalibrated(start, settings)
     seconds = budget.seconds("parameters", _PARAMETER_SHARE * settings.tune.seconds)
     cases = case_stream(sources, "valid", 0.0, settings.tune.size)
     folder = _folder(run.folder, [start], [*map(cases, range(len(sources)))], settings, "parameters-")
@@ -136,11 +148,11 @@ def race_parameters(run: Run, start: Rule, sources: Sequence[Source], budget: Bu
             track = Track(folder, cases, pool, seconds)
             limit = settings.tune.time_limit or max(seconds / 3, 3 * budget.solve_seconds)
             race = ParameterRace(start, settings.scip, 0, limit, OBJECTIVES[settings.objective])
-            for heat in budget.first_heats if start == Rule() else ():
-                race.record(heat)
+            for heat in budget.first_heats if from_default else ():
+                race.record(replace(heat, entrants=[start]))
             found = {"parameters": dict(race.run(track, seconds).parameters), **race.findings(), "seconds": track.spent}
-            found["from_default"] = start == Rule()
-        storage.write_document(folder / _CHOICE_FILE, "tuning", 2, found)
+            found["from_default"] = from_default
+        storage.write_document(folder / _CHOICE_FILE, "tuning", found)
         log.info("SCIP's parameters: %s.", listed(found["parameters"]) or "no change won")
     return storage.read_document(folder / _CHOICE_FILE, "tuning")
 
@@ -152,13 +164,14 @@ def choose(
 
     `race` is what `race_parameters` found.
     """
-    from dso_branch.tuning.tuner import CHECK_CASES, Tuner
+    from dso_branch.tuning.tuner import Tuner
 
     settings, origin = budget.settings, rules[0].origin
     own, objective = settings.tune, OBJECTIVES[settings.objective]
     seconds = budget.seconds("tuning", own.seconds)
-    cases = case_stream(sources, "valid", 0.0, own.size)
-    unseen, usual_limit = case_stream(sources, "test", 0.0), own.time_limit or seconds / 4
+    cases, usual_limit = case_stream(sources, "valid", 0.0, own.size), own.time_limit or seconds / 4
+    fewest, most = checking.fewest_cases(settings), checking.most_cases(sources)
+    rules = [checking.uncalibrated(rule, settings) for rule in rules]
     if race:
         rules = [replace(rule, parameters=race["parameters"]) for rule in rules]
         seconds -= 0 if budget.total else min(race["seconds"], seconds / 2)
@@ -167,75 +180,27 @@ def choose(
     load_native_code()
     with open_pool(settings.jobs, settings.ray) as pool:
         if not (folder / _CHOICE_FILE).is_file():
-            own = own.model_copy(update={"seconds": seconds})
+            own = own.model_copy(update={"seconds": (1 - checking.CALIBRATION_SHARE) * seconds})
             tuner = Tuner(
                 folder, cases, own, pool, budget.solve_seconds or (race["seconds_before"] if race else 0.0), objective
             )
             rule = tuner.tune(rules, settings.seed)
-            content = {"rule": rule.definition, "check_cases": tuner.check_cases(max(settings.trial_solves, 1))}
-            content["stages"] = tuner.record
-            storage.write_document(folder / _CHOICE_FILE, "tuning", rule.format_version, content)
+            content = {"rule": rule.definition, "check_cases": tuner.check_cases(fewest, most), "stages": tuner.record}
+            storage.write_document(folder / _CHOICE_FILE, "tuning", content)
         choice = storage.read_document(folder / _CHOICE_FILE, "tuning")
-        rule = replace(Rule.from_definition(choice["rule"]), origin=origin)
+        rule = replace(Rule.from_definition(choice["rule"]), origin=origin).noting(seen_files=seen_files(sources))
         if compared := choice["stages"].get("compared", True) or (race and race["compared"]):
-            rule = rule.noting(tuned_on=[source.given for source in sources], seen_files=seen_files(sources, rule))
-        limit = _budgets_limit(budget, rule, pool) or usual_limit
-        count = CHECK_CASES[1] if budget.total else choice["check_cases"]
-        checks = [replace(unseen(index), time_limit=limit) for index in range(count)]
-        found = _check(budget, folder, rule, checks, pool, race, "" if compared else _NOT_TUNED)
+            rule = rule.noting(tuned_on=[source.given for source in sources])
+        limit = checking.budgets_limit(budget, rule, pool) or usual_limit
+        rule = checking.calibrated(rule, sources, budget, pool, race, limit, checking.CALIBRATION_SHARE * seconds)
+        counts = (fewest, max(fewest, most if budget.total else choice["check_cases"]))
+        preface = "" if compared else _NOT_TUNED
+        found = checking.check(rule, sources, budget, pool, race, folder, limit, counts, budget.deadline, preface)
     return found | {"tuning": choice["stages"]}
 
 
-def try_out(
-    run: Run, rule: Rule, sources: Sequence[Source], budget: Budget, race: dict[str, Any] | None
-) -> dict[str, Any]:
-    """In place of tuning: a few solves of the rule as it is."""
-    if not (settings := budget.settings).trial_solves:
-        found = _described(rule) | {"verdict": "The rule was not tried on real solves.", "recommended": False}
-        return found | {"check": None, "tuning": None}
-    with open_pool(settings.jobs, settings.ray) as pool:
-        unseen = case_stream(sources, "test", _budgets_limit(budget, rule, pool) or settings.trial_seconds)
-        cases = [unseen(index) for index in range(settings.trial_solves * len(sources))]
-        return _check(budget, run.folder / "trial", rule, cases, pool, race) | {"tuning": None}
-
-
-def seen_files(sources: Sequence[Source], earlier: Rule | None = None) -> list[str]:
-    splits = [source.split(split) for source in sources for split in ("train", "valid")]
-    hashes = {key[:SHORT_HASH] for split in splits if isinstance(split, FileSplit) for key in split.files}
-    return sorted(hashes.union((earlier and earlier.origin.seen_files) or ()))
-
-
-def _budgets_limit(budget: Budget, rule: Rule, pool: Pool) -> float | None:
-    """For each solve of the final check, unless the user has named one."""
-    rows = 1 + len(with_parameter_rows({RULE_NAME: rule}))
-    return None if budget.settings.tune.time_limit else budget.check_limit(rows, len(pool))
-
-
-def _check(
-    budget: Budget,
-    folder: Path,
-    rule: Rule,
-    cases: list[Case],
-    pool: Pool,
-    race: dict[str, Any] | None,
-    preface: str = "",
-) -> dict[str, Any]:
-    objective, rules = OBJECTIVES[budget.settings.objective], {DEFAULT: Rule(), RULE_NAME: rule}
-    check = compare(folder, cases, rules, pool, {"name": "final check"}, objective, budget.deadline)
-    advice = {
-        "verdict": preface + check["policies"][-1]["verdict"],
-        "recommended": check["policies"][-1]["recommended"],
-    }
-    rule = rule.noting(**advice, **{"tuned_scip": True} if race else {})
-    rule.save(folder / RULE_FILE)
-    budget.run.save_rule(rule)
-    against = {"baseline": check["scip"]} if rule.rivals_defaults else {}
-    return _described(rule) | {"check": check} | advice | against | ({"parameter_race": race} if race else {})
-
-
-def _described(rule: Rule) -> dict[str, Any]:
-    formula, deployment = (str(rule.formula), rule.deployment.describe()) if rule.formula else (None, None)
-    return {"formula": formula, "rule": rule.definition, "deployment": deployment}
+def seen_files(sources: Sequence[Source]) -> list[str]:
+    return sorted(key for key, split in splits_of(sources).items() if split != "test")
 
 
 def _folder(run: Path, rules: Sequence[Rule], first: Sequence[Case], settings: Settings, prefix: str = "") -> Path:

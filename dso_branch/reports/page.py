@@ -7,9 +7,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from dso_branch.evaluation.baselines import BASELINES, parameters_row
+from dso_branch.evaluation.baselines import BASELINES, parameters_row, pscost_row
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.table import cells
+from dso_branch.evaluation.verdict import headline
 from dso_branch.exports.typesetting import mathml
 from dso_branch.reports import charts
 from dso_branch.solver.features.catalogue import known_features
@@ -46,6 +47,7 @@ def render(
     )
     templates.filters["figure"] = lambda value, form: "\N{EN DASH}" if value is None else format(value, form)
     templates.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
+    templates.filters["headline"] = headline
     searched = (summary.get("search") or {}).get("valid_samples", FEWEST_SAMPLES) >= FEWEST_SAMPLES
     typeset = mathml(formula) if formula else ""
     widest = max(len(re.sub(r"<[^>]*>|&\w+;", "", term)) + term.count("<mo") for term in typeset.split("<wbr>"))
@@ -82,6 +84,7 @@ def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
         return None
     names = [policy["name"] for policy in comparison["policies"]]
     ours = {own["name"]: "this rule", parameters_row(own["name"]): "its parameters alone"}
+    ours[pscost_row(own["name"])] = "its parameters with pscost"
     labels = {name: ours.get(name, name if name in BASELINES else f"rule {name[:24]}") for name in names}
     objective = OBJECTIVES[comparison.get("objective", "time")]
     drawn = charts.solve_charts(comparison["solves"], labels, own["name"], objective)

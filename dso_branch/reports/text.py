@@ -11,6 +11,12 @@ from dso_branch.runtime.progress import counted, duration, figure, listed
 
 Result = dict[str, Any]
 
+_FELL_BACK = {
+    "time_limit": "gave SCIP its heuristics back, after a fifth of the time limit",
+    "no_solution": "went back to SCIP's defaults, with no solution after a fifth of the time limit",
+    "work": "went back to SCIP's defaults, after far more work than the rule usually needs",
+}
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
     """Aligned columns, of which the first `left` are flush left."""
@@ -87,16 +93,15 @@ def evaluated(result: Result) -> str:
 
 
 def tuned(result: Result) -> str:
-    from dso_branch.evaluation.verdict import next_step
+    from dso_branch.evaluation.verdict import headline, next_step
 
     lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
         lines.append(f"It decides {result['deployment']}.")
     if (carried := result.get("rule", {}).get("parameters", {})) or "parameter_race" in result:
         lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
-    advice = "Use this rule." if result["recommended"] else "Keep SCIP's default."
     parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
-    return "\n\n".join([*parts, f"{advice} {result['verdict']}\nNext: {next_step(result)}{flags()}"])
+    return "\n\n".join([*parts, f"{headline(result)} {result['verdict']}\nNext: {next_step(result)}{flags()}"])
 
 
 def trained(result: Result) -> str:
@@ -151,6 +156,8 @@ def solved(result: Result) -> str:
         lines.append(f"left to SCIP {result['rule_ties']}, where the formula gave every candidate the same score")
     if result["parameters"]:
         lines.append(f"parameters  {listed(result['parameters'])}")
+    if result["fell_back"]:
+        lines.append(f"safeguard   {_FELL_BACK[result['fell_back']]}")
     return "\n".join(lines)
 
 

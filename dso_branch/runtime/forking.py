@@ -1,5 +1,6 @@
 """Child processes that start with this one's memory, and so with its SCIP model as it is."""
 
+import faulthandler
 import os
 import pickle
 import warnings
@@ -7,6 +8,12 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 CAN_FORK = hasattr(os, "fork")
+
+
+def silence() -> None:
+    """In a child that may crash."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.disable()
 
 
 class Fork:

@@ -6,6 +6,7 @@ import io
 import linecache
 import marshal
 import pickle
+import re
 import runpy
 import shlex
 import sys
@@ -126,6 +127,9 @@ def digests(names: Iterable[str]) -> dict[str, str]:
     return found
 
 
+_PYTHONS_OWN = re.compile(r"_.*_|_abc_impl")
+
+
 class _Describer(_Sender):
     """Writes what a function does, and not where it stands: its code, and the values and functions that it names."""
 
@@ -148,7 +152,8 @@ class _Describer(_Sender):
             return thing.__module__, thing.__qualname__
         self.met.add(id(thing))
         if isinstance(thing, type):
-            return [*thing.__bases__, *(own for name, own in vars(thing).items() if callable(own) or name[0] != "_")]
+            owns = (own for name, own in vars(thing).items() if callable(own) or not _PYTHONS_OWN.fullmatch(name))
+            return [*thing.__bases__, *owns]
         named = [thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__]
         for cell in thing.__closure__ or ():
             with suppress(ValueError):  # it is still empty

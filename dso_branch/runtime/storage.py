@@ -16,8 +16,8 @@ from dso_branch.errors import NewerFormat, UserError, quoted
 from dso_branch.runtime.text import read_text
 
 LOCK_FILE = ".lock"
-NEWEST = dict.fromkeys(("evaluation", "finalists", "practice"), 1)
-NEWEST |= dict.fromkeys(("heat", "rule", "run", "samples", "solve", "tuning"), 2)
+NEWEST = {"finalists": 1, "practice": 1, "samples": 2}
+NEWEST |= dict.fromkeys(("evaluation", "heat", "rule", "run", "solve", "tuning"), 3)
 """The format version of each kind of document."""
 
 
@@ -94,12 +94,12 @@ def write_generated(path: Path, text: str, writer: str) -> None:
     write_text(path, text)
 
 
-def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
-    """`version` is the oldest that can hold the content. A later release's document is never replaced."""
+def write_document(path: Path, kind: str, content: dict[str, Any]) -> None:
+    """A later release's document is never replaced."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         if found := re.search(rb'"version": ([1-9]\d*)', file.read(100)):
             check_version(path, int(found[1]), NEWEST[kind])
-    document = {"format": f"dso-branch {kind}", "version": version, **content}
+    document = {"format": f"dso-branch {kind}", "version": NEWEST[kind], **content}
     write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 

@@ -68,7 +68,7 @@ class Finalists:
         return finalists
 
     def save(self, run: Path) -> None:
-        storage.write_document(run / FINALISTS_FILE, "finalists", 1, self.plain())
+        storage.write_document(run / FINALISTS_FILE, "finalists", self.plain())
 
     @classmethod
     def load(cls, run: Path) -> "Finalists":

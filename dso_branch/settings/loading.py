@@ -1,5 +1,6 @@
 """Builds checked `Settings` from layers: the family's defaults, a YAML file, `--quick`, then flags."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -72,7 +73,6 @@ QUICK: Layer = {
     "tune.seconds": 60,
     "tune.formulas": 4,
     "tune.time_limit": 30,
-    "trial_solves": 3,
     "trial_seconds": 20,
 }
 
@@ -160,8 +160,19 @@ def scip_layer(given: Iterable[str]) -> Layer:
         elif "=" in text and not Path(text).is_file():
             found |= parameters.read_settings(text, "--scip")
         else:
-            found |= parameters.read_settings(_text_of(Path(text)), text)
+            found |= parameters.changes_in_file(_text_of(Path(text)), text)
     return {f"scip.{name}": value for name, value in found.items()}
+
+
+def as_flags(layers: Sequence[Layer]) -> list[str]:
+    """The words of a command line that set the same."""
+    words = []
+    for name, value in (item for layer in layers for item in layer.items()):
+        if name in SCIP_DEFAULTS:
+            words += ["--scip", "default"]
+        elif value is not None or not name.startswith("scip.") or name in PAPERS:
+            words += ["--set", f"{name}={json.dumps(value, default=str)}"]
+    return words
 
 
 def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:

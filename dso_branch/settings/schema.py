@@ -265,8 +265,8 @@ class Settings(Section):
     """The address of a Ray cluster that runs the solves, or `local` to start one; null for local processes."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the agent and the scorer run."""
-    trial_solves: Count = 4
-    """Test instances that `train --no-tune` solves with and without the rule, and the fewest that `tune` checks on."""
+    trial_solves: Count = 8
+    """The fewest cases of the final check; fewer than 8 prove no gain. With `--no-tune`, 0 leaves the check out."""
     trial_seconds: PositiveFloat = 60
     """The time limit of each solve of `train --no-tune` without a budget."""
     scip: dict[str, bool | int | float | str] = {}
@@ -285,6 +285,12 @@ class Settings(Section):
     @property
     def practises(self) -> bool:
         return self.tune.enabled if self.practice.enabled is None else self.practice.enabled
+
+    @property
+    def users_time_limit(self) -> float | None:
+        """After which the user stops a solve."""
+        limits = (self.tune.time_limit, self.scip.get("limits/time"))
+        return min((float(limit) for limit in limits if limit), default=None)
 
     def collecting(self, **changes: Any) -> "Settings":
         """With other `collect` settings, which are not checked."""

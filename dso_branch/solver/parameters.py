@@ -1,5 +1,6 @@
 """SCIP parameters given by the user."""
 
+import math
 import re
 import sys
 import tempfile
@@ -21,7 +22,7 @@ PAPER_PARAMETERS = {"separating/maxrounds": 0, "presolving/maxrestarts": 0}
 
 _LARGEST = sys.float_info.max
 """SCIP writes it rounded up, which would read as infinite."""
-_SET_LINE = re.compile(r'\s*([^\s=#]+)\s*=\s*("[^"]*"|[^\s#]+)(?:\s+fix)?\s*(?:#.*)?')
+_SET_LINE = re.compile(r'\s*([^\s=#]+)\s*=\s*("[^"]*"|[^\s#]+)(\s+fix)?\s*(?:#.*)?')
 
 
 @cache
@@ -32,6 +33,11 @@ def defaults() -> Parameters:
 def changed_in(model: pyscipopt.Model) -> dict[str, Value]:
     """Those of SCIP's own parameters that the model has at another value than the default."""
     return {name: value for name, value in model.getParams().items() if value != defaults().get(name, value)}
+
+
+def as_number(value: Value) -> float:
+    """Every kind of parameter that a rule may set fits a double."""
+    return float(ord(value) if isinstance(value, str) else value)
 
 
 @cache
@@ -93,6 +99,20 @@ def read_settings(text: str, where: str) -> dict[str, Value]:
         except UserError as error:
             raise UserError(f"{where}, line {number}: {error}") from None
     return found
+
+
+def changes_in_file(text: str, where: str) -> dict[str, Value | None]:
+    """None for a line at SCIP's default: SCIP writes every parameter, so that is no choice unless it says `fix`."""
+    found = read_settings(text, where)
+    fixed = {spelled(line[1]) for line in map(_SET_LINE.fullmatch, text.split("\n")) if line and line[3]}
+
+    def chosen(name: str, value: Value) -> bool:
+        usual = defaults()[name]
+        if isinstance(usual, float) and isinstance(value, float):
+            return name in fixed or not math.isclose(value, usual, rel_tol=1e-14)  # it writes 15 digits
+        return name in fixed or value != usual
+
+    return {name: value if chosen(name, value) else None for name, value in found.items()}
 
 
 def _emphasised(earlier: Parameters, line: str) -> dict[str, Value]:

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,13 @@ from dso_branch.formula.program import Compiler
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.native import addresses, callback, floats, helper, ints, keep_alive, kernel, record_cast, stack_words
 from dso_branch.runtime.progress import notice_once
-from dso_branch.solver import parameters, presets, scip
+from dso_branch.solver import advice, parameters, presets, scip
 from dso_branch.solver.calling import Caller
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
 from dso_branch.solver.features.catalogue import most_fractional
 from dso_branch.solver.lookahead import branch_on, look_ahead
 from dso_branch.solver.rule import Deployment, Rule
+from dso_branch.solver.safeguard import Handler, gave_up
 
 PRIORITY = 1_000_000
 """Above all of SCIP's own rules, which take over wherever this one declines."""
@@ -35,6 +36,8 @@ _FIELDS = (
     "handle",
     "solver",
     "on_copy",
+    "on_start",
+    "safeguard",
     "most_fractional",
     "extractor",
     "code",
@@ -65,9 +68,11 @@ class Handle:
     """What an attached rule has done so far. It may be thrown away at once, or outlive the model."""
 
     _pointed_to: tuple[Any, ...]
+    _on_start: Callable[[], None]
 
     def __init__(self, rule: Rule, caller: Caller) -> None:
-        self._data, self._caller = np.zeros(1, _DATA), caller
+        self._data, self._caller, self._safeguard = np.zeros(1, _DATA), caller, Handler()
+        self._data["safeguard"] = self._safeguard.address
         deploy(self, rule)
 
     @property
@@ -85,8 +90,21 @@ class Handle:
         """Time spent on both, by SCIP's clock."""
         return float(self._data["seconds"][0])
 
+    @property
+    def fell_back(self) -> str | None:
+        """Why the safeguard acted in the last solve, or None.
+
+        "no_solution" and "work" mean that SCIP's defaults took over, and "time_limit" that its heuristics came back.
+        """
+        return self._safeguard.fell_back
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the figures so far, and no model."""
+        return {"_data": self._data, "_safeguard": self._safeguard}
+
     def __repr__(self) -> str:
-        return f"<Handle: {self.calls} calls, {self.ties} ties, {self.seconds:.3g} s>"
+        fell_back = f", fell back: {self.fell_back}" if self.fell_back else ""
+        return f"<Handle: {self.calls} calls, {self.ties} ties, {self.seconds:.3g} s{fell_back}>"
 
 
 def deploy(handle: Handle, rule: Rule) -> None:
@@ -102,6 +120,11 @@ def deploy(handle: Handle, rule: Rule) -> None:
     fields["most_fractional"] = most_fractional(features)
     for name, value in (fields | {"used": used.ctypes.data, "used_count": len(used)}).items():
         handle._data[name] = value
+    handle._safeguard.guard(rule)
+
+
+def safeguard_of(handle: Handle) -> Handler:
+    return handle._safeguard
 
 
 def formula_seconds(handle: Handle) -> float:
@@ -115,7 +138,7 @@ def raise_failure(handle: Handle) -> None:
 
 
 def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watched: bool = True) -> Handle:
-    """Its formula and its parameters. `keep` names parameters that the user has set, if only to their defaults.
+    """Its formula, parameters and safeguard. `keep` names what the user has set, if only to its default.
 
     `watched` promises a call of `raise_failure` after the solve.
     """
@@ -133,6 +156,7 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
         _DESCRIPTION.ctypes.data,
         callback(_branch, types.int32(word, word, types.int32, word)).address,
         callback(_copied, types.int32(word, word)).address,
+        callback(_start, types.int32(word, word)).address,
         callback(_end_run, types.int32(word, word)).address,
         callback(_release, types.int32(word, word)).address,
     )
@@ -141,11 +165,22 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
     scip.check(code, "including the rule")
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
-    presets.carry(model, rule.parameters, keep)
+    handle._safeguard.include(model, rule, presets.carry(model, rule.parameters, keep))
     return handle
 
 
-def warn_of_other_rules(model: pyscipopt.Model, rule: Rule) -> None:
+def attach_for_user(model: pyscipopt.Model, rule: Rule, keep: Collection[str], watched: bool) -> Handle:
+    """With the notices that a race has no use for. That on the size waits for the solve, when the model is whole."""
+    handle = attach(model, rule, keep, watched)
+    _warn_of_other_rules(model, rule)
+    if (own := rule.safeguard) and (own.variables or own.constraints):
+        solver = scip.address(model)
+        handle._on_start = lambda: advice.warn_of_size(own, *scip.size(solver))
+        handle._data["on_start"] = id(handle._on_start)
+    return handle
+
+
+def _warn_of_other_rules(model: pyscipopt.Model, rule: Rule) -> None:
     """Of branching rules that the user has included or moved ahead of SCIP's default one."""
     usual = parameters.defaults()
     for name, priority in model.getParams().items() if rule.formula else ():
@@ -164,7 +199,9 @@ def warn_of_other_rules(model: pyscipopt.Model, rule: Rule) -> None:
 
 
 @kernel
-def _include(solver: int, data: int, name: int, text: int, branch: int, copied: int, end_run: int, release: int) -> int:
+def _include(
+    solver: int, data: int, name: int, text: int, branch: int, copied: int, start: int, end_run: int, release: int
+) -> int:
     """It is not copied and has no pseudo-solution callback, so sub-SCIPs and nodes with no LP keep SCIP's own rules."""
     if scip.findBranchrule(solver, name):
         return scip.KEY_EXISTS
@@ -174,6 +211,8 @@ def _include(solver: int, data: int, name: int, text: int, branch: int, copied: 
         code = scip.setBranchruleExecLp(solver, addresses(out)[0], branch)
     if code == scip.OKAY:
         code = scip.setBranchruleCopy(solver, addresses(out)[0], copied)
+    if code == scip.OKAY:
+        code = scip.setBranchruleInit(solver, addresses(out)[0], start)
     if code == scip.OKAY:
         code = scip.setBranchruleExitsol(solver, addresses(out)[0], end_run)
     if code == scip.OKAY:
@@ -207,7 +246,7 @@ def _scores(data: Any, values: np.ndarray, count: int) -> np.ndarray:
 def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int) -> int:
     data, depth = _data_at(scip.branchruleGetData(branchrule)), scip.getDepth(solver)
     ints(result)[0] = scip.DIDNOTRUN
-    if 0 <= data.max_depth < depth or 0 <= data.max_nodes < scip.getNTotalNodes(solver):
+    if 0 <= data.max_depth < depth or 0 <= data.max_nodes < scip.getNTotalNodes(solver) or gave_up(data.safeguard):
         return scip.OKAY
     if (
         data.most_fractional >= 0
@@ -247,11 +286,23 @@ def _copied(target: int, branchrule: int) -> int:
     stage = scip.getStage(data.solver)
     before_root = stage == scip.SOLVING and scip.getNTotalNodes(data.solver) == 0
     if data.on_copy and (stage == scip.PROBLEM or stage == scip.PRESOLVED or before_root):
-        gil = _hold_gil()
-        _drop_reference(_call(data.on_copy))
-        _clear_error()
-        _release_gil(gil)
+        _call_python(data.on_copy)
     return scip.OKAY
+
+
+def _start(solver: int, branchrule: int) -> int:
+    data = _data_at(scip.branchruleGetData(branchrule))
+    if data.on_start:
+        _call_python(data.on_start)
+    return scip.OKAY
+
+
+@helper
+def _call_python(function: int) -> None:
+    gil = _hold_gil()
+    _drop_reference(_call(function))
+    _clear_error()
+    _release_gil(gil)
 
 
 def _tell_of_copy() -> None:

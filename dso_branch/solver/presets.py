@@ -14,6 +14,9 @@ PRESETS = {"presolving": "setPresolve", "separating": "setSeparating", "heuristi
 LEVELS = ("off", "fast", "aggressive")
 SECTIONS = (*PRESETS, "conflict", "branching", "propagating", "nodeselection", "cutselection")
 """They steer the search. The others hold limits, tolerances and file names, which are never a rule's to set."""
+MARKER = "heuristics/completesol/freq"
+"""That heuristic runs only on a user's partial start, such as PuLP's or Pyomo's warm start, which must not be lost.
+So a rule's presets leave it alone, and a change to it shows that the user has applied one."""
 
 
 @cache
@@ -21,7 +24,6 @@ def _preset(name: str, level: str) -> Parameters:
     model = pyscipopt.Model()
     model.hideOutput()
     getattr(model, PRESETS[name])(getattr(pyscipopt.SCIP_PARAMSETTING, level.upper()))
-    # That heuristic runs only on a user's partial start, such as PuLP's or Pyomo's warm start, which must not be lost.
     return {name: value for name, value in parameters.changed_in(model).items() if "/completesol/" not in name}
 
 
@@ -53,9 +55,30 @@ def checked(carried: object) -> Parameters:
     return found
 
 
-def carry(model: pyscipopt.Model, carried: Parameters, keep: Collection[str] = ()) -> None:
-    """Set them, but for those in `keep` and those that the model has fixed, or changed from SCIP's default."""
-    own, defaults = model.getParams() if carried else {}, parameters.defaults()
-    for name, value in expanded(carried).items():
-        if name not in keep and own.get(name) == defaults[name] and not scip.is_fixed(model, name):
-            model.setParam(name, value)
+def weakened_heuristics(carried: Parameters) -> set[str]:
+    """The single parameters by which a rule may keep SCIP from finding solutions."""
+    own = {name: value for name, value in carried.items() if (name, value) != ("heuristics", "aggressive")}
+    return {name for name in expanded(own) if name.startswith("heuristics/")}
+
+
+def applicable(carried: Parameters, users: Parameters, keep: Collection[str] = ()) -> dict[str, parameters.Value]:
+    """As single parameters, without those that the user has set, or whose section the user has set by a preset.
+
+    `keep` names further parameters and whole sections that are the user's.
+    """
+
+    def chosen(preset: Parameters) -> bool:
+        return 2 * sum(users.get(name) == value for name, value in preset.items()) > len(preset)
+
+    taken = {*keep, *(name for name in PRESETS if users and any(chosen(_preset(name, level)) for level in LEVELS))}
+    free = {name: value for name, value in carried.items() if name.partition("/")[0] not in taken}
+    return {name: value for name, value in expanded(free).items() if name not in users and name not in keep}
+
+
+def carry(model: pyscipopt.Model, carried: Parameters, keep: Collection[str] = ()) -> Parameters:
+    """Set those that are applicable and that the model has not fixed. Returns them."""
+    found = applicable(carried, parameters.changed_in(model), keep) if carried else {}
+    known = model.getParams() if found else {}
+    found = {name: value for name, value in found.items() if name in known and not scip.is_fixed(model, name)}
+    model.setParams(found)
+    return found

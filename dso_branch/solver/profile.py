@@ -8,7 +8,7 @@ from typing import Any
 
 import pyscipopt
 
-from dso_branch.solver import parameters
+from dso_branch.solver import parameters, scip
 
 Profile = dict[str, float]
 """Seconds by part: `total`, `presolving`, `lp`, `conflict`, `separating`, `heuristics` and `branching`, and by single
@@ -16,7 +16,10 @@ plugin, as in `heuristics/rens`. `restarts` is a count."""
 
 
 def profile_of(model: pyscipopt.Model) -> Profile:
-    """After a solve, finished or not. SCIP leaves out the tables of stages that it has not reached."""
+    """After a solve, finished or not. SCIP leaves out the tables of stages that it has not reached.
+
+    It writes the model's name without escaping it, so that must be a plain one.
+    """
     with tempfile.TemporaryDirectory() as folder:
         model.writeStatisticsJson(str(path := Path(folder, "statistics.json")))
         tables = json.loads(path.read_text("utf-8", "replace"), strict=False)
@@ -27,7 +30,7 @@ def profile_of(model: pyscipopt.Model) -> Profile:
     found = {
         "total": model.getSolvingTime(),
         "presolving": model.getPresolvingTime(),
-        "restarts": max(model.getNRuns() - 1, 0),
+        "restarts": max(scip.function("getNRuns")(scip.address(model)) - 1, 0),
         "lp": sum(tables.get("lp", {}).get(f"{kind}_lp", {}).get("time", 0) for kind in ("primal", "dual", "barrier")),
         "conflict": sum(value for name, value in tables.get("conflict", {}).items() if name.endswith("_time")),
     }

@@ -12,7 +12,6 @@ from dso_branch.errors import UserError, quoted, unknown
 from dso_branch.formula import parsing
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime import own_features, storage
-from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import presets
 from dso_branch.solver.extractor import Candidates
 from dso_branch.solver.features.catalogue import known_features
@@ -20,6 +19,10 @@ from dso_branch.solver.parameters import Parameters
 
 RULE_FILE = "rule.json"
 LARGEST = 2**31 - 1
+
+Advice = Literal["use it", "not proved", "keep the default"]
+_Size = Annotated[int, Field(ge=0, le=LARGEST, strict=True)]
+_Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 class Deployment(BaseModel):
@@ -49,8 +52,23 @@ class Deployment(BaseModel):
         return ", ".join(parts)
 
 
+class Safeguard(BaseModel):
+    """What the safeguard knows of the models that a rule was made on. Work is LP iterations and nodes, summed."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    variables: tuple[_Size, _Size] | None = None
+    """The fewest and the most, before presolving."""
+    constraints: tuple[_Size, _Size] | None = None
+    usual_work: _Amount | None = None
+    max_work: _Amount | None = None
+    """Beyond it, a solve of a model of such a size goes back to SCIP's defaults."""
+    tuned_time_limit: _Amount | None = None
+    """The limit at which the rule was raced for the gap or the integral. Under it, its heuristics stay as raced."""
+
+
 class Origin(BaseModel):
-    """How a rule was made. None of it changes a solve, so a user's own entries are kept and bad ones passed over."""
+    """How a rule was made and how it did. A user's own entries are kept, and bad ones passed over."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
@@ -66,6 +84,9 @@ class Origin(BaseModel):
     tuned_scip: bool | None = None
     verdict: str | None = None
     recommended: bool | None = None
+    advice: Advice | None = None
+    stock_parameters: dict[str, Any] | None = None
+    """The SCIP parameters that did best without the formula."""
 
     @pydantic.field_validator("*", mode="wrap")
     @classmethod
@@ -87,6 +108,8 @@ class Rule:
     parameters: Parameters = field(default_factory=dict, hash=False)
     """SCIP's parameters and presets, by name. What the user has set wins over them."""
     origin: Origin = field(default_factory=Origin, compare=False)
+    safeguard: Safeguard | None = field(default_factory=Safeguard)
+    """None switches it off."""
 
     def deployed(self, **changes: Any) -> "Rule":
         return replace(self, deployment=self.deployment.model_copy(update=changes))
@@ -97,7 +120,16 @@ class Rule:
 
     @property
     def without_formula(self) -> "Rule":
-        return Rule(parameters=self.parameters, origin=self.origin)
+        return Rule(parameters=self.parameters, origin=self.origin, safeguard=self.safeguard)
+
+    @property
+    def acts(self) -> bool:
+        """Whether it differs from SCIP's default."""
+        return bool(self.formula or self.parameters)
+
+    @property
+    def is_formula_alone(self) -> bool:
+        return bool(self.formula and not self.parameters)
 
     @property
     def rivals_defaults(self) -> bool:
@@ -105,15 +137,14 @@ class Rule:
         return bool(self.parameters or self.origin.tuned_scip)
 
     @property
-    def format_version(self) -> int:
-        """The oldest that can hold it, for every file that it goes into."""
-        return 2 if self.parameters or self.formula is None else 1
-
-    @property
     def definition(self) -> dict[str, Any]:
         """All that decides what it does, as plain values. Stored keys hash it, so what is not in use is left out."""
-        branching = {"formula": self.formula and str(self.formula), "candidates": self.candidates}
-        return branching | dict(self.deployment) | ({"parameters": dict(self.parameters)} if self.parameters else {})
+        found = {"formula": self.formula and str(self.formula), "candidates": self.candidates} | dict(self.deployment)
+        if self.parameters:
+            found["parameters"] = dict(self.parameters)
+        if self.safeguard != Safeguard():
+            found["safeguard"] = self.safeguard.model_dump(mode="json", exclude_none=True) if self.safeguard else False
+        return found
 
     @property
     def own_code(self) -> dict[str, dict[str, str]]:
@@ -127,25 +158,28 @@ class Rule:
             raise UserError("It has no 'formula' entry. Add it, or make the rule again.")
         if not isinstance(text := content["formula"], str | None):
             raise UserError("Its formula is not text. Put it in quotes.")
-        known = ("formula", "candidates", *Deployment.model_fields, "parameters", "origin")
+        known = ("formula", "candidates", *Deployment.model_fields, "parameters", "safeguard", "origin")
         for name in content.keys() - known:
             raise unknown("entry", name, known)
         if (candidates := content.get("candidates", "fractional")) not in get_args(Candidates):
             raise UserError(f"A rule's candidates cannot be {quoted(candidates)}. Use 'fractional' or 'pseudo'.")
         try:
+            guard = content.get("safeguard", True)
+            safeguard = None if guard is False else Safeguard.model_validate({} if guard is True else guard)
             deployment = Deployment.model_validate(
                 {name: content[name] for name in Deployment.model_fields if name in content}, strict=True
             )
         except pydantic.ValidationError as failure:
             error = failure.errors()[0]
-            raise UserError(f"A rule's {error['loc'][0]} cannot be {quoted(error['input'])}. {error['msg']}.") from None
+            name = str(next(iter(error["loc"]), "safeguard"))
+            raise UserError(f"A rule's {name} cannot be {quoted(error['input'])}. {error['msg']}.") from None
         origin = Origin.model_validate(content["origin"] if isinstance(content.get("origin"), dict) else {})
         parameters = presets.checked(content.get("parameters", {}))
-        return cls(None if text is None else parse(text), candidates, deployment, parameters, origin)
+        return cls(None if text is None else parse(text), candidates, deployment, parameters, origin, safeguard)
 
     def save(self, path: Path) -> None:
         origin = self.origin.model_dump(exclude_unset=True)
-        storage.write_document(path, "rule", self.format_version, self.definition | {"origin": origin})
+        storage.write_document(path, "rule", self.definition | {"origin": origin})
 
     def required_formula(self, purpose: str) -> Formula:
         if self.formula is None:
@@ -154,10 +188,6 @@ class Rule:
                 "`dso-branch export RULE --format set` writes those."
             )
         return self.formula
-
-    def warn_if_unproved(self) -> None:
-        if self.origin.recommended is False and self.origin.verdict:
-            notice_once(f"This rule is not known to help. {self.origin.verdict[:1000]}")
 
 
 def parse(text: str) -> Formula:

@@ -21,6 +21,9 @@ SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6.2.1 and later"
 OKAY, ERROR, NOMEMORY, KEY_EXISTS = 1, 0, -1, -15  # SCIP_RETCODE
 DIDNOTRUN, CUTOFF, REDUCEDDOM, BRANCHED = 1, 7, 10, 13  # SCIP_RESULT
 PROBLEM, PRESOLVED, SOLVING = 1, 7, 9  # SCIP_STAGE
+INT_PARAM, LONGINT_PARAM, REAL_PARAM, CHAR_PARAM = 1, 2, 3, 4  # SCIP_PARAMTYPE
+PRESOLVEROUND, NODEFOCUSED, NODESOLVED = 0x40000, 0x80000, 0x700000  # SCIP_EVENTTYPE
+FIRSTLPSOLVED, LPSOLVED, BESTSOLFOUND = 0x2000000, 0x4000000, 0x10000000
 LP_OPTIMAL = 1  # SCIP_LPSOLSTAT
 DOWN, UP = 0, 1  # SCIP_BRANCHDIR
 LOWER, BASIC, UPPER, ZERO = 0, 1, 2, 3  # SCIP_BASESTAT
@@ -105,6 +108,11 @@ def reductions(model: pyscipopt.Model) -> int:
     return sum(function("branchruleGetNDomredsFound")(rule) + function("branchruleGetNCutoffs")(rule) for rule in rules)
 
 
+def size(solver: int) -> tuple[int, int]:
+    """The model's variables and constraints, before presolving."""
+    return function("getNOrigVars")(solver), function("getNOrigConss")(solver)
+
+
 def is_fixed(model: pyscipopt.Model, parameter: str) -> bool:
     return bool(function("isParamFixed")(address(model), parameter.encode()))
 
@@ -130,7 +138,13 @@ branchVar = _declare("branchVar", "i:ppppp")
 branchruleGetData = _declare("branchruleGetData", "p:p")
 branchruleGetNCutoffs = _declare("branchruleGetNCutoffs", "l:p")
 branchruleGetNDomredsFound = _declare("branchruleGetNDomredsFound", "l:p")
+catchEvent = _declare("catchEvent", "i:plppp")
+chgBoolParam = _declare("chgBoolParam", "i:ppi")
+chgCharParam = _declare("chgCharParam", "i:ppi")
 chgChildPrio = _declare("chgChildPrio", "i:ppd")
+chgIntParam = _declare("chgIntParam", "i:ppi")
+chgLongintParam = _declare("chgLongintParam", "i:ppl")
+chgRealParam = _declare("chgRealParam", "i:ppd")
 colGetAge = _declare("colGetAge", "i:p")
 colGetBasisStatus = _declare("colGetBasisStatus", "i:p")
 colGetIndex = _declare("colGetIndex", "i:p")
@@ -144,7 +158,10 @@ colGetUb = _declare("colGetUb", "d:p")
 colGetVals = _declare("colGetVals", "p:p")
 colGetVar = _declare("colGetVar", "p:p")
 colIsIntegral = _declare("colIsIntegral", "i:p")
+dropEvent = _declare("dropEvent", "i:plppi")
 endStrongbranch = _declare("endStrongbranch", "i:p")
+eventGetType = _declare("eventGetType", "l:p")
+eventhdlrGetData = _declare("eventhdlrGetData", "p:p")
 feasFrac = _declare("feasFrac", "d:pd")
 findBranchrule = _declare("findBranchrule", "p:pp")
 getBestSol = _declare("getBestSol", "p:p")
@@ -162,12 +179,18 @@ getLPSolstat = _declare("getLPSolstat", "i:p")
 getNBranchrules = _declare("getNBranchrules", "i:p")
 getNLPBranchCands = _declare("getNLPBranchCands", "i:p")
 getNLPCols = _declare("getNLPCols", "i:p")
+getNLPIterations = _declare("getNLPIterations", "l:p")
 getNLPRows = _declare("getNLPRows", "i:p")
 getNLPs = _declare("getNLPs", "l:p")
+getNNodes = _declare("getNNodes", "l:p")
+getNOrigConss = _declare("getNOrigConss", "i:p")
+getNOrigVars = _declare("getNOrigVars", "i:p")
 getNRuns = _declare("getNRuns", "i:p")
+getNStrongbranchLPIterations = _declare("getNStrongbranchLPIterations", "l:p")
 getNTotalNodes = _declare("getNTotalNodes", "l:p")
 getNVars = _declare("getNVars", "i:p")
 getObjNorm = _declare("getObjNorm", "d:p")
+getParam = _declare("getParam", "p:pp")
 getPartialSols = _declare("getPartialSols", "p:p")
 getPseudoBranchCands = _declare("getPseudoBranchCands", "i:pppp")
 getRowActivity = _declare("getRowActivity", "d:pp")
@@ -182,6 +205,7 @@ getVarPseudocostCountCurrentRun = _declare("getVarPseudocostCountCurrentRun", "d
 getVarPseudocostScore = _declare("getVarPseudocostScore", "d:ppd")
 getVarStrongbranchFrac = _declare("getVarStrongbranchFrac", "i:ppiippppppppp")
 includeBranchruleBasic = _declare("includeBranchruleBasic", "i:ppppiidp")
+includeEventhdlrBasic = _declare("includeEventhdlrBasic", "i:pppppp")
 infinity = _declare("infinity", "d:p")
 isEQ = _declare("isEQ", "i:pdd")
 isExact = _declare("isExact", "i:p")
@@ -189,7 +213,16 @@ isFeasIntegral = _declare("isFeasIntegral", "i:pd")
 isInfinity = _declare("isInfinity", "i:pd")
 isLPSolBasic = _declare("isLPSolBasic", "i:p")
 isParamFixed = _declare("isParamFixed", "i:pp")
+isPrimalboundSol = _declare("isPrimalboundSol", "i:p")
 isReoptEnabled = _declare("isReoptEnabled", "i:p")
+paramGetBool = _declare("paramGetBool", "i:p")
+paramGetChar = _declare("paramGetChar", "i:p")
+paramGetInt = _declare("paramGetInt", "i:p")
+paramGetLongint = _declare("paramGetLongint", "l:p")
+paramGetReal = _declare("paramGetReal", "d:p")
+paramGetType = _declare("paramGetType", "i:p")
+paramIsFixed = _declare("paramIsFixed", "i:p")
+restartSolve = _declare("restartSolve", "i:p")
 rowGetAge = _declare("rowGetAge", "i:p")
 rowGetBasisStatus = _declare("rowGetBasisStatus", "i:p")
 rowGetCols = _declare("rowGetCols", "p:p")
@@ -206,6 +239,9 @@ setBranchruleCopy = _declare("setBranchruleCopy", "i:ppp")
 setBranchruleExecLp = _declare("setBranchruleExecLp", "i:ppp")
 setBranchruleExitsol = _declare("setBranchruleExitsol", "i:ppp")
 setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
+setBranchruleInit = _declare("setBranchruleInit", "i:ppp")
+setEventhdlrExit = _declare("setEventhdlrExit", "i:ppp")
+setEventhdlrInit = _declare("setEventhdlrInit", "i:ppp")
 startStrongbranch = _declare("startStrongbranch", "i:pi")
 tightenVarLb = _declare("tightenVarLb", "i:ppdipp")
 tightenVarUb = _declare("tightenVarUb", "i:ppdipp")

@@ -1,6 +1,6 @@
 """Finished heats, each stored as it ends, so that a stopped tuning goes on where it was."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,6 @@ class Heat:
     case: int
     instance: str
     entrants: list[Rule]
-    """All have the same parameters."""
     points: list[list[float]]
     """Where the optimiser proposed the entrants, the vector behind each."""
     solves: list[Solve]
@@ -46,14 +45,13 @@ class Heat:
 def write_heat(folder: Path, number: int, heat: Heat) -> None:
     content: dict[str, Any] = {name: getattr(heat, name) for name in ("stage", "case", "instance", "points", "at")}
     content["entrants"] = [None if rule == Rule() else rule.definition for rule in heat.entrants]
-    content["root"] = heat.root and heat.root.stored()
+    content["root"] = heat.root and asdict(heat.root)
     content["laps"] = [
-        {"outcome": solve.outcome.stored(), "formula_seconds": solve.formula_seconds}
+        {"outcome": asdict(solve.outcome), "formula_seconds": solve.formula_seconds}
         | ({"profile": solve.profile} if solve.profile else {})
         for solve in heat.solves
     ]
-    new = any(rule.parameters for rule in heat.entrants) or any(s.profile or s.outcome.rule_ties for s in heat.solves)
-    storage.write_document(folder / "heats" / f"{number:05d}.json", "heat", 2 if new else 1, content)
+    storage.write_document(folder / "heats" / f"{number:05d}.json", "heat", content)
 
 
 def next_number(folder: Path) -> int:

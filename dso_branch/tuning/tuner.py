@@ -10,7 +10,7 @@ import numpy as np
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.solving import Case, Terms
-from dso_branch.evaluation.statistics import contradictions
+from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF, contradictions
 from dso_branch.runtime.progress import log
 from dso_branch.settings.schema import TuneSettings
 from dso_branch.solver.rule import Rule
@@ -30,8 +30,6 @@ _MOST_HEATS = 150
 _PATIENCE = 30
 _CAP = 3.0
 _FEWEST_GENERATIONS = 10
-CHECK_CASES = (6, 40)
-"""The final check is given time for the first, within a share of the budget, and has at most the second."""
 _STARTING = 10.0
 """Starting the workers takes seconds, so a budget is stretched to so many."""
 
@@ -89,10 +87,10 @@ class Tuner:
             best = self._race("formula or none", [best, plain] if ahead else [plain, best], 0.5).winner
         return best
 
-    def check_cases(self, fewest: int) -> int:
+    def check_cases(self, fewest: int, most: int) -> int:
         """How many cases the rest of the budget gives the final check."""
         each, left = self._check_seconds(), self.settings.seconds - self.track.spent
-        return int(np.clip(round(left / each), fewest, max(fewest, CHECK_CASES[1]))) if each else fewest
+        return int(np.clip(round(left / each), fewest, max(fewest, most))) if each else fewest
 
     @property
     def _pace(self) -> Pace:
@@ -104,12 +102,15 @@ class Tuner:
         with_formula = self._pace.heat_seconds(1)
         without = self._pace.heat_seconds(1, formulas=False) or with_formula or self.default_seconds
         default = (self.default_seconds or without) if self._rows > 2 else 0.0
-        return (with_formula + without + default) / len(self.track.pool)
+        pscost = without if with_formula else 0.0
+        return (with_formula + without + pscost + default) / len(self.track.pool)
 
     def _end(self) -> float:
         """When the stages must be over, to leave the final check its time."""
         budget = self.track.budget
-        return budget - float(np.clip(CHECK_CASES[0] * self._check_seconds(), 0.2 * budget, 0.2 * self._rows * budget))
+        return budget - float(
+            np.clip(FEWEST_FOR_PROOF * self._check_seconds(), 0.2 * budget, 0.2 * self._rows * budget)
+        )
 
     def _worker_seconds(self, share: float) -> float:
         return share * (self._end() - self.track.spent) * len(self.track.pool)

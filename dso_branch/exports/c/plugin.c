@@ -6,6 +6,9 @@
  * Each feature is first scaled to run from 0 to 1 over the node's candidates. If all get the same value, features
  * that are the same for all count as 1. If they still do, SCIP's own rule decides; SCIPgetNTiesDso(scip) says how often.
  *
+ * A safeguard goes back to SCIP's defaults where the rule does badly, and SCIPgetFellBackDso(scip) then says why.
+ * -DDSO_SAFEGUARD=0 leaves it out.
+ *
  * Add this file to your program, and call SCIPincludeBranchruleDso(scip) after SCIPincludeDefaultPlugins(scip).
  * In C++, declare it as: extern "C" SCIP_RETCODE SCIPincludeBranchruleDso(SCIP* scip);
  *
@@ -25,6 +28,7 @@
 #include <string.h>
 
 #include "scip/scip.h"
+#include "scip/scipdefplugins.h"
 
 #define PRIORITY    $priority
 #define MAX_DEPTH   $max_depth /* SCIP's default rule decides below it; -1 for no limit */
@@ -33,11 +37,26 @@
 #define PSEUDO      $pseudo /* 1: all unfixed integer variables are candidates; 0: the fractional ones */
 #define FIRST_CHILD $first_child
 
-/* SCIP parameters that go with the rule. One that the program has changed or fixed by then is left alone. */
-static const struct { const char* name; double value; } PARAMETERS[] =
+/* SCIP parameters that go with the rule. One that the program has changed or fixed by then is left alone, and so is a
+ * section (presolving, separating or heuristics, from 0) for which it has applied a preset. */
+static const struct { const char* name; double value; int section; SCIP_Bool weakens; } PARAMETERS[] =
 {
-$parameters   {NULL, 0}
+$parameters   {NULL, 0, 0, FALSE}
 };
+#define NPARAMETERS (sizeof(PARAMETERS) / sizeof(PARAMETERS[0]))
+#define MARKER      "$marker" /* no rule sets it, and each of SCIP's presets for heuristics does */
+
+#ifndef DSO_SAFEGUARD
+#define DSO_SAFEGUARD    $safeguarded
+#endif
+#define MAX_WORK         $max_work /* LP iterations and nodes; 0 for no limit */
+#define VARIABLES        $variables /* on a model larger than this, MAX_WORK grows with a power of the size */
+#define CONSTRAINTS      $constraints
+#define SIZE_EXPONENT    $size_exponent
+#define TIME_SHARE       $time_share
+#define RESTART_SHARE    $restart_share /* of limits/time, after which a restart no longer pays */
+#define TUNED_TIME_LIMIT $tuned_time_limit /* under this limit, the rule's heuristics were raced and stay as they are */
+enum { HEURISTICS_BACK = 1, NO_SOLUTION, TOO_MUCH_WORK };
 
 /* The rows of the table of feature values. Features come in groups that share their work. */
 enum
@@ -61,6 +80,10 @@ struct SCIP_BranchruleData
    int first;
    int span;
    SCIP_Longint ties;
+   SCIP_PARAM* changed[NPARAMETERS]; /* NULL where the program's value stands */
+   SCIP_Bool in_force[NPARAMETERS], weakens, default_heuristics, first_lp_solved;
+   double marker, work_allowed;
+   int fell_back;
 };
 
 $pieces
@@ -196,6 +219,8 @@ static SCIP_DECL_BRANCHEXECLP(branchExeclpDso)
    *result = SCIP_DIDNOTRUN;
    if( SCIPgetLPSolstat(scip) != SCIP_LPSOLSTAT_OPTIMAL || (MAX_NODES >= 0 && SCIPgetNTotalNodes(scip) > MAX_NODES) )
       return SCIP_OKAY;
+   if( SCIPbranchruleGetData(branchrule)->fell_back >= NO_SOLUTION )
+      return SCIP_OKAY;
    if( MAX_FRACS >= 0 && SCIPgetNLPBranchCands(scip) > MAX_FRACS )
       return SCIP_OKAY;
    SCIP_CALL( candidates(scip, &node) );
@@ -247,36 +272,24 @@ static SCIP_DECL_BRANCHFREE(branchFreeDso)
    return SCIP_OKAY;
 }
 
-static SCIP_RETCODE set_parameters(SCIP* scip)
-{
-   for( int i = 0; PARAMETERS[i].name != NULL; ++i )
-   {
-      SCIP_PARAM* param = SCIPgetParam(scip, PARAMETERS[i].name);
-      double value = PARAMETERS[i].value;
-
-      if( param == NULL || SCIPparamIsFixed(param) || !SCIPparamIsDefault(param) )
-         continue;
-      switch( SCIPparamGetType(param) )
-      {
-      case SCIP_PARAMTYPE_BOOL: SCIP_CALL( SCIPchgBoolParam(scip, param, value != 0) ); break;
-      case SCIP_PARAMTYPE_INT: SCIP_CALL( SCIPchgIntParam(scip, param, (int)value) ); break;
-      case SCIP_PARAMTYPE_CHAR: SCIP_CALL( SCIPchgCharParam(scip, param, (char)value) ); break;
-      case SCIP_PARAMTYPE_REAL: SCIP_CALL( SCIPchgRealParam(scip, param, value) ); break;
-      case SCIP_PARAMTYPE_LONGINT:
-         SCIP_CALL( SCIPchgLongintParam(scip, param, value < 9e18 ? (SCIP_Longint)value : SCIP_LONGINT_MAX) );
-         break;
-      default: break;
-      }
-   }
-   return SCIP_OKAY;
-}
-
+$safeguard
 #ifdef __cplusplus
 extern "C"
 #endif
 SCIP_Longint SCIPgetNTiesDso(SCIP* scip)
 {
    return SCIPbranchruleGetData(SCIPfindBranchrule(scip, "dso_branch"))->ties;
+}
+
+/* Why the safeguard acted in the last solve, or NULL. */
+#ifdef __cplusplus
+extern "C"
+#endif
+const char* SCIPgetFellBackDso(SCIP* scip)
+{
+   const char* reasons[] = {NULL, "time_limit", "no_solution", "work"};
+
+   return reasons[SCIPbranchruleGetData(SCIPfindBranchrule(scip, "dso_branch"))->fell_back];
 }
 
 /* There is no copy callback, so sub-SCIPs keep SCIP's own rules. */
@@ -294,11 +307,11 @@ SCIP_RETCODE SCIPincludeBranchruleDso(SCIP* scip)
    SCIP_CALL( SCIPsetBranchruleExecLp(scip, rule, branchExeclpDso) );
    SCIP_CALL( SCIPsetBranchruleExitsol(scip, rule, branchExitsolDso) );
    SCIP_CALL( SCIPsetBranchruleFree(scip, rule, branchFreeDso) );
-   return set_parameters(scip);
+   SCIP_CALL( set_parameters(scip, data) );
+   return DSO_SAFEGUARD ? include_safeguard(scip, data) : SCIP_OKAY;
 }
 
 #ifdef DSO_MAIN
-#include "scip/scipdefplugins.h"
 #include "scip/scipshell.h"
 
 static SCIP_RETCODE shell(int argc, char** argv)

@@ -1,0 +1,97 @@
+"""Finds files that hold one model: in another format, with other comments, in another order or under other names."""
+
+import hashlib
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyscipopt
+
+from dso_branch.errors import UserError
+from dso_branch.instances.files import read_bytes
+from dso_branch.runtime import forking
+from dso_branch.runtime.progress import progress_bar
+from dso_branch.solver import scip
+
+Signature = tuple[complex, complex]
+"""Sums over a model's numbers: one tells its variables apart by name, and the other by position."""
+
+_TOLERANCE = 1e-7
+"""Writers round to twelve digits or more."""
+_AT_ONCE = 8
+_UNKNOWN = (complex("nan"), complex("nan"))
+_signatures: dict[str, Signature] = {}
+
+
+def originals(files: Mapping[str, Path]) -> dict[str, str]:
+    """For each file's hash, that of the first file with the same model. One that cannot be read equals no other."""
+    if len(files) < 2:
+        return {key: key for key in files}
+    new = [key for key in files if key not in _signatures]
+    with progress_bar("Looking for copies of a model", len(new), transient=True) as update:
+        for start in range(0, len(new), _AT_ONCE):
+            update(start, "")
+            keys = new[start : start + _AT_ONCE]
+            _signatures.update(zip(keys, _read([files[key] for key in keys]), strict=True))
+    table, keys, found = np.array([_signatures[key] for key in files]), list(files), dict[str, str]()
+    for at, key in enumerate(keys):
+        same = np.flatnonzero((np.abs(table[:at] - table[at]) < _TOLERANCE).any(axis=1))
+        found[key] = found[keys[same[0]]] if len(same) else key
+    return found
+
+
+def _read(paths: Sequence[Path]) -> list[Signature]:
+    """In a forked process, since a malformed file can crash SCIP's reader. Such a file is refused when it is used."""
+    if not forking.CAN_FORK:
+        return [*map(_of_file, paths)]
+    if (fork := forking.Fork()).in_child:
+        found = None
+        try:
+            forking.silence()
+            found = [*map(_of_file, paths)]
+        finally:
+            fork.end(found)
+    return fork.result() or ([_read([path])[0] for path in paths] if len(paths) > 1 else [_UNKNOWN])
+
+
+def _of_file(path: Path) -> Signature:
+    try:
+        model = read_bytes(path.read_bytes(), path.name)
+    except UserError:
+        return _UNKNOWN
+    try:
+        return _of_linear(model) if all(each.isLinear() for each in model.getConss()) else _of_text(model)
+    finally:
+        scip.free(model)
+
+
+def _of_linear(model: pyscipopt.Model) -> Signature:
+    variables, sense = sorted(model.getVars(), key=lambda each: each.getIndex()), model.getObjectiveSense()
+    names = [each.name for each in variables]
+    keys = np.array([[zlib.crc32(name.encode()) for name in names], range(len(names))], float).T
+    weights, place = np.sin(keys + 0.5), {name: at for at, name in enumerate(names)}
+    sign = -1 if sense == "maximize" else 1
+    columns = [(sign * v.getObj(), v.getLbOriginal(), v.getUbOriginal(), v.vtype() != "CONTINUOUS") for v in variables]
+    angles = [(np.arcsinh(columns) @ np.sqrt([2, 3, 5, 7]))[:, None] + 3 * weights]
+
+    def rows() -> Iterator[np.ndarray]:
+        """Each finite side is an inequality of its own, as a writer may split or turn a row."""
+        for row in model.getConss():
+            terms = model.getValsLinear(row)
+            left = np.arcsinh(list(terms.values())) @ weights[[place[name] for name in terms]]
+            for turn, side in ((1, model.getRhs(row)), (-1, model.getLhs(row))):
+                if not model.isInfinity(abs(side)):
+                    yield turn * (left + np.arcsinh(side)) + 1
+
+    by_name, by_position = np.exp(1j * np.vstack([*angles, *rows()])).sum(axis=0)
+    return by_name, by_position
+
+
+def _of_text(model: pyscipopt.Model) -> Signature:
+    model.setProbName("model")
+    with tempfile.TemporaryDirectory() as folder:
+        model.writeProblem(str(path := Path(folder, "model.cip")), verbose=False)
+        digest = hashlib.sha256(path.read_bytes()).digest()
+    return (complex(int.from_bytes(digest[:6]), int.from_bytes(digest[6:12])),) * 2

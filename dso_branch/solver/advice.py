@@ -1,0 +1,73 @@
+"""What a rule's verdict means for a solve, and what the user is told of it."""
+
+import re
+from dataclasses import replace
+
+from dso_branch.formula.expression import Formula
+from dso_branch.runtime.progress import notice_once
+from dso_branch.solver import presets
+from dso_branch.solver.parameters import Parameters
+from dso_branch.solver.rule import Advice, Origin, Rule, Safeguard
+from dso_branch.solver.rule_files import Given, rule_path
+
+USE: Advice = "use it"
+NOT_PROVED: Advice = "not proved"
+KEEP: Advice = "keep the default"
+
+_FAR = 2
+_SHOWN = 1000
+
+
+def advice_of(origin: Origin) -> Advice | None:
+    """None without a verdict. Versions 1 and 2 of the format have the measured factor only in the verdict's text."""
+    if origin.advice or origin.recommended is None:
+        return origin.advice
+    if origin.recommended:
+        return USE
+    text = origin.verdict or ""
+    lost = _first_factor(r"ran at|a factor of", text) < 1 or "optima differ" in text or "it crashed" in text
+    return KEEP if lost else NOT_PROVED
+
+
+def stock_parameters(rule: Rule) -> Parameters:
+    """The best that were measured with SCIP's own branching. If none were raced, the rule's, unless they lost."""
+    if rule.origin.stock_parameters is not None:
+        return presets.checked(rule.origin.stock_parameters)
+    if not rule.formula:
+        return {} if advice_of(rule.origin) == KEEP else rule.parameters
+    return {} if _first_factor("parameters alone give", rule.origin.verdict or "") < 1 else rule.parameters
+
+
+def _first_factor(before: str, text: str) -> float:
+    found = re.search(rf"(?:{before}) (\d+\.\d+)", text)
+    return float(found[1]) if found else 1.0
+
+
+def for_user(rule: Rule, given: Given, force: bool, safeguard: bool) -> Rule:
+    """The rule to apply: SCIP's default in place of one that lost its check. A bare formula can have no verdict."""
+    advice, verdict = advice_of(rule.origin), (rule.origin.verdict or "")[:_SHOWN]
+    if advice == KEEP and not force:
+        notice_once(
+            f"The rule is not applied, and SCIP's default solves. {verdict} "
+            "To apply it all the same, give --force or force=True."
+        )
+        return Rule(safeguard=None)
+    if advice in (KEEP, NOT_PROVED):
+        notice_once(f"This rule is not known to help. {verdict}")
+    elif advice is None and not isinstance(given, Formula) and rule_path(given):
+        notice_once(
+            "This rule carries no verdict, so it is not known to help. Try `dso-branch evaluate` on your models."
+        )
+    return rule if safeguard else replace(rule, safeguard=None)
+
+
+def warn_of_size(own: Safeguard, variables: int, constraints: int) -> None:
+    """The text leaves out the model's own size, so that a program that solves many gets it once."""
+    for name, count, known in (("variables", variables, own.variables), ("constraints", constraints, own.constraints)):
+        if known and not known[0] / _FAR <= count <= known[1] * _FAR:
+            span = f"{known[0]:,}" + (f" to {known[1]:,}" if known[1] > known[0] else "")
+            notice_once(
+                f"This model is far {'larger' if count > known[1] else 'smaller'} than those that the rule was "
+                f"checked on, which have {span} {name}. Its gain may not hold: `dso-branch evaluate` measures it."
+            )
+            return

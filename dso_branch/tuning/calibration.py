@@ -1,0 +1,120 @@
+"""Measures a finished rule on validation models: how much work is too much, and what to set without its formula."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from dso_branch.evaluation.objective import TIME, Objective
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.solving import Terms
+from dso_branch.solver import scip
+from dso_branch.solver.parameters import Parameters
+from dso_branch.solver.rule import Rule, Safeguard
+from dso_branch.solver.scip import CRASHED
+from dso_branch.tuning.journal import Heat
+from dso_branch.tuning.track import Entry, Track
+
+CASES = (4, 16)
+"""The fewest and the most. Between them, the time decides."""
+
+_RULE, _DEFAULT, _STOCK = "usual work", "hard cases", "without the formula"
+_CAP = 4.0
+"""Times the rule's median time: a solve that is stopped there is known to be a hard one."""
+_HARD = 2.0
+"""Times the usual work. No threshold is lower."""
+_HEADROOM, _UNTRIED = 1.5, 10.0
+"""A threshold lies so far above the work of a case that it lets finish, or above all that were seen."""
+_UNFINISHED = 2.0
+"""A stopped solve is taken to need so many times its time."""
+_SLIGHT = 0.02
+
+
+def calibrate(track: Track, rule: Rule, limit: float, objective: Objective) -> Safeguard:
+    """For a rule whose safeguard knows no work yet. Under another objective than time, the limit bounds the work."""
+    assert rule.safeguard
+    own = _rules_solves(track, rule, limit) if objective == TIME else {}
+    sizes = np.array([_size(track, case) for case in range(max(len(own), CASES[0]))])
+    variables, constraints = ((int(column.min()), int(column.max())) for column in sizes.T)
+    found = rule.safeguard.model_copy(update={"variables": variables, "constraints": constraints})
+    if not own:
+        return found
+    usual = usual_work(own)
+    hard = [case for case in sorted(own) if own[case].work > _HARD * usual]
+    entries = (Entry(case, [Rule()], min(own[case].seconds + 1, limit), Terms()) for case in hard)
+    defaults = _outcomes(_run(track, _DEFAULT, entries))
+    return found.model_copy(update={"usual_work": usual, "max_work": work_limit(own, defaults)})
+
+
+def usual_work(own: Mapping[int, Outcome]) -> float:
+    return float(max(statistics.median_low(outcome.work for outcome in own.values()), 1))
+
+
+def work_limit(own: Mapping[int, Outcome], defaults: Mapping[int, Outcome]) -> float:
+    """The threshold under which these cases would have been quickest, or the largest that is about as good.
+
+    Beyond it, a case costs its share of the rule's time and then all of the default's.
+    """
+
+    def seconds(outcome: Outcome) -> float:
+        return outcome.seconds * (1 if outcome.finished else _UNFINISHED)
+
+    def cost(threshold: float) -> float:
+        times = [
+            outcome.seconds * threshold / outcome.work + (seconds(defaults[case]) if case in defaults else math.inf)
+            if outcome.work > threshold
+            else seconds(outcome)
+            for case, outcome in own.items()
+        ]
+        return float(np.mean(np.log(np.add(times, 1e-3))))
+
+    works, least = [outcome.work for outcome in own.values()], _HARD * usual_work(own)
+    thresholds = {max(_HEADROOM * work, least) for work in works} | {_UNTRIED * max(*works, 1)}
+    best = min(map(cost, thresholds))
+    return float(max(threshold for threshold in thresholds if cost(threshold) <= best + _SLIGHT))
+
+
+def best_without_formula(track: Track, tried: Sequence[Parameters], limit: float, objective: Objective) -> Parameters:
+    """Of sets of parameters, solved as a settings file would be: with no safeguard. The first wins if nothing shows."""
+    rules = list(dict.fromkeys(Rule(parameters=each, safeguard=None) for each in tried))
+    terms = Terms(cap=1.5) if objective == TIME else Terms()
+    entries = (Entry(case, rules, limit, terms) for case in _while_there_is_time(track, _STOCK, 1.0, 2))
+    heats = [heat for heat in _run(track, _STOCK, entries) if len(heat.solves) == len(rules)]
+    costs = sum((objective.costs(heat.outcomes) for heat in heats), np.zeros(len(rules)))
+    return rules[int(np.argmin(costs))].parameters
+
+
+def _rules_solves(track: Track, rule: Rule, limit: float) -> dict[int, Outcome]:
+    def entry(case: int) -> Entry:
+        times = [each.seconds for each in _outcomes(track.heats).values() if each.finished]
+        return Entry(case, [rule], min(limit, _CAP * statistics.median(times) + 1) if times else limit, Terms())
+
+    return _outcomes(_run(track, _RULE, map(entry, _while_there_is_time(track, _RULE, 0.5, CASES[0]))))
+
+
+def _while_there_is_time(track: Track, stage: str, share: float, fewest: int) -> Iterator[int]:
+    for case in range(CASES[1]):
+        times = [sum(each.seconds for each in heat.outcomes) for heat in track.heats if heat.stage == stage]
+        if case >= fewest and track.now + np.mean(times or 0.0) > share * track.budget:
+            return
+        yield case
+
+
+def _run(track: Track, stage: str, entries: Iterator[Entry]) -> list[Heat]:
+    done = {heat.case for heat in track.stored if heat.stage == stage}
+    waiting = (entry for entry in entries if entry.case not in done)
+    track.run(stage, (), lambda: next(waiting, None), lambda heat: None, f"Measuring the rule: {stage}")
+    return [heat for heat in track.heats if heat.stage == stage]
+
+
+def _outcomes(heats: Sequence[Heat]) -> dict[int, Outcome]:
+    return {heat.case: heat.outcomes[0] for heat in heats if heat.solves and heat.outcomes[0].status != CRASHED}
+
+
+def _size(track: Track, case: int) -> tuple[int, int]:
+    model = track.cases(case).instance.load()
+    try:
+        return scip.size(scip.address(model))
+    finally:
+        scip.free(model)
