@@ -19,11 +19,10 @@ from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.instances.sources import Instance
 from dso_branch.runtime import forking
-from dso_branch.solver import parameters, plugin, scip
+from dso_branch.solver import parameters, plugin, scip, watching
 from dso_branch.solver.profile import Profile, profile_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
-from dso_branch.solver.watching import Watcher
 from dso_branch.workers.local import exit_with
 
 
@@ -195,12 +194,12 @@ class Solver:
             self.solves.append(solve)
 
 
-class _FirstBranching(Watcher):
+class _FirstBranching(watching.Watcher):
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
 
     def visit(self) -> None:
         """A constraint handler, such as that of SOS1, may have branched first, so this need not be the root."""
         if self.solver.root is None:
-            self.model.setParam(f"branching/{self.name}/maxdepth", 0)
+            self.model.setParam(f"branching/{watching.NAME}/maxdepth", 0)
             self.solver.at_first_branching()

@@ -6,6 +6,7 @@ import pyscipopt
 
 from dso_branch.solver.plugin import PRIORITY
 
+NAME = "dso_branch_watcher"
 _DECLINED = {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
 
 
@@ -18,7 +19,7 @@ class Watcher(pyscipopt.Branchrule):
 
     def solve(self, model: pyscipopt.Model, max_depth: int = -1) -> None:
         """Raises whatever `visit` raised, which SCIP would turn into "unspecified error"."""
-        model.includeBranchrule(self, "dso_branch_watcher", "watches decisions", 2 * PRIORITY, max_depth, 1.0)
+        model.includeBranchrule(self, NAME, "watches decisions", 2 * PRIORITY, max_depth, 1.0)
         model.optimizeNogil()
         if self._failure is not None:
             raise self._failure
