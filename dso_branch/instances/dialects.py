@@ -1,4 +1,7 @@
-"""Tells a model file's format from its text, and mends what other tools write and SCIP's reader would not take."""
+"""Tells a model file's format from its text, and makes the mends on which a model's hash rests.
+
+Stored splits and keys depend on that hash, so any further mend goes into lp_spellings.py or mps_spellings.py.
+"""
 
 import re
 
@@ -60,6 +63,15 @@ def mended(text: str, name: str) -> tuple[str, str]:
     return kind, _mended_lp(text) if kind == "lp" else _mended_mps(text, name) if kind == "mps" else text
 
 
+def escaped(character: str) -> str:
+    return f"~~{ord(character):02X}"
+
+
+def without_brackets(text: str) -> str:
+    """Escapes the innermost brackets of each name."""
+    return _INDEXED_NAME.sub(lambda found: _RESERVED.sub(lambda sign: escaped(sign[0]), found[0]), text)
+
+
 def user_name(name: str) -> str:
     """A variable's name as the user's file has it."""
     return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), name)
@@ -71,7 +83,7 @@ def _mended_lp(text: str) -> str:
     assert sense
     head, body = text[: sense.start(1)], text[sense.end(1) :]
     if "[" in body:
-        body = _INDEXED_NAME.sub(lambda found: _RESERVED.sub(lambda sign: f"~~{ord(sign[0]):02X}", found[0]), body)
+        body = without_brackets(body)
     # SCIP starts at the first keyword that it knows: "max" in a title would be one, and a British "Maximise" is none.
     keyword = sense[1].replace("ise", "ize").replace("ISE", "IZE")
     return (head if plain else "\n" * head.count("\n")) + keyword + body.rstrip(" \t\n\f\v") + "\n"

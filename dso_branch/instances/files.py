@@ -16,7 +16,7 @@ from typing import IO, Any
 import pyscipopt
 
 from dso_branch.errors import UserError
-from dso_branch.instances import extras
+from dso_branch.instances import extras, lp_spellings, mps_spellings
 from dso_branch.instances.dialects import format_of, mended, user_name
 from dso_branch.instances.misreadings import Text
 from dso_branch.runtime import forking
@@ -32,6 +32,7 @@ _OTHER_NAME = re.compile(r"(?![.~]).+\.(cnf|fzn|nl|opb|osil|pip|rlp|wbo)(\.(gz|b
 """SCIP's other formats. These are told by name, and reach SCIP as they are."""
 _PACKED_NAME = re.compile(r"(?![.~]).+\.(gz|bz2|xz)", re.I)
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_RESPELLED = {"lp": lp_spellings.respelled, "mps": mps_spellings.respelled}
 _PIECE = 2**22
 _SHOWN = 3
 
@@ -110,9 +111,13 @@ def _read(file: IO[bytes], name: str, trusted: bool) -> pyscipopt.Model:
         kind = other[1].lower()
     else:
         kind, text = mended(decoded(data)[0], name)
+        text = _RESPELLED[kind](text, name) if kind in _RESPELLED else text
         data = text.encode()
-    if suspect := Text(kind, text, name) if kind in ("lp", "mps") and not trusted else None:
+    lines = Text(kind, text, name) if kind == "mps" or (kind == "lp" and not trusted) else None
+    if suspect := None if trusted else lines:
         suspect.check_lines()
+    if lines and kind == "mps" and not lines.fixed:
+        data = mps_spellings.as_free(text).encode()
     model = pyscipopt.Model()
     model.hideOutput()
     with tempfile.TemporaryDirectory() as folder:

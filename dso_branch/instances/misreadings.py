@@ -5,6 +5,7 @@ Nothing is parsed here: lines are only held against the shapes that SCIP reads w
 
 import re
 import unicodedata
+from functools import cached_property
 
 import pyscipopt
 
@@ -44,7 +45,7 @@ _MPS_OBJECTIVE = pattern(r"^ +N +(\S+)")
 _RANKED_OBJECTIVE = pattern(rf" *N +\S+(?: +{_NUMBER}){{4}}")
 
 _LP_NUMBER = pattern(r"(?<![^\s:+\-<>=])\d++(?:,\d|\.\d*+[.,]\d)\S*|(?<=[<>=]) *+[-+]?[\d.]++ ++\d[\d.]*+ *$")
-_LP_SIDE = pattern(r"[<>]?= *+[-+]? *+[\d.]++ *+(?:[-+] *+[\d.]*+ *+)?[a-z_]\S* *$")
+_LP_SIDE = pattern(r"[<>]?= *+[-+]? *+[\d.]++(?:e[-+]?\d++)?+ *+(?:[-+] *+[\d.]*+ *+)?[a-z_]\S* *$")
 _LP_OBJECTIVE = pattern(rf"^ *{SENSE}(?=\s)(?! *:)")
 _LP_BOUNDS = pattern(r"^ *(?:bounds?|bin|binary|binaries|gen|generals?|integers?|semi\S*|sos|end)\s")
 _WORD = {"lp": pattern(r"(?![\d.]|(?<=[\d.])e[-+]?\d)[^\s:+\-*^<>=\[\]]+"), "mps": pattern(r"\S+")}
@@ -58,7 +59,11 @@ class Text:
         self.kind, self.name = kind, name
         self.text = _COMMENT[kind].sub("", text).replace("\t", " ") + "\n"
         self.sections = {found[1].upper(): found.span(2) for found in _SECTION.finditer(self.text) if kind == "mps"}
-        self.fixed = False
+
+    @cached_property
+    def fixed(self) -> bool:
+        """Whether it is MPS that only the fixed format can explain."""
+        return self._misfit(0) is not None
 
     def check_lines(self) -> None:
         """Before SCIP reads, since some such lines make it crash."""
@@ -115,17 +120,16 @@ class Text:
         if side := _LP_SIDE.search(self.text, 0, bounds.start() if bounds else len(self.text)):
             raise self._refusal(side.start(), "has a variable on its right-hand side. Move it to the left")
 
+    def _misfit(self, form: int) -> int | None:
+        spans = [(_LINES[section], span) for section, span in self.sections.items() if section in _LINES]
+        ends = ((lines[form].match(self.text, *span).end(), span[1]) for lines, span in spans)  # type: ignore[union-attr]
+        return min((at for at, end in ends if at < end), default=None)
+
     def _check_shapes(self) -> None:
         """A file must be in free format throughout, or in fixed format throughout."""
-        spans = [(_LINES[section], span) for section, span in self.sections.items() if section in _LINES]
-        misfits = []
-        for form in range(2):
-            ends = ((lines[form].match(self.text, *span).end(), span[1]) for lines, span in spans)  # type: ignore[union-attr]
-            if (misfit := min((at for at, end in ends if at < end), default=None)) is None:
-                self.fixed = bool(form)
-                return
-            misfits.append(misfit)
-        at = max(misfits)
+        if not self.fixed or (misfit := self._misfit(1)) is None:
+            return
+        at = max(misfit, self._misfit(0) or 0)
         end = self.text.index("\n", at)
         if _RANKED_OBJECTIVE.match(self.text, at, end):
             raise self._refusal(at, "is one of several ranked objectives, and SCIP would take the first. Keep one")
@@ -160,9 +164,9 @@ class Text:
         if objective := _MPS_OBJECTIVE.search(self.text, *rows):
             for twin in pattern(rf"^ +[LGE] +(?-i:{re.escape(objective[1])})\s").finditer(self.text, *rows):
                 raise self._refusal(twin.start(), "gives a second row the objective's name. Rename one")
-        for section in ("RHS", "RANGES"):
+        for section, at, lengths in (("RHS", 0, (3, 5)), ("RANGES", 0, (3, 5)), ("BOUNDS", 1, (3, 4))):
             lines = (line.split() for line in self.text[slice(*self.sections.get(section, (0, 0)))].split("\n"))
-            if len({fields[0] for fields in lines if len(fields) in (3, 5) and "$" not in "".join(fields)}) > 1:
+            if len({fields[at] for fields in lines if len(fields) in lengths and "$" not in "".join(fields)}) > 1:
                 notice_once(f"{self.name} has a second set of {section}. SCIP reads the first, and some solvers all.")
 
     def _partly_read(self, number: re.Match[str]) -> UserError:
