@@ -1,4 +1,4 @@
-"""From nothing to a verdict on real series, each within its budget: the runs behind a table in docs/benchmarks.md.
+"""From nothing to a verdict on public series, each within its budget: the runs behind a table in docs/benchmarks.md.
 
 It does the named series, or all that series.csv lacks, and writes their solves there. A stopped run goes on.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.solve_time import COLUMNS, Solve, cell, publish, published, rule_key, trained
 from dso_branch.data.source import Source
-from dso_branch.evaluation.baselines import DEFAULT, with_parameter_rows
+from dso_branch.evaluation.baselines import DEFAULT, with_stock_rows
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.runs import RULE_NAME
@@ -39,7 +39,7 @@ def measure(name: str, folder: Path) -> list[Solve]:
     RULES.mkdir(exist_ok=True)
     shutil.copyfile(out / RULE_FILE, RULES / f"{name}.json")
 
-    comparison = Comparison(Path(check["folder"]), with_parameter_rows({DEFAULT: Rule(), RULE_NAME: rule}))
+    comparison = Comparison(Path(check["folder"]), with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}))
     cases = case_stream([source], "test", check["time_limit"])
     for number in range(max(check["cases"] + check["crashed"], source.split("test").distinct)):
         comparison.add(cases(number))

@@ -62,8 +62,8 @@ RUNS = {
 
 
 def rule_key(rule: Rule) -> str:
-    """Ties a figure to the rule that it was measured with."""
-    return storage.key_of(rule.definition)[:8]
+    """Ties a figure to the rule that it was measured with. What its safeguard costs is measured apart."""
+    return storage.key_of({name: value for name, value in rule.definition.items() if name != "safeguard"})[:8]
 
 
 def published(table: Path = TABLE) -> dict[str, list[Solve]]:

@@ -31,8 +31,8 @@ Figures = dict[str, dict[str, Any]]
 def figures(run: str, solves: list[Solve]) -> Figures:
     cases: dict[tuple[str, str], dict[str, Outcome]] = {}
     for solve in solves:
-        gap = float(solve["gap"]) if solve["gap"] else None
-        outcome = Outcome(solve["status"], float(solve["seconds"]), nodes=int(solve["nodes"]), gap=gap)
+        gap, best = (float(solve[column]) if solve[column] else None for column in ("gap", "objective"))
+        outcome = Outcome(solve["status"], float(solve["seconds"]), best, nodes=int(solve["nodes"]), gap=gap)
         name = re.sub(rf"^({run}|{run.split('-')[0]})(?=,|$)", "rule", solve["policy"])
         cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]

@@ -1,6 +1,8 @@
 """Each adapter against its library's own SCIP solver, on a knapsack with one optimum, which enumeration finds."""
 
 import itertools
+import pickle
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -22,6 +24,7 @@ from dso_branch.adapters import pulp as with_pulp
 from dso_branch.adapters import pyomo as with_pyomo
 from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_built
+from dso_branch.solver.rule import Safeguard
 from tests.support.rules import rule_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*PuLP 4:DeprecationWarning")
@@ -184,3 +187,38 @@ def test_importing_the_adapters_imports_none_of_the_libraries(python):
         "import sys; from dso_branch.adapters import *; print({'pulp', 'pyomo', 'cvxpy', 'linopy'} & {*sys.modules})"
     )
     assert python("-c", program).stdout == "set()\n"
+
+
+def test_a_rule_that_lost_its_check_is_not_applied(library, tmp_path):
+    rule_of("slack", parameters={"conflict/enable": False}).noting(advice="keep the default").save(
+        tmp_path / "rule.json"
+    )
+    found = solved(library, library.build(), tmp_path)
+    assert found.scip.getParam("conflict/enable") and not found.handle.calls
+
+
+def test_the_safeguard_acts_but_leaves_an_option_that_equals_the_rules(library, tmp_path):
+    rule = rule_of("slack", parameters={"separating": "off"})
+    replace(rule, safeguard=Safeguard(max_work=1.0)).save(tmp_path / "rule.json")
+    found = solved(library, library.build(), tmp_path, parameters={"separating/gomory/freq": -1})
+    assert found.handle.fell_back == "work" and list(found.values) == pytest.approx(list(BEST), abs=1e-6)
+    assert found.scip.getParam("separating/gomory/freq") == -1 < found.scip.getParam("separating/clique/freq")
+
+
+@pytest.mark.parametrize("option", ["setHeuristics", "setEmphasis"])
+def test_linopys_presets_win(rule, option):
+    with_linopy.solve(model := Linopy().build(), rule, **{option: "default"})
+    assert model.solver_model.getParam("heuristics/rens/freq") == 0
+    assert model.solver_model.getParam("conflict/enable") == (option == "setEmphasis")
+
+
+def test_solvers_and_solved_models_can_be_pickled(rule):
+    def copied(thing):
+        return pickle.loads(pickle.dumps(thing))
+
+    solvers = [copied(each) for each in (with_pulp.Solver(rule, msg=False), with_cvxpy.Solver(rule))]
+    Pulp().build().solve(solvers[0])
+    Cvxpy().build().solve(solver=solvers[1])
+    result = with_linopy.solve(model := Linopy().build(), rule)
+    assert all(copied(each).handle.calls == each.handle.calls > 0 for each in (*solvers, result))
+    assert copied(model).objective.value == pytest.approx(BEST @ PROFITS)

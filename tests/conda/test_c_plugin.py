@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyscipopt
 import pytest
 
 from dso_branch import parse
@@ -15,11 +17,13 @@ from dso_branch.exports import exported
 from dso_branch.instances.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import parameters, plugin, scip
+from dso_branch.solver.advice import stock_parameters
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule import Rule, Safeguard
 from dso_branch.solver.rule_files import load_rule, shipped_names
 from tests.support import models
+from tests.support.models import market_split
 from tests.support.rules import rule_of
 
 pytestmark = pytest.mark.skipif(
@@ -58,7 +62,7 @@ def compiled(folder, rule, more=""):
 def test_every_feature_is_equal_to_the_last_bit(tmp_path, candidates):
     library, varied = compiled(tmp_path, Rule(parse(" + ".join(FEATURES)), candidates), PROBE), set()
     for make in MODELS.values():
-        model, extractor, data = make(), Extractor(FEATURES, candidates), np.zeros(3, np.intp)
+        model, extractor, data = make(), Extractor(FEATURES, candidates), np.zeros(16, np.intp)
 
         def visit(model, extractor=extractor, data=data):
             solver = scip.address(model)
@@ -80,6 +84,7 @@ def test_every_feature_is_equal_to_the_last_bit(tmp_path, candidates):
 OPERATORS = (
     "max(slack / age, log(coefs - 0.5)) - exp(-2 * slack) * pow(sqrt(root_cdeg_var - slack), min(ps_score, 0.3))"
 )
+LEAN = rule_of("slack", parameters={"heuristics": "off", "separating": "off", "presolving/maxrestarts": 0})
 RULES = {
     "constant factor": rule_of("slack * has_lb", max_depth=4, first_child="down"),
     "overflowing": rule_of("exp(200 * ps_score) * slack - exp(200 * sol_frac)", "pseudo", max_nodes=30),
@@ -87,6 +92,8 @@ RULES = {
     "no formula": Rule(parameters={"separating": "off", "branching/scorefunc": "s", "branching/scorefac": 0.5}),
     "long": rule_of("slack / " * 300 + "age"),
     "operators": rule_of(OPERATORS, max_depth=-1, lookahead=3, lookahead_depth=6, first_child="up"),
+    "too much work": replace(LEAN, safeguard=Safeguard(max_work=60.0, variables=(1, 100))),
+    "no safeguard": replace(LEAN, safeguard=None),
 } | {name: load_rule(name) for name in shipped_names()}
 
 
@@ -104,7 +111,47 @@ def test_it_searches_the_same_tree_as_attach(tmp_path, name):
         assert paths[0] == paths[1] and ours.getNLPIterations() == theirs.getNLPIterations()
         assert parameters.changed_in(ours) == parameters.changed_in(theirs)
         assert library.SCIPgetNTiesDso(ctypes.c_void_p(scip.address(theirs))) == handle.ties
-        assert bool(handle.calls + handle.ties) == bool(RULES[name].formula)
+        assert fell_back(library, theirs) == handle.fell_back
+        assert handle.fell_back or bool(handle.calls + handle.ties) == bool(RULES[name].formula)
+
+
+def fell_back(library, model):
+    library.SCIPgetFellBackDso.restype = ctypes.c_char_p
+    reason = library.SCIPgetFellBackDso(ctypes.c_void_p(scip.address(model)))
+    return reason and reason.decode()
+
+
+@pytest.mark.parametrize("users", [None, "setHeuristics", "setSeparating"])
+def test_its_safeguard_and_its_regard_for_the_users_presets_are_those_of_attach(tmp_path, users):
+    """A solve is made late by lowering its time limit at the fourth branching."""
+    rule, reasons = replace(LEAN, safeguard=Safeguard(max_work=2000.0)), set()
+    library = compiled(tmp_path, rule)
+
+    def auction():
+        return GeneratedInstance("cauctions", {"items": 50, "bids": 200}, 0, "unseen", 0).load()
+
+    for make, late in ((auction, True), (market_split, True), (market_split, False)):
+        ours, theirs, seen = make(), make(), ([], [])
+        for model in (ours, theirs):
+            model.setParams({"separating/maxroundsroot": 1, "presolving/maxrounds": 0})
+            if users:
+                getattr(model, users)(pyscipopt.SCIP_PARAMSETTING.AGGRESSIVE)
+        handle = plugin.attach(ours, rule)
+        assert library.SCIPincludeBranchruleDso(ctypes.c_void_p(scip.address(theirs))) == scip.OKAY
+        for model, path in zip((ours, theirs), seen, strict=True):
+
+            def visit(model, path=path, late=late):
+                path.append((model.getNLPIterations(), parameters.changed_in(model) | {"limits/time": 0}))
+                if late and len(path) == 4:
+                    model.setParam("limits/time", 4.9 * model.getSolvingTime())
+                elif late and len(path) == 5:
+                    model.interruptSolve()
+
+            models.Watcher(model, visit).solve(400)
+        assert seen[0][:4] == seen[1][:4] and (late or seen[0] == seen[1])
+        assert fell_back(library, theirs) == handle.fell_back
+        reasons.add(handle.fell_back)
+    assert reasons == {None if users == "setHeuristics" else "time_limit", "no_solution", "work"}
 
 
 def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):
@@ -128,6 +175,6 @@ def test_the_stock_program_searches_the_tree_of_the_parameters_alone(tmp_path):
     (tmp_path / "model.lp").write_text(GeneratedInstance("cauctions", {"items": 40, "bids": 150}, 0, "test", 0).text())
     command = [f"{sys.prefix}/bin/scip", "-s", "rule.set", "-f", "model.lp"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
-    plugin.attach(model := read_model(tmp_path / "model.lp"), rule.without_formula)
+    plugin.attach(model := read_model(tmp_path / "model.lp"), Rule(parameters=stock_parameters(rule), safeguard=None))
     model.optimize()
     assert int(re.search(r"Solving Nodes\s*: (\d+)", printed)[1]) == model.getNNodes() > 1

@@ -1,9 +1,11 @@
 import os
+import random
+from dataclasses import replace
 
 import pytest
 
 from dso_branch.evaluation.solving import Case, Terms, solve_all
-from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.instances.sources import GeneratedInstance, SentInstance
 from dso_branch.solver.rule import Rule
 from tests.support.rules import outcome, rule_of
 from tests.support.small_runs import FEW_CUTS
@@ -63,3 +65,28 @@ def test_a_profile_names_the_plugins_that_ran_and_no_others():
     assert usual["separating/gomory"] + usual["separating/aggregation"] <= usual["separating"] < usual["total"]
     assert {"heuristics", "separating", "branching"} == {name.split("/")[0] for name in usual if "/" in name}
     assert {name for name in lean if "/" in name} - {"heuristics/completesol"} == {"branching/relpscost"}
+
+
+def test_a_models_name_cannot_spoil_its_profile():
+    text = b'NAME plans\\monday"\nROWS\n N c\n G r\nCOLUMNS\n x c 1 r 1\nRHS\n b r 2\nENDATA\n'
+    assert solve_all(Case(SentInstance("m", "", text), 0, {}, 60), [Rule()], Terms(profiled=True))[0].profile
+
+
+def test_scips_processor_clock_does_not_survive_a_fork_so_no_root_is_shared():
+    case = Case(GeneratedInstance("cauctions", {"items": 40, "bids": 150}, 0, "test", 0), 0, FEW_CUTS, 60)
+    for clock, shared in ((2, True), (1, False)):
+        own = replace(case, scip=FEW_CUTS | {"timing/clocktype": clock})
+        first, second = solve_all(own, [Rule(), rule_of("slack")])
+        assert (first.root == second.root) == shared
+
+
+def test_formulas_are_told_apart_where_a_constraint_handler_branches_at_the_root():
+    rng, names = random.Random(0), [f"x{j}" for j in range(24)]
+    rows = [" + ".join(f"{rng.randint(20, 99)} {name}" for name in names) for _ in range(4)]
+    text = f"Maximize\n {rows[0]} + 9 s + 8 t\nSubject To\n" + "".join(f" {row} <= 600\n" for row in rows[1:])
+    text += f"Bounds\n s <= 1\n t <= 1\nBinary\n {' '.join(names)}\nSOS\n one: S1:: s:1 t:2\nEnd\n"
+    bare = {"presolving/maxrounds": 0, "separating/maxroundsroot": 0, "constraints/SOS1/maxtightenbds": 0}
+    case, rules = Case(SentInstance("m", "", text.encode()), 0, bare, 60), [Rule(), rule_of("slack")]
+    plain, ruled = solve_all(case, rules)
+    assert ruled.root.nodes > 1 and ruled.outcome.rule_calls > plain.outcome.rule_calls == 0
+    assert ruled.outcome.nodes == outcome(case, rules[1]).nodes

@@ -10,7 +10,7 @@ from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
 from dso_branch.evaluation.table import cells
-from dso_branch.evaluation.verdict import next_step, recommended, verdict
+from dso_branch.evaluation.verdict import advise, next_step, verdict
 from dso_branch.solver.rule import Rule
 
 NAMES = ["relpscost", "ours"]
@@ -24,6 +24,10 @@ def solved(seconds, **more):
 
 def rows_of(*pairs):
     return [Row(f"m{i}", f"h{i}", 0, dict(zip(NAMES, pair, strict=True))) for i, pair in enumerate(pairs)]
+
+
+def recommended(summary):
+    return advise(summary, "ours")[0] == "use it"
 
 
 def test_figures_worked_out_on_paper():
@@ -40,7 +44,7 @@ def test_figures_worked_out_on_paper():
     assert (default["solved"], ours["solved"], default["wins"], ours["wins"]) == (2, 3, 0, 3)
     assert (default["gap"], default["primal_dual_integral"], ours["gap"]) == pytest.approx((0.25, 9, 0))
     text = verdict(summary, "ours")
-    assert ours["ci95"] is None and "a hint" in text and "1 hit a limit" in text and "1 more crashed" in text
+    assert ours["ci95"] is None and "it crashed" in text and "1 hit a limit" in text and "1 more crashed" in text
 
 
 def test_the_interval_covers_the_truth_about_95_times_in_100_even_with_few_instances():
@@ -65,15 +69,15 @@ def test_more_seeds_of_the_same_instances_do_not_narrow_the_interval():
     ("times", "calls", "words"),
     [
         ([1, 2] * 4, 1, "use it"),
-        ([6, 7] * 4, 1, "it is slower, so keep"),
-        ([2, 7] * 4, 1, "no gain is proved"),
+        ([6, 7] * 4, 1, "it measured slower, so keep"),
+        ([1, 7] * 4, 1, "not proved"),
         ([1] * 8, 0, "never called"),
     ],
 )
 def test_the_verdict(times, calls, words):
     summary = statistics.summarise(rows_of(*((solved(4), solved(t, rule_calls=calls)) for t in times)), NAMES)
     assert words in verdict(summary, "ours")
-    assert recommended(summary["policies"][1]) == (words == "use it")
+    assert recommended(summary) == (words == "use it")
 
 
 @pytest.mark.parametrize("status", ["timelimit", "nodelimit", "memlimit"])
@@ -85,7 +89,7 @@ def test_stopping_sooner_at_a_limit_is_no_gain(status, default_finishes, seconds
     summary = statistics.summarise(rows_of(*[(default, solved(seconds, status=status))] * 8), NAMES)
     ours = summary["policies"][1]
     assert [ours["speedup"], *ours["ci95"]] == pytest.approx([4 / counted] * 3)
-    assert not recommended(ours)
+    assert not recommended(summary)
 
 
 def test_the_root_alone_keeps_its_own_time():
@@ -111,31 +115,32 @@ def test_with_nothing_solved_the_table_gives_no_speed_either():
 def test_each_objective_has_its_own_factor_and_verdict_and_the_times_keep_their_meaning(objective, words):
     default = solved(9, status="timelimit", gap=0.08, primal_dual_integral=30, objective=7.0)
     ours = solved(9, status="timelimit", gap=0.02, primal_dual_integral=60, objective=6.0)
-    summary = statistics.summarise(rows_of(*[(default, ours)] * 6), NAMES, OBJECTIVES[objective])
+    summary = statistics.summarise(rows_of(*[(default, ours)] * 8), NAMES, OBJECTIVES[objective])
     own = summary["policies"][1]
-    assert words in verdict(summary, "ours") and recommended(own) == (objective == "gap")
+    assert words in verdict(summary, "ours") and recommended(summary) == (objective == "gap")
     assert (own["speedup"], own["best_objective"]) == (1, 6) and own["aim"]["ci95"] == pytest.approx(
         [own["aim"]["factor"]] * 2
     )
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
-@pytest.mark.parametrize("cases", [5, 12])
+@pytest.mark.parametrize("cases", [8, 24])
 def test_a_rule_that_equals_the_default_up_to_noise_is_recommended_at_most_once_in_20(objective, cases):
     rng, runs, times = np.random.default_rng(0), 150, 0
     status = "optimal" if objective == "time" else "timelimit"
     for _ in range(runs):
         values = np.exp(rng.normal(3, 1, (cases, 1)) + 0.25 * rng.standard_t(4, (cases, 2)))
         pairs = ([solved(v, status=status, gap=v / 1e3, primal_dual_integral=v) for v in pair] for pair in values)
-        times += recommended(statistics.summarise(rows_of(*pairs), NAMES, OBJECTIVES[objective])["policies"][1])
+        times += recommended(statistics.summarise(rows_of(*pairs), NAMES, OBJECTIVES[objective]))
     assert times <= runs / 20
 
 
 @pytest.mark.parametrize(("seconds", "command"), [([1, 2], "solve"), ([3, 4.5], "evaluate"), ([6, 7], "profile")])
 def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command):
-    check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 3)), NAMES)
+    check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 4)), NAMES)
     check["contradictions"] = []
-    run = {"run": "r", "instances": ["m"], "check": check, "recommended": recommended(check["policies"][1])}
+    run = {"run": "r", "instances": ["m"], "check": check, "recommended": recommended(check)}
+    run["advice"] = advise(check, "ours")[0]
     assert next_step(run).split()[1] == command
 
 

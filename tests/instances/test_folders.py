@@ -1,10 +1,13 @@
 import gzip
+import random
 import tarfile
 
 import pytest
 
 from dso_branch import UserError
-from dso_branch.instances.folders import all_files, split_folder
+from dso_branch.data.source import Source, splits_of
+from dso_branch.instances.files import read_model
+from dso_branch.instances.folders import SEEN, all_files, split_folder
 
 
 def model(number):
@@ -72,3 +75,61 @@ def test_stray_files_are_passed_over_and_a_packed_model_is_found(tmp_path):
 def test_an_empty_folder(tmp_path):
     with pytest.raises(UserError, match="no models"):
         split_folder(tmp_path)
+
+
+def knapsack(seed, names="abcdefgh", order=1):
+    rng = random.Random(seed)
+    costs, weights = ([f"{rng.randint(1, 99) / 7!r} {name}" for name in names][::order] for _ in range(2))
+    return (
+        f"Maximize\n {' + '.join(costs)}\nSubject To\n {' + '.join(weights)} <= 20\nBinary\n {' '.join(names)}\nEnd\n"
+    )
+
+
+@pytest.mark.parametrize("copy", ["commented", "mps", "reordered", "renamed"])
+def test_copies_of_one_model_count_once(tmp_path, copy):
+    for seed in range(10):
+        (path := tmp_path / f"{seed}.lp").write_text(knapsack(seed))
+        texts = {"commented": "\\ again\n" + knapsack(seed), "reordered": knapsack(seed, order=-1)}
+        if copy == "mps":
+            read_model(path).writeProblem(str(path.with_suffix(".mps")), verbose=False)
+        else:
+            path.with_suffix(".copy.lp").write_text(texts.get(copy, knapsack(seed, "stuvwxyz")))
+    found = [path.name[0] for split in split_folder(tmp_path).values() for path in split.files.values()]
+    assert sorted(found) == list("0123456789")
+
+
+def test_models_that_differ_in_one_number_or_one_set_are_no_copies(tmp_path):
+    text = knapsack(0)
+    sets = [text.replace("End", f"SOS\n s: S1:: a:1 {other}:2\nEnd") for other in "bc"]
+    texts = [
+        text,
+        text.replace("<= 20", "<= 20.001"),
+        text.replace("Max", "Min"),
+        text.replace(" h\nEnd", "\nEnd"),
+        *sets,
+    ]
+    for number, each in enumerate([*texts, "\\ again\n" + sets[0]]):
+        (tmp_path / f"{number}.lp").write_text(each)
+    assert all_files(tmp_path).distinct == 6
+
+
+@pytest.mark.parametrize("only_seen", [False, True])
+def test_a_model_that_was_seen_never_becomes_a_test_model(tmp_path, only_seen):
+    def names(earlier=None):
+        splits = split_folder(tmp_path, earlier)
+        return {name: {path.name.split(".")[0] for path in split.files.values()} for name, split in splits.items()}
+
+    for seed in range(10):
+        (tmp_path / f"{seed}.lp").write_text(knapsack(seed))
+    before, earlier = names(), splits_of([Source.load(str(tmp_path))])
+    if only_seen:  # as a rule file has them
+        earlier = {key: SEEN for key, split in earlier.items() if split != "test"}
+    assert names(earlier) == before
+    for seed in range(20):
+        (tmp_path / f"{seed}.new.lp").write_text("\\ again\n" + knapsack(seed))
+    after, seen = names(earlier), before["train"] | before["valid"]
+    assert names()["test"] & seen and not after["test"] & seen and len(after["test"]) == 4
+    assert only_seen or all(before[split] <= after[split] for split in before)
+    (tmp_path / "test").mkdir()
+    (tmp_path / f"{min(seen)}.lp").rename(tmp_path / "test" / f"{min(seen)}.lp")
+    assert not names(earlier)["test"] & seen

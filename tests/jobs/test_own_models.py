@@ -1,10 +1,13 @@
+import itertools
 import json
+import shlex
 
 import numpy as np
 import pyscipopt
 import pytest
 
 import dso_branch
+from dso_branch.settings.loading import assignment_layer, load_settings
 from tests.support import models
 from tests.support.small_runs import FEW_CUTS, SEARCH
 
@@ -143,3 +146,35 @@ def test_mistakes(tmp_path):
     ]:
         with pytest.raises(dso_branch.UserError, match=message):
             dso_branch.collect(given, samples=tmp_path)
+
+
+def test_a_run_checks_on_all_test_files_and_later_jobs_never_test_on_those_it_saw(tmp_path, cli):
+    def write(numbers):
+        for number in numbers:
+            knapsack(number).writeProblem(str(tmp_path / "m" / f"{number}.cip"), verbose=False)
+
+    def checked(result):
+        return {solve["instance"] for solve in result["solves"]}
+
+    (tmp_path / "m").mkdir()
+    write(range(45))
+    common = {"scip": {"separating/maxroundsroot": 0}, "samples": tmp_path / "samples"}
+    settings = {name: value for name, value in SETTINGS.items() if name != "trial_solves"}
+    run = dso_branch.train("m", out="run", settings=settings, **common)
+    assert run["check"]["cases"] == 9 and [each["name"] for each in run["check"]["policies"]][1] == "pscost"
+    assert run["rule"]["safeguard"]["variables"] == [18, 18] and run["rule"]["safeguard"]["max_work"]
+    seen = {f"{number}.cip" for number in range(45)} - checked(run["check"])
+    write(range(45, 60))
+    again = dso_branch.tune("run", "m", as_is=True, out="again", settings={"jobs": 1}, **common)
+    later = dso_branch.evaluate("run/rule.json", "m", settings={"jobs": 1, "evaluate.baselines": []}, **common)
+    assert again["formula"] == run["formula"] and checked(run["check"]) < checked(again["check"])
+    assert not seen & (checked(again["check"]) | checked(later)) and len(checked(later)) == 12
+
+
+def test_the_command_that_profile_suggests_has_the_callers_parameters(tmp_path):
+    found = dso_branch.profile(
+        knapsack, count=3, samples=tmp_path, budget=5, scip={"limits/gap": 0.03}, settings={"jobs": 1}
+    )
+    words = shlex.split(found["command"])
+    layer = assignment_layer(word for flag, word in itertools.pairwise(words) if flag == "--set")
+    assert load_settings(None, layer).scip == {"separating/maxroundsroot": 0, "limits/gap": 0.03}

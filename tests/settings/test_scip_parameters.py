@@ -52,3 +52,12 @@ def test_folders_start_from_scips_defaults_and_families_from_the_papers(tmp_path
     bare = load_settings("indset", {"scip.limits/gap": 1}, scip_layer(["default"]))
     save_settings(bare, tmp_path / "config.yaml", [bare])
     assert bare.scip == load_settings("indset", file_layer(tmp_path / "config.yaml")).scip == {}
+
+
+def test_a_line_at_scips_default_is_no_choice_unless_it_is_fixed_or_typed(tmp_path):
+    (model := pyscipopt.Model()).setParam("limits/gap", 0.01)
+    model.writeParams(str(path := tmp_path / "full.set"), onlychanged=False, verbose=False)
+    assert load_settings("cauctions", scip_layer([str(path)])).scip == {"limits/gap": 0.01}
+    path.write_text("conflict/enable = TRUE fix\n")
+    kept = {"conflict/enable": True, "separating/maxrounds": -1}
+    assert load_settings(None, scip_layer([str(path), "separating/maxrounds=-1"])).scip == kept

@@ -1,3 +1,4 @@
+import abc
 import gc
 import threading
 import weakref
@@ -178,3 +179,17 @@ def test_what_cannot_reach_a_worker_is_named():
         with pytest.raises(UserError, match=r"cannot be sent to the workers.*lock"):
             step()
     assert tree("mine")[2] > 3
+
+
+def test_the_digest_follows_a_classs_private_attributes():
+    def digest(sign):
+        class Scorer(abc.ABC):  # noqa: B024
+            _sign = sign
+
+        @dso_branch.feature
+        def mine(model, variables):
+            return [Scorer._sign] * len(variables)
+
+        return own_features.digests(["mine"])
+
+    assert digest(1) == digest(1) != digest(-1)

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pyscipopt
@@ -6,6 +7,7 @@ import pytest
 import dso_branch
 from dso_branch.instances.families import FAMILIES
 from dso_branch.instances.files import read_model
+from dso_branch.solver import presets
 from dso_branch.solver.parameters import changed_in
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
@@ -26,19 +28,13 @@ def by_hand():
 @pytest.mark.parametrize("rule", [rule_of("slack", parameters=CARRIED), Rule(parameters=CARRIED)])
 def test_attach_sets_them_but_keeps_what_the_user_has_changed_or_fixed(tmp_path, rule):
     rule.save(tmp_path / "rule.json")
-    assert json.loads((tmp_path / "rule.json").read_text())["version"] == 2 and load_rule(tmp_path) == rule
+    assert json.loads((tmp_path / "rule.json").read_text())["version"] == 3 and load_rule(tmp_path) == rule
     model, own = pyscipopt.Model(), {"separating/gomory/freq": 3, "limits/gap": 0.1}
     model.setParams(own)
     (tmp_path / "fix.set").write_text("conflict/enable = TRUE fix\n")
     model.readParams(str(tmp_path / "fix.set"))
     dso_branch.attach(model, tmp_path)
     assert changed_in(model) | {"conflict/enable": False} == by_hand() | own and model.getParam("conflict/enable")
-
-
-def test_a_rule_without_parameters_is_stored_as_the_first_release_did(tmp_path):
-    rule_of("slack").save(tmp_path / "rule.json")
-    stored = json.loads((tmp_path / "rule.json").read_text())
-    assert stored["version"] == 1 and "parameters" not in stored
 
 
 def test_without_a_formula_scip_searches_its_own_tree(tmp_path):
@@ -70,4 +66,15 @@ def test_the_fast_rules_find_the_published_optimum(family, name):
     model.optimize()
     tolerance = 1e-6 * max(abs(optimum), 1)
     assert model.getDualbound() - tolerance <= optimum <= model.getPrimalbound() + tolerance
-    assert model.getStatus() in ("optimal", "nodelimit") and "--tune-scip" in rule.origin.commands[-1]
+    assert model.getStatus() in ("optimal", "nodelimit") and "--tune-scip" in " ".join(rule.origin.commands)
+
+
+@pytest.mark.parametrize("section", presets.PRESETS)
+@pytest.mark.parametrize(("users", "rules"), list(itertools.permutations(presets.LEVELS, 2)))
+def test_a_preset_of_the_users_keeps_its_whole_section(tmp_path, section, users, rules):
+    model = pyscipopt.Model()
+    getattr(model, presets.PRESETS[section])(getattr(pyscipopt.SCIP_PARAMSETTING, users.upper()))
+    before = changed_in(model)
+    Rule(parameters={section: rules, "conflict/enable": False}).save(tmp_path / "rule.json")
+    dso_branch.attach(model, tmp_path)
+    assert changed_in(model) == before | {"conflict/enable": False}

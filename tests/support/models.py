@@ -97,6 +97,16 @@ def with_row_constants():
     return model
 
 
+def market_split():
+    """It has no solution, and takes many nodes to show it."""
+    rng, model = np.random.default_rng(0), pyscipopt.Model()
+    model.hideOutput()
+    x = [model.addVar(vtype="B") for _ in range(30)]
+    for row in rng.integers(1, 100, (5, 30)).tolist():
+        model.addCons(pyscipopt.quicksum(a * v for a, v in zip(row, x, strict=True)) == sum(row) // 2)
+    return model
+
+
 class Watcher(pyscipopt.Branchrule):
     """Calls `visit(model)` before every decision, and `end_run()` at restarts. `solve` raises what they raised."""
 

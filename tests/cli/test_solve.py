@@ -1,0 +1,84 @@
+"""What a nightly script can rely on."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import dso_branch
+from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.jobs import solving
+from dso_branch.solver.rule import Rule, Safeguard
+from tests.support import models
+from tests.support.rules import rule_of
+
+LEAN = ["--scip", "separating/maxroundsroot=0", "--scip", "presolving/maxrounds=0", "--json"]
+OLD = "On 9 instances the rule ran at {} times the speed of SCIP's default (95% interval 0.7 to 1.3): keep the default."
+
+
+@pytest.fixture(autouse=True)
+def model(cli):
+    Path("m.lp").write_text(GeneratedInstance("cauctions", models.SMALL["cauctions"], 0, "unseen", 0).text())
+
+
+@pytest.mark.parametrize(
+    ("origin", "applied", "words"),
+    [
+        ({"advice": "use it"}, True, ""),
+        ({"advice": "not proved", "verdict": "Too few."}, True, "not known to help. Too few."),
+        ({}, True, "carries no verdict"),
+        ({"advice": "keep the default", "verdict": "Slow."}, False, "not applied, and SCIP's default solves. Slow."),
+        ({"recommended": False, "verdict": OLD.format("0.95")}, False, "not applied"),
+        ({"recommended": False, "verdict": OLD.format("1.05")}, True, "not known to help"),
+    ],
+    ids=range(6),
+)
+def test_the_verdict_decides_whether_a_rule_is_applied(cli, origin, applied, words):
+    rule_of("frac_product", parameters={"conflict/enable": False}).noting(**origin).save(Path("rule.json"))
+    for force in (False, True):
+        code, out, err = cli("solve", "m.lp", "--rule", "rule.json", *LEAN, *["--force"] * force)
+        result = json.loads(out)
+        handle = dso_branch.attach(model := models.small("cauctions"), "rule.json", force=force)
+        model.optimize()
+        effects = [result["applied"], result["rule_calls"], result["parameters"], handle.calls]
+        assert [*map(bool, effects), not model.getParam("conflict/enable")] == [applied or force] * 5 and code == 0
+        assert force or (words in err and (words or "rule" not in err))
+
+
+def test_it_says_that_the_safeguard_acted(cli):
+    Rule(dso_branch.parse("slack"), safeguard=Safeguard(max_work=1.0)).save(Path("rule.json"))
+    command = ["solve", "m.lp", "--rule", "rule.json", *LEAN]
+    assert [json.loads(cli(*command, *more)[1])["fell_back"] for more in ([], ["--no-safeguard"])] == ["work", None]
+    assert "far more work" in cli(*command[:-1])[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"), [(["m.lp", "--scip", "limits/time=0"], 3), (["infeasible.lp"], 0), (["missing.lp"], 2)]
+)
+def test_yesterdays_solution_is_moved_aside_and_a_limit_without_one_exits_with_3(cli, arguments, code):
+    Path("infeasible.lp").write_text("Minimize\n x\nSubject To\n x >= 2\n x <= 1\nEnd\n")
+    assert cli("solve", "m.lp", "--solution", "plan.sol", *LEAN, "--scip", "limits/nodes=1")[0] == 0
+    yesterdays = Path("plan.sol").read_text()
+    assert cli("solve", *arguments, "--solution", "plan.sol")[0] == code
+    assert not Path("plan.sol").exists() and Path("plan.sol.previous").read_text() == yesterdays
+    assert cli("solve", "m.lp", "--solution", "plan.sol", *LEAN)[0] == 0
+    assert [path.name for path in Path().glob("plan*")] == ["plan.sol"]
+
+
+def test_a_long_solve_shows_its_progress(cli, monkeypatch):
+    assert "Solving for" not in cli("solve", "m.lp", *LEAN, "--scip", "limits/nodes=1")[2]
+    monkeypatch.setattr(solving, "_REPORT_EVERY", 0.005)
+    last = cli("solve", "m.lp", *LEAN)[2].splitlines()[-1]
+    assert all(words in last for words in ("Solving for", "best solution", "bound", "gap", "node"))
+
+
+def test_the_settings_file_is_what_did_best_without_the_formula(cli):
+    def exported(rule):
+        rule.save(Path("rule.json"))
+        return [line for line in cli("export", "rule.json", "--format", "set")[1].splitlines() if line[0] != "#"]
+
+    rule = rule_of("slack", parameters={"conflict/enable": False})
+    assert exported(rule) == ["conflict/enable = FALSE"]
+    assert exported(rule.noting(stock_parameters={"presolving/maxrestarts": 0})) == ["presolving/maxrestarts = 0"]
+    assert not exported(rule.noting(verdict="Its parameters alone give 0.31 (0.2 to 0.4), and its formula 9.1."))
+    assert not exported(rule.without_formula.noting(advice="keep the default"))

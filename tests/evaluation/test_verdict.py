@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dso_branch import parse
+from dso_branch.evaluation import statistics
+from dso_branch.evaluation.baselines import BASELINES, with_stock_rows
+from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.objective import OBJECTIVES, TIME
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.results import write_results
+from dso_branch.evaluation.verdict import advise, factor_needed, verdict
+from dso_branch.solver.rule import Rule
+from tests.evaluation.test_statistics import NAMES, rows_of, solved
+
+WIN = (solved(40), solved(4))
+STOPPED = solved(9, status="timelimit", gap=0.5)
+EMPTY_HANDED = replace(STOPPED, objective=None, gap=None)
+
+
+def judged(*pairs, objective=TIME):
+    summary = statistics.summarise(rows_of(*pairs), NAMES, objective)
+    return advise(summary, "ours")[0], verdict(summary, "ours"), summary["policies"][1]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "advice", "words"),
+    [
+        ([WIN] * 8, "use it", "In total it took 32.0 s against 320 s"),
+        ([WIN] * 7, "not proved", "at least 8 solves"),
+        ([(solved(4), solved(4.1))], "keep the default", "measured slower"),
+        ([(solved(4), solved(each)) for each in (1, 20) * 4], "keep the default", "worst case was m1, with 20.0 s"),
+        ([WIN] * 40 + [(solved(1), STOPPED)], "keep the default", "did not finish m40"),
+        ([WIN] * 40 + [(STOPPED, EMPTY_HANDED)], "keep the default", "no solution for m40"),
+        ([WIN] * 40 + [(STOPPED, EMPTY_HANDED), (EMPTY_HANDED, STOPPED)], "not proved", "no solution for m40"),
+        ([WIN] * 40 + [(solved(1), Outcome("crashed"))], "keep the default", "it crashed"),
+        ([WIN] * 40 + [(solved(100), solved(2000))], "not proved", "longer in total"),
+        ([(solved(15), solved(10))] * 8, "not proved", "about 14 models"),
+        ([(solved(15), solved(10))] * 14, "use it", "1.50 times"),
+    ],
+    ids=range(11),
+)
+def test_the_three_outcomes(pairs, advice, words):
+    found, text, _ = judged(*pairs)
+    assert found == advice and words in text
+
+
+def test_the_gain_that_few_models_can_prove():
+    # Eight models miss a share of 31% once in 20 times, since 0.69 ** 8 = 0.05. A fivefold loss there undoes 2.08.
+    assert [factor_needed(count) for count in (8, 20, 40)] == pytest.approx([2.08, 1.30, 1.13], abs=0.005)
+
+
+@pytest.mark.parametrize(("gain", "most"), [(1.3, 0.01), (1.6, 0.05)])
+@pytest.mark.parametrize("cases", [8, 20])
+def test_a_gain_that_a_large_loss_on_15_percent_of_models_undoes_is_seldom_taken_for_proved(gain, most, cases):
+    rng, loss, by_interval, advised = np.random.default_rng(0), gain ** (0.85 / 0.15), [], []
+    for _ in range(200):
+        default = np.exp(rng.normal(4, 0.7, cases))
+        ours = default * np.where(rng.random(cases) < 0.15, loss, 1 / gain) * np.exp(rng.normal(0, 0.1, cases))
+        advice, _, own = judged(*((solved(a), solved(b)) for a, b in zip(default, ours, strict=True)))
+        by_interval.append(own["ci95"][0] > 1)
+        advised.append(advice == "use it")
+    assert np.mean(advised) <= most and (cases > 8 or np.mean(by_interval) > 0.2)
+
+
+@pytest.mark.parametrize("carried", [{}, {"separating": "off"}])
+def test_the_formula_is_credited_only_with_its_gain_over_the_best_stock_branching(tmp_path, carried):
+    rules = {"relpscost": Rule()} | ({} if carried else {"pscost": BASELINES["pscost"]})
+    rules = with_stock_rows(rules | {"ours": Rule(parse("slack"), parameters=carried)})
+    outcomes = dict(zip(rules, map(solved, [72, 36, 18, 10] if carried else [72, 18, 10]), strict=True))
+    own = write_results(tmp_path, [Row(f"m{i}", str(i), 0, outcomes) for i in range(8)], rules, {})["policies"][-1]
+    assert (
+        own["parts"]["formula"]["speedup"] == pytest.approx(1.8) and "1.80 (1.80 to 1.80) over pscost" in own["verdict"]
+    )
+    assert own["parts"]["parameters"]["speedup"] == pytest.approx(2 if carried else 1)
+
+
+def test_no_solution_is_worse_than_any_gap():
+    own = judged(*[(replace(STOPPED, gap=30.0), EMPTY_HANDED)] * 8, objective=OBJECTIVES["gap"])[2]
+    assert own["aim"]["factor"] == pytest.approx(0.5)
+
+
+def test_a_gap_limit_leaves_a_gap_and_where_all_reach_it_time_decides():
+    pair = solved(40, status="gaplimit", gap=0.01), solved(4, status="gaplimit", gap=0.04)
+    advice, text, own = judged(*[pair] * 8, objective=OBJECTIVES["gap"])
+    assert own["aim"]["value"] == pytest.approx(0.04) and advice == "use it" and "time decides" in text
+
+
+@pytest.mark.parametrize(("status", "factor"), [("timelimit", 4), ("optimal", 4), ("nodelimit", 1)])
+def test_small_integrals_keep_their_ratio_and_one_that_is_cut_short_gains_nothing(status, factor):
+    pair = solved(9, status=status, primal_dual_integral=0.4), solved(9, status=status, primal_dual_integral=0.1)
+    aim = judged(*[pair] * 8, objective=OBJECTIVES["integral"])[2]["aim"]
+    assert [aim["factor"], *aim["ci95"]] == pytest.approx([factor] * 3)
+
+
+@pytest.mark.parametrize("status", ["sollimit", "bestsollimit", "primallimit", "duallimit", "gaplimit"])
+def test_reaching_the_users_goal_is_finishing(status):
+    advice, _, own = judged(*[[replace(each, status=status) for each in WIN]] * 8)
+    assert (advice, own["solved"]) == ("use it", 8) and own["speedup"] == pytest.approx(10)
