@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MICROMAMBA ?= micromamba
 CONDA := $(CURDIR)/.conda
+OLDEST := $(CONDA)-oldest/bin/python
 
 .PHONY: setup demo test test-slow lint bench-setup conda-setup test-conda test-scatter test-oldest check-wheels
 
@@ -31,10 +32,19 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The adapters, with the oldest release of each library that they allow.
-test-oldest: setup
-	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target build/oldest pulp==2.9.0 pyomo==6.11.0 cvxpy==1.6.0 linopy==0.9.0
-	PYTHONPATH=$(CURDIR)/build/oldest $(BIN)/python -m pytest --quiet tests/adapters/test_solving.py
+# torch comes from conda-forge, whose build has no CUDA libraries.
+.conda-oldest/installed: pyproject.toml
+	rm -rf $(CONDA)-oldest
+	$(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix $(CONDA)-oldest \
+		python=3.11 pip "$$($(PYTHON) scripts/oldest_versions.py | sed -n 's/^torch==/pytorch-cpu=/p')"
+	$(OLDEST) -m pip install --quiet $(PIP_FLAGS) $$($(PYTHON) scripts/oldest_versions.py) pytest --editable .
+	touch $@
+
+# The main job and the adapters, with the oldest release of each dependency that pyproject.toml allows.
+test-oldest: export NUMBA_CACHE_DIR = $(CONDA)-oldest/numba
+test-oldest: .conda-oldest/installed
+	$(OLDEST) -I scripts/check_install.py
+	$(OLDEST) -m pytest --quiet tests/adapters/test_solving.py
 
 check-wheels: setup
 	$(BIN)/python scripts/check_wheels.py

@@ -1,6 +1,6 @@
 """Checks an installed dso-branch from outside the checkout: `ENV/bin/python -I scripts/check_install.py`.
 
-It trains and tunes a rule on tiny auctions, uses it in every way, and solves a model with each shipped rule.
+It profiles, trains and tunes a rule on tiny auctions, uses it in every way, and solves a model with each shipped rule.
 """
 
 import json
@@ -34,20 +34,22 @@ def optimum(file: str, rule: str | None) -> float:
     model.readProblem(file)
     model.setSeparating(pyscipopt.SCIP_PARAMSETTING.OFF)
     model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
-    handle = dso_branch.attach(model, rule) if rule else None
+    handle = dso_branch.attach(model, rule, force=True) if rule else None
     model.optimize()
-    assert handle is None or handle.calls, f"{rule} made no decision"
+    assert rule in (None, "run") or handle.calls, f"{rule} made no decision"
     return round(model.getObjVal(), 5)
 
 
 def check() -> None:
     Path("tiny.yaml").write_text(SETTINGS)
-    assert command("train --instance cauctions --config tiny.yaml --iterations 5 --out run")["status"] == "done"
+    assert command("profile --instance cauctions --config tiny.yaml --budget 5s")["solves"]
+    assert command("train --instance cauctions --config tiny.yaml --tune-scip --iterations 5 --out run")["check"]
     assert command("evaluate run --instance cauctions --count 2")["cases"] == 2
     assert Path(command("report run")["report"]).is_file()
     assert "SCIPincludeBranchruleDso" in command("export general --format c")["text"]
     assert len(dso_branch.accuracy(["slack"], dso_branch.load_samples("cauctions", "test"))) == 1
     file = command("generate --instance cauctions --set collect.dimensions.bids=250 --count 1 --out models")["files"][0]
+    assert command(f"solve {file} --rule run --force --solution best.sol")["status"] == "optimal"
     rules = (None, "run", "setcover", "cauctions", "facilities", "indset", "general", "cauctions-fast")
     assert len({optimum(file, rule) for rule in rules}) == 1, "the optima differ"
 

@@ -35,7 +35,7 @@ _CHANGE = np.dtype(
     [("param", np.intp), ("value", float), ("default", float), ("weakens", np.intp), ("in_force", np.intp)]
 )
 _WHOLE = ("changes", "change_count", "time_param", "marker_param", "restart_param", "acts", "variables", "constraints")
-_STATE = ("fell_back", "default_heuristics", "first_lp_solved")
+_STATE = ("fell_back", "default_heuristics", "first_lp_solved", "incumbent")
 _REAL = ("marker", "max_work", "work_allowed", "tuned_time_limit", "time_limit", "delay")
 _DATA = np.dtype([*((name, np.intp) for name in (*_WHOLE, *_STATE)), *((name, float) for name in _REAL)])
 _data_at, _change_at, _CHANGE_BYTES = record_cast(_DATA), record_cast(_CHANGE), _CHANGE.itemsize
@@ -167,7 +167,7 @@ def _begin(solver: int, handler: int) -> int:
     if data.constraints:
         growth = max(growth, scip.getNOrigConss(solver) / data.constraints)
     data.work_allowed = data.max_work * growth**SIZE_EXPONENT if data.max_work else np.inf
-    data.fell_back, data.first_lp_solved, data.default_heuristics = 0, 0, 1
+    data.fell_back, data.first_lp_solved, data.incumbent, data.default_heuristics = 0, 0, 0, 1
     code = _switch(solver, data, np.bool_(True), np.bool_(True))
     return code if code != scip.OKAY else scip.catchEvent(solver, _EVENTS, handler, 0, 0)
 
@@ -198,9 +198,12 @@ def _react(solver: int, handler: int, event: int, unused: int) -> int:
         return scip.OKAY
     if scip.eventGetType(event) & (scip.FIRSTLPSOLVED | scip.NODESOLVED):
         data.first_lp_solved = 1
+    # At that event, SCIP's primal bound is not yet the solution's.
+    if scip.eventGetType(event) & scip.BESTSOLFOUND or scip.isPrimalboundSol(solver):
+        data.incumbent = 1
     limit = _value(data.time_param) if np.isnan(data.time_limit) else data.time_limit
     seconds, solving = scip.getSolvingTime(solver) - data.delay, stage == scip.SOLVING
-    late, incumbent = seconds >= TIME_SHARE * limit, scip.isPrimalboundSol(solver)
+    late, incumbent = seconds >= TIME_SHARE * limit, data.incumbent != 0
 
     if (late and not incumbent) or (solving and _work(solver) > data.work_allowed):
         data.fell_back = NO_SOLUTION if late and not incumbent else TOO_MUCH_WORK

@@ -26,8 +26,8 @@ _HARD = 2.0
 """Times the usual work. No threshold is lower."""
 _HEADROOM, _UNTRIED = 1.5, 10.0
 """A threshold lies so far above the work of a case that it lets finish, or above all that were seen."""
-_UNFINISHED = 2.0
-"""A stopped solve is taken to need so many times its time."""
+_UNFINISHED = math.e
+"""A stopped solve is taken to need so many times its time: the geometric mean under a Pareto tail of index 1."""
 _SLIGHT = 0.02
 
 
@@ -42,13 +42,17 @@ def calibrate(track: Track, rule: Rule, limit: float, objective: Objective) -> S
         return found
     usual = usual_work(own)
     hard = [case for case in sorted(own) if own[case].work > _HARD * usual]
-    entries = (Entry(case, [Rule()], min(own[case].seconds + 1, limit), Terms()) for case in hard)
+    # The default is stopped once even the lowest threshold could no longer make it the quicker way.
+    caps = {case: _seconds(own[case]) - own[case].seconds * _HARD * usual / own[case].work for case in hard}
+    entries = (Entry(case, [Rule()], min(cap + 1, limit), Terms()) for case, cap in caps.items())
     defaults = _outcomes(_run(track, _DEFAULT, entries))
     return found.model_copy(update={"usual_work": usual, "max_work": work_limit(own, defaults)})
 
 
 def usual_work(own: Mapping[int, Outcome]) -> float:
-    return float(max(statistics.median_low(outcome.work for outcome in own.values()), 1))
+    """Of the solves that finished, if any did."""
+    finished = [outcome for outcome in own.values() if outcome.finished] or own.values()
+    return float(max(statistics.median_low(outcome.work for outcome in finished), 1))
 
 
 def work_limit(own: Mapping[int, Outcome], defaults: Mapping[int, Outcome]) -> float:
@@ -57,14 +61,11 @@ def work_limit(own: Mapping[int, Outcome], defaults: Mapping[int, Outcome]) -> f
     Beyond it, a case costs its share of the rule's time and then all of the default's.
     """
 
-    def seconds(outcome: Outcome) -> float:
-        return outcome.seconds * (1 if outcome.finished else _UNFINISHED)
-
     def cost(threshold: float) -> float:
         times = [
-            outcome.seconds * threshold / outcome.work + (seconds(defaults[case]) if case in defaults else math.inf)
+            outcome.seconds * threshold / outcome.work + (_seconds(defaults[case]) if case in defaults else math.inf)
             if outcome.work > threshold
-            else seconds(outcome)
+            else _seconds(outcome)
             for case, outcome in own.items()
         ]
         return float(np.mean(np.log(np.add(times, 1e-3))))
@@ -83,6 +84,10 @@ def best_without_formula(track: Track, tried: Sequence[Parameters], limit: float
     heats = [heat for heat in _run(track, _STOCK, entries) if len(heat.solves) == len(rules)]
     costs = sum((objective.costs(heat.outcomes) for heat in heats), np.zeros(len(rules)))
     return rules[int(np.argmin(costs))].parameters
+
+
+def _seconds(outcome: Outcome) -> float:
+    return outcome.seconds * (1 if outcome.finished else _UNFINISHED)
 
 
 def _rules_solves(track: Track, rule: Rule, limit: float) -> dict[int, Outcome]:

@@ -61,7 +61,8 @@ def test_an_instance_that_two_rules_cannot_solve_is_given_up():
 
 
 def test_a_profile_names_the_plugins_that_ran_and_no_others():
-    usual, lean = (solve_all(case(scip={}), [rule], Terms(profiled=True))[0].profile for rule in (Rule(), RULES[3]))
+    rules = Rule(), replace(RULES[3], safeguard=None)
+    usual, lean = (solve_all(case(scip={}), [rule], Terms(profiled=True))[0].profile for rule in rules)
     assert usual["separating/gomory"] + usual["separating/aggregation"] <= usual["separating"] < usual["total"]
     assert {"heuristics", "separating", "branching"} == {name.split("/")[0] for name in usual if "/" in name}
     assert {name for name in lean if "/" in name} - {"heuristics/completesol"} == {"branching/relpscost"}

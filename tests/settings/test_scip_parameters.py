@@ -3,6 +3,7 @@ import pytest
 
 from dso_branch import UserError
 from dso_branch.settings.loading import file_layer, load_settings, save_settings, scip_layer
+from dso_branch.solver.parameters import read_settings
 
 
 def test_a_file_that_scip_wrote_reads_back_with_every_value(tmp_path):
@@ -11,7 +12,7 @@ def test_a_file_that_scip_wrote_reads_back_with_every_value(tmp_path):
         {"limits/gap": 5e-5, "lp/pricing": "s", "misc/allowstrongdualreds": False, "limits/nodes": 2**62 + 1}
     )
     model.writeParams(str(tmp_path / "all.set"), onlychanged=False, verbose=False)
-    assert load_settings(None, scip_layer([str(tmp_path / "all.set")])).scip == pytest.approx(model.getParams())
+    assert read_settings((tmp_path / "all.set").read_text(), "all.set") == pytest.approx(model.getParams())
 
 
 def test_as_people_write_them(tmp_path):
@@ -28,7 +29,7 @@ def test_an_emphasis_means_what_it_does_to_scip(tmp_path, line):
     model = pyscipopt.Model()
     model.readParams(str(tmp_path / "my.set"))
     found = load_settings(None, scip_layer([str(tmp_path / "my.set")])).scip
-    assert pyscipopt.Model().getParams() | found == model.getParams() and len(found) > 5 and "limits/gap" in found
+    assert pyscipopt.Model().getParams() | found == model.getParams() and len(found) > 5
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_a_file_a_folder_and_text_all_give_rules(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (GOOD | {"version": 3}, "Upgrade dso-branch"),
+        (GOOD | {"version": 99}, "Upgrade dso-branch"),
         (GOOD | {"version": None}, "no valid format version"),
         (GOOD | {"formula": "slak"}, "rule.json: Unknown feature 'slak'"),
         (GOOD | {"formula": 3}, "not text"),

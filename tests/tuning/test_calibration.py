@@ -27,7 +27,7 @@ OWN = dict(enumerate([took(8), took(10), took(10), took(14), took(20), took(90),
     ],
 )
 def test_the_work_limit_is_low_only_where_the_default_is_quicker_on_the_hard_cases(defaults, limit):
-    assert calibration.usual_work(OWN) == 1400 and calibration.work_limit(OWN, defaults) == limit
+    assert calibration.usual_work(OWN) == 1000 and calibration.work_limit(OWN, defaults) == limit
 
 
 def case(number):

@@ -31,9 +31,9 @@ def played_back(folder, heats, rules=RULES):
         return tuner.tune(rules, 0), tuner.record
 
 
-@pytest.mark.parametrize(("seconds", "entrants"), [(0.01, 11), (10, 5), (60, 1)])
+@pytest.mark.parametrize(("seconds", "entrants"), [(0.01, 11), (10, 4), (60, 1)])
 def test_the_field_is_as_large_as_the_first_heat_says_that_the_budget_allows(tmp_path, seconds, entrants):
-    """With solves of 10 s, the check keeps 200 of 1,000 s. The race has 40% of the 500 left: four heats of five."""
+    """With solves of 10 s, the check keeps 240 of 1,000 s. The race has 40% of the 460 left: four heats of four."""
     best, record = played_back(tmp_path, [heat("timing", [RULES[0], Rule()], [Outcome("optimal", seconds)] * 2)])
     assert best == RULES[0] and len(record["formulas"]) == entrants and not record["compared"]
 

@@ -81,7 +81,7 @@ struct SCIP_BranchruleData
    int span;
    SCIP_Longint ties;
    SCIP_PARAM* changed[NPARAMETERS]; /* NULL where the program's value stands */
-   SCIP_Bool in_force[NPARAMETERS], weakens, default_heuristics, first_lp_solved;
+   SCIP_Bool in_force[NPARAMETERS], weakens, default_heuristics, first_lp_solved, incumbent;
    double marker, work_allowed;
    int fell_back;
 };

@@ -127,6 +127,7 @@ static SCIP_DECL_EVENTINIT(eventInitDso)
    data->work_allowed = MAX_WORK > 0 ? MAX_WORK * pow(growth, SIZE_EXPONENT) : INFINITY;
    data->fell_back = 0;
    data->first_lp_solved = FALSE;
+   data->incumbent = FALSE;
    data->default_heuristics = TRUE;
    SCIP_CALL( switch_parameters(scip, data, TRUE, TRUE) );
    return SCIPcatchEvent(scip, EVENTS, eventhdlr, NULL, NULL);
@@ -152,7 +153,9 @@ static SCIP_DECL_EVENTEXEC(eventExecDso)
    limit = parameter(scip, "limits/time");
    seconds = SCIPgetSolvingTime(scip);
    late = seconds >= TIME_SHARE * limit;
-   incumbent = SCIPisPrimalboundSol(scip);
+   /* At that event, SCIP's primal bound is not yet the solution's. */
+   incumbent = data->incumbent || (SCIPeventGetType(event) & SCIP_EVENTTYPE_BESTSOLFOUND) || SCIPisPrimalboundSol(scip);
+   data->incumbent = incumbent;
 
    if( (late && !incumbent) || (solving
          && SCIPgetNLPIterations(scip) + SCIPgetNStrongbranchLPIterations(scip) + SCIPgetNTotalNodes(scip) > data->work_allowed) )
