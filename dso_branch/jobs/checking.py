@@ -83,9 +83,10 @@ def try_out(
     if not settings.trial_solves and not as_is:
         untried = {"verdict": "The rule was not tried on real solves.", "recommended": False, "advice": NOT_PROVED}
         return _described(rule) | untried | {"check": None, "tuning": None}
+    usual_limit = settings.tune.time_limit or settings.tune.seconds / 4 if as_is else settings.trial_seconds
     seconds = CALIBRATION_SHARE * (budget.left if budget.total else settings.tune.seconds)
     with open_pool(settings.jobs, settings.ray) as pool:
-        limit = budgets_limit(budget, rule, pool) or settings.tune.time_limit or settings.trial_seconds
+        limit = budgets_limit(budget, rule, pool) or usual_limit
         rule = calibrated(rule, sources, budget, pool, race, limit, seconds)
         if not settings.trial_solves:
             budget.run.save_rule(rule)

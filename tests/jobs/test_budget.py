@@ -137,8 +137,8 @@ def test_the_time_of_a_stopped_command_counts_against_the_budget(tmp_path, endin
 @pytest.mark.parametrize(
     ("spent", "solve", "rows", "workers", "limit"),
     [
-        (5000, 10, 2, 2, 320),  # five solves in a row share 1,000 s and the 600 s that the job may run over
-        (5000, 10, 3, 2, 200),  # eight do
+        (5000, 10, 2, 2, 200),  # eight solves in a row share 1,000 s and the 600 s that the job may run over
+        (5000, 10, 3, 2, 133),  # twelve do
         (5000, 10, 2, 16, 600),  # a case that begins at the deadline has those 600 s
         (0, 10, 3, 2, 300),  # for two solves in a row
         (5000, 400, 2, 2, 820),  # usual solves must finish
@@ -152,13 +152,13 @@ def test_the_final_checks_limit_fits_the_budget_and_outlasts_a_resume(tmp_path, 
     assert Budget(Run.open(tmp_path), settings, time.monotonic() - 9000, ["tuning"]).check_limit(rows, 1) == given
 
 
-@pytest.mark.parametrize(("total", "collection", "practice"), [(1100, 16 / 70, 34 / 52), (400, 30 / 70, 0)])
+@pytest.mark.parametrize(("total", "collection", "practice"), [(1240, 16 / 70, 34 / 52), (540, 30 / 70, 0)])
 def test_a_practice_that_has_no_room_takes_nothing_from_the_collection(tmp_path, total, collection, practice):
-    """The check keeps 100 s. Eight models need 160 s, which 34 parts of 70 give at the larger budget only."""
+    """The check keeps 240 s. Eight models need 160 s, which 34 parts of 70 give at the larger budget only."""
     run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": total})
     run.note(status="running", first_solves={"seconds": 10, "workers": 1})
     budget = Budget(run, settings, time.monotonic(), ["collection", "search", "practice", "tuning"])
-    shares = [budget.seconds(stage, 0) / (total - 100) for stage in ("collection", "practice")]
+    shares = [budget.seconds(stage, 0) / (total - 240) for stage in ("collection", "practice")]
     assert shares == pytest.approx([collection, practice], abs=0.02)
 
 

@@ -34,12 +34,13 @@ def test_credit_is_divided_between_the_parameters_and_the_formula(cli, tmp_path)
     Rule(parameters=LEAN).save(tmp_path / "lean.json")
     flags = ["--instance", "cauctions", "--count", 3, "--json", *flags_of(SMALL)]
     result = json.loads(cli("evaluate", "both.json", "lean.json", *flags)[1])
-    default, alone, both, lean = result["policies"]
+    default, alone, pscost, both, lean = result["policies"]
     assert (default["name"], alone["name"], result["scip"]) == ("relpscost", "both.json, parameters only", {})
     assert alone["nodes"] == lean["nodes"] != default["nodes"] and both["rule_calls"] > alone["rule_calls"] == 0
     parts = both["parts"]
     assert parts["parameters"]["speedup"] == pytest.approx(default["seconds"] / alone["seconds"])
-    assert parts["formula"]["speedup"] == pytest.approx(alone["seconds"] / both["seconds"])
+    assert parts["formula"]["speedup"] == pytest.approx(min(alone["seconds"], pscost["seconds"]) / both["seconds"])
+    assert pscost["nodes"] > alone["nodes"] and not pscost["rule_calls"]
     assert "Its parameters alone give" in both["verdict"] and "has no formula" in lean["verdict"]
 
 

@@ -15,13 +15,13 @@ def took(seconds, status="optimal"):
     return Outcome(status, seconds, lp_iterations=100 * seconds)
 
 
-OWN = dict(enumerate([took(8), took(10), took(10), took(14), took(20), took(90), took(100, "timelimit")]))
+OWN = dict(enumerate([took(8), took(10), took(10), took(19), took(20), took(90), took(100, "timelimit")]))
 
 
 @pytest.mark.parametrize(
     ("defaults", "limit"),
     [
-        ({5: took(25), 6: took(30)}, 3000),  # half as much again as the hardest of the usual cases
+        ({5: took(50), 6: took(60)}, 3000),  # half as much again as the hardest of the usual cases
         ({5: took(90, "timelimit"), 6: took(100, "timelimit")}, 100_000),  # the default is no way out
         ({}, 100_000),
     ],
