@@ -23,12 +23,11 @@ _RULE, _DEFAULT, _STOCK = "usual work", "hard cases", "without the formula"
 _CAP = 4.0
 """Times the rule's median time: a solve that is stopped there is known to be a hard one."""
 _HARD = 2.0
-"""Times the usual work. No threshold is lower."""
-_HEADROOM, _UNTRIED = 1.5, 10.0
-"""A threshold lies so far above the work of a case that it lets finish, or above all that were seen."""
-_UNFINISHED = math.e
-"""A stopped solve is taken to need so many times its time: the geometric mean under a Pareto tail of index 1."""
-_SLIGHT = 0.02
+"""Times the usual work: such a case is solved by SCIP's default too."""
+_LEAST, _MOST = 3.0, 10.0
+"""The limit on work is at least so many times the usual work, and at most so many times the most that was seen."""
+_EARLY = 1 / (math.e - 1)
+"""Of the break-even point: the mean of the best randomised threshold in the ski-rental problem."""
 
 
 def calibrate(track: Track, rule: Rule, limit: float, objective: Objective) -> Safeguard:
@@ -41,10 +40,9 @@ def calibrate(track: Track, rule: Rule, limit: float, objective: Objective) -> S
     if not own:
         return found
     usual = usual_work(own)
-    hard = [case for case in sorted(own) if own[case].work > _HARD * usual]
-    # The default is stopped once even the lowest threshold could no longer make it the quicker way.
-    caps = {case: _seconds(own[case]) - own[case].seconds * _HARD * usual / own[case].work for case in hard}
-    entries = (Entry(case, [Rule()], min(cap + 1, limit), Terms()) for case, cap in caps.items())
+    hard = {case: own[case] for case in sorted(own) if own[case].work > _HARD * usual}
+    caps = {case: each.seconds * (1 if each.finished else _MOST) + 1 for case, each in hard.items()}
+    entries = (Entry(case, [Rule()], min(cap, limit), Terms()) for case, cap in caps.items())
     defaults = _outcomes(_run(track, _DEFAULT, entries))
     return found.model_copy(update={"usual_work": usual, "max_work": work_limit(own, defaults)})
 
@@ -56,24 +54,13 @@ def usual_work(own: Mapping[int, Outcome]) -> float:
 
 
 def work_limit(own: Mapping[int, Outcome], defaults: Mapping[int, Outcome]) -> float:
-    """The threshold under which these cases would have been quickest, or the largest that is about as good.
-
-    Beyond it, a case costs its share of the rule's time and then all of the default's.
-    """
-
-    def cost(threshold: float) -> float:
-        times = [
-            outcome.seconds * threshold / outcome.work + (_seconds(defaults[case]) if case in defaults else math.inf)
-            if outcome.work > threshold
-            else _seconds(outcome)
-            for case, outcome in own.items()
-        ]
-        return float(np.mean(np.log(np.add(times, 1e-3))))
-
-    works, least = [outcome.work for outcome in own.values()], _HARD * usual_work(own)
-    thresholds = {max(_HEADROOM * work, least) for work in works} | {_UNTRIED * max(*works, 1)}
-    best = min(map(cost, thresholds))
-    return float(max(threshold for threshold in thresholds if cost(threshold) <= best + _SLIGHT))
+    """From the hard cases' break-even points: the work that the rule does in the time that the default needs."""
+    points = [
+        own[case].work * default.seconds / max(own[case].seconds, 1e-3) if default.finished else math.inf
+        for case, default in defaults.items()
+    ]
+    most = _MOST * max(max(outcome.work for outcome in own.values()), 1)
+    return float(round(min(max(_EARLY * statistics.median_low(points or [math.inf]), _LEAST * usual_work(own)), most)))
 
 
 def best_without_formula(track: Track, tried: Sequence[Parameters], limit: float, objective: Objective) -> Parameters:
@@ -84,10 +71,6 @@ def best_without_formula(track: Track, tried: Sequence[Parameters], limit: float
     heats = [heat for heat in _run(track, _STOCK, entries) if len(heat.solves) == len(rules)]
     costs = sum((objective.costs(heat.outcomes) for heat in heats), np.zeros(len(rules)))
     return rules[int(np.argmin(costs))].parameters
-
-
-def _seconds(outcome: Outcome) -> float:
-    return outcome.seconds * (1 if outcome.finished else _UNFINISHED)
 
 
 def _rules_solves(track: Track, rule: Rule, limit: float) -> dict[int, Outcome]:

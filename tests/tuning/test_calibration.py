@@ -21,8 +21,9 @@ OWN = dict(enumerate([took(8), took(10), took(10), took(19), took(20), took(90),
 @pytest.mark.parametrize(
     ("defaults", "limit"),
     [
-        ({5: took(50), 6: took(60)}, 3000),  # half as much again as the hardest of the usual cases
-        ({5: took(90, "timelimit"), 6: took(100, "timelimit")}, 100_000),  # the default is no way out
+        ({5: took(25), 6: took(30)}, 3000),  # three times the usual work, at least
+        ({5: took(90, "timelimit"), 6: took(200)}, 11_640),  # 0.582 of the work of 200 s
+        ({5: took(90, "timelimit"), 6: took(999, "timelimit")}, 100_000),  # the default is no way out
         ({}, 100_000),
     ],
 )
@@ -44,7 +45,7 @@ def test_a_rule_gets_the_sizes_and_the_work_of_its_solves_and_a_resume_repeats_n
         assert calibration.calibrate(Track(tmp_path, case, pool, 0), rule, 60, TIME) == found
         by_gap = calibration.calibrate(Track(tmp_path / "gap", case, pool, 0), rule, 60, OBJECTIVES["gap"])
     works = sorted(solve_all(case(number), [rule])[0].outcome.work for number in range(4))
-    assert (found.variables, found.usual_work) == ((100, 103), works[1]) and found.max_work >= 2 * works[1]
+    assert (found.variables, found.usual_work) == ((100, 103), works[1]) and found.max_work >= 3 * works[1]
     assert sorted(tmp_path.rglob("*.json")) == stored and (by_gap.variables, by_gap.max_work) == ((100, 103), None)
 
 
