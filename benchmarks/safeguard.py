@@ -4,24 +4,26 @@ It does the named runs, or all that safeguard.csv lacks, and writes their solves
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import pyscipopt
 
 from benchmarks import series
-from benchmarks.solve_time import COLUMNS, Solve, cell, publish, published
+from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, Rules
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.instances.families import FAMILIES, dimensions
 from dso_branch.instances.sources import FileInstance, GeneratedInstance, Instance
-from dso_branch.jobs.cases import case_stream
-from dso_branch.solver.rule import Rule
+from dso_branch.jobs.runs import Run
+from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import open_pool
 
@@ -29,13 +31,13 @@ TABLE = Path(__file__).with_suffix(".csv")
 WORK = Path("logs/safeguard")
 BARE = ", no safeguard"
 
-EASY = {"setcover": 30, "cauctions": 40, "facilities": 6, "indset": 6}
+EASY = {"setcover": 30, "cauctions": 40, "facilities": 5, "indset": 5}
 """The instances on which the cost is measured."""
 SERIES = ("rhs-2", "all-1", "obj-1")
 """Those whose rule is not SCIP's default."""
 LIMITS, SCALES, OTHER = (4, 30), (1, 4, 10), "power-grid"
-TAIL_LIMIT = 848
-"""That of the series' own check."""
+TAIL = "--as-is --time-limit 848 --seconds 14000"
+"""The flags of `dso-branch tune`. The limit is that of the series' first check."""
 RUNS = [
     *(f"{family} easy" for family in EASY),
     "all-1 tail",
@@ -92,27 +94,37 @@ def planned(run: str, shared: Path) -> tuple[list[Case], Rules]:
     if kind == "easy":
         instances = (GeneratedInstance(name, dimensions(name), 0, "unseen", at) for at in range(EASY[name]))
         return [Case(instance, 0, {}, 3600, 3600) for instance in instances], with_and_without([name])
-    if kind == "tail":
-        source = Source.load(str(shared / "series" / name), {"tune.time_limit": TAIL_LIMIT})
-        cases = map(case_stream([source], "test", TAIL_LIMIT), range(source.split("test").distinct))
-        return list(cases), {DEFAULT: Rule(), name: rule_of(name)}
     instances = [_grid_day(shared)] if name == OTHER else [scaled(name, scale, shared) for scale in SCALES]
     rules = with_and_without([*EASY, *SERIES] if name == OTHER else [name], bare=int(kind) == LIMITS[0])
     return [Case(instance, 0, {}, int(kind), int(kind)) for instance in instances], {DEFAULT: Rule(), **rules}
 
 
-def measure(run: str, cases: Sequence[Case], rules: Rules) -> list[Solve]:
+def checked(name: str, shared: Path) -> list[dict[str, Any]]:
+    """The product's own fitting of the safeguard on validation files, and its check on the test files."""
+    rule, out = series.RULES / f"{name}.json", WORK / f"{name}-run"
+    if not (out / RULE_FILE).exists():
+        command("tune", str(rule), "--instance", str(shared / "series" / name), *TAIL.split(), "--out", str(out))
+    shutil.copyfile(out / RULE_FILE, rule)
+    return list(Run.open(out).get("check")["solves"])
+
+
+def compared(run: str, cases: Sequence[Case], rules: Rules) -> list[dict[str, Any]]:
     comparison = Comparison(WORK / run.replace(" ", "-"), rules)
     for case in cases:
         comparison.add(case)
     with open_pool(None) as pool:
         comparison.run(pool)
     return [
-        {"run": run, "instance": row.instance, "seed": str(row.seed), "policy": policy}
-        | {column: cell(column, getattr(outcome, column)) for column in (*COLUMNS[3:], "fell_back")}
+        {"instance": row.instance, "seed": row.seed, "policy": policy, **asdict(outcome)}
         for row in comparison.rows()
         for policy, outcome in row.outcomes.items()
     ]
+
+
+def measure(run: str, shared: Path) -> list[Solve]:
+    name, kind = run.split()
+    solves = checked(name, shared) if kind == "tail" else compared(run, *planned(run, shared))
+    return [{"run": run} | {key: cell(key, solve[key]) for key in (*COLUMNS, "fell_back")} for solve in solves]
 
 
 if __name__ == "__main__":
@@ -125,4 +137,4 @@ if __name__ == "__main__":
     for run in given.runs or [name for name in RUNS if name not in published(TABLE)]:
         if run not in RUNS:
             parser.error(f"{run} is no run. See --help.")
-        publish(run, measure(run, *planned(run, given.folder)), TABLE, RUNS)
+        publish(run, measure(run, given.folder), TABLE, RUNS)

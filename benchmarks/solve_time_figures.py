@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import from_nothing, series, shipped_rules
+from benchmarks import from_nothing, safeguard, series, shipped_rules
 from benchmarks.solve_time import RUNS, USUAL, Solve, published
 from dso_branch.evaluation.baselines import DEFAULT, parameters_row
 from dso_branch.evaluation.comparison import Row
@@ -57,19 +57,17 @@ def table_of_series() -> str:
         parts = whole.get("parts") or {"formula" if rule.formula else "parameters": whole}
         before = f"gap {default['aim']['value']:.2%}" if "aim" in default else f"{default['seconds']:.0f} s"
         unsolved = [_unsolved(each) * ("aim" not in default) for each in (default, found["rule"])]
-        judged = sum(solve["in_verdict"] == "1" for solve in own if solve["policy"] == DEFAULT)
         gains = [f"**{_factor(whole)}**{unsolved[1]}"]
         gains += [_factor(parts[part]) if part in parts else "" for part in ("parameters", "formula")]
         rows.append(
             [
                 name,
                 f"{float(own[0]['job_seconds']) / 60:.1f} of {str(_flag(name, '--budget'))[:-1]}",
-                f"{'use the rule' if rule.origin.recommended else 'keep the default'}, on {judged} solves",
                 before + unsolved[0],
                 *(["**nothing beat the defaults**", "", ""] if rule == Rule() else gains),
             ]
         )
-    header = ["Series", "Minutes", "Its verdict", "SCIP's defaults", "Whole rule", "Its parameters alone"]
+    header = ["Series", "Minutes", "SCIP's defaults", "Whole rule", "Its parameters alone"]
     return _markdown([*header, "Its formula on top"], rows) + _not_run(series.SERIES, solves)
 
 
@@ -148,6 +146,56 @@ def tables_of_formulas() -> str:
     return "\n".join(filter(None, parts)) + _not_run(RUNS, solves)
 
 
+def table_of_limits() -> str:
+    solves, rows = published(safeguard.TABLE), []
+
+    def gaps(run: str, at: int, name: str) -> str:
+        own = solves.get(run, [])
+        instances = list(dict.fromkeys(solve["instance"] for solve in own))
+        found = {solve["policy"]: _gap(solve) for solve in own if solve["instance"] == instances[at]}
+        return " / ".join(found[policy] for policy in (DEFAULT, name, name + safeguard.BARE) if policy in found)
+
+    for name in (*safeguard.EASY, *safeguard.SERIES):
+        for limit in safeguard.LIMITS:
+            cells = [gaps(f"{name} {limit}", at, name) for at in range(len(safeguard.SCALES))]
+            rows.append([name + "-fast" * (name in FAMILIES), f"{limit} s", *cells])
+            rows[-1].append(gaps(f"{safeguard.OTHER} {limit}", 0, name))
+    header = ["Rule", "Limit", "Its own model", "4 times as large", "10 times", "A day of the power grid"]
+    return _markdown(header, rows) + _not_run(safeguard.RUNS, solves)
+
+
+def _gap(solve: Solve) -> str:
+    if not solve["objective"]:
+        return "**none**"
+    gap = float(solve["gap"] or "inf")
+    return "0" if not gap else ">999" if gap > 9.99 else f"{100 * gap:.{0 if gap >= 0.1 else 1 if gap >= 0.01 else 2}f}"
+
+
+def table_of_costs() -> str:
+    solves, rows = published(safeguard.TABLE), []
+    for name in (name for name in safeguard.EASY if f"{name} easy" in solves):
+        own = solves[f"{name} easy"]
+        found = figures(name, [solve | {"policy": "rule" if solve["policy"] == name else DEFAULT} for solve in own])
+        fell_back = sum(bool(solve["fell_back"]) for solve in own)
+        seconds = f"{found[DEFAULT]['seconds']:.2f}"
+        rows.append([f"{name}-fast", str(found["rule"]["cases"]), seconds, _factor(found["rule"]), str(fell_back)])
+    return _markdown(["Rule", "Instances", "Without it, s", "Speed with it", "Fell back"], rows)
+
+
+def table_of_tail() -> str:
+    if not (own := published(safeguard.TABLE).get("all-1 tail")):
+        return ""
+    found, rows = figures("all-1", own), []
+    for policy, label in ((DEFAULT, "SCIP's defaults"), ("rule", "the rule")):
+        times = (
+            f"{float(solve['seconds']):.0f}" + "+" * (solve["status"] == "timelimit") + "†" * bool(solve["fell_back"])
+            for solve in own
+            if solve["policy"] == policy
+        )
+        rows.append([label, ", ".join(times), f"**{_factor(found[policy])}**" * (policy != DEFAULT)])
+    return _markdown(["`all-1`", "Seconds on each test file", "Speed-up"], rows)
+
+
 def _not_run(names: Iterable[str], solves: dict[str, list[Solve]]) -> str:
     missing = ", ".join(name for name in names if name not in solves)
     return f"\n**Not run:** {missing}.\n" if missing else ""
@@ -180,6 +228,11 @@ def _unsolved(own: dict[str, Any]) -> str:
 def benchmarks_page() -> str:
     tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
     tables |= {"from_nothing": table_from_nothing(), "challengers": table_of_challengers()}
+    tables |= {
+        "safeguard_limits": table_of_limits(),
+        "safeguard_cost": table_of_costs(),
+        "safeguard_tail": table_of_tail(),
+    }
     return _TABLES.sub(
         lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
     )
