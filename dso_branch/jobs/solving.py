@@ -1,14 +1,10 @@
 """One solve of a user's file."""
 
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-import pyscipopt
 
 from dso_branch.errors import UserError
 from dso_branch.evaluation.outcome import FINISHED, outcome_of
@@ -17,13 +13,12 @@ from dso_branch.instances.files import read_model
 from dso_branch.jobs.given import deployed
 from dso_branch.runtime import storage
 from dso_branch.runtime.capture import stdout_to_stderr
-from dso_branch.runtime.progress import counted, log
+from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.solver import parameters, plugin
 from dso_branch.solver.advice import for_user
+from dso_branch.solver.bounds import showing_bounds
 from dso_branch.solver.rule import Rule
-
-_REPORT_EVERY = 10.0
 
 
 def solve_file(
@@ -48,7 +43,7 @@ def solve_file(
         parameters.apply(model, settings.scip)
         handle = plugin.attach_for_user(model, rule, settings.scip, watched=True) if rule.acts else None
         started = time.process_time()
-        with _progress(model):
+        with showing_bounds(model):
             model.optimizeNogil()
         if handle:
             plugin.raise_failure(handle)
@@ -69,40 +64,6 @@ def solve_file(
 
 def stopped_without_solution(result: dict[str, Any]) -> bool:
     return result["objective"] is None and result["status"] not in FINISHED
-
-
-class _Bounds(pyscipopt.Eventhdlr):
-    """Notes how far the solve is, for another thread to tell: SCIP may not be asked while it works."""
-
-    EVENTS = pyscipopt.SCIP_EVENTTYPE.BESTSOLFOUND | pyscipopt.SCIP_EVENTTYPE.DUALBOUNDIMPROVED
-    line = "no solution yet"
-
-    def eventinit(self) -> None:
-        self.model.catchEvent(self.EVENTS, self)
-
-    def eventexec(self, event: Any) -> None:
-        model = self.model
-        best = f"best solution {model.getSolObjVal(model.getBestSol()):.8g}" if model.getNSols() else "no solution yet"
-        bound = "" if model.isInfinity(abs(dual := model.getDualbound())) else f", bound {dual:.8g}"
-        gap = "" if model.isInfinity(gap_now := model.getGap()) else f", gap {gap_now:.2%}"
-        self.line = f"{best}{bound}{gap}, {counted(model.getNTotalNodes(), 'node')}"
-
-
-@contextmanager
-def _progress(model: pyscipopt.Model) -> Iterator[None]:
-    model.includeEventhdlr(bounds := _Bounds(), "dso_branch_progress", "notes the bounds")
-    over, started = threading.Event(), time.monotonic()
-
-    def tell() -> None:
-        while not over.wait(_REPORT_EVERY):
-            log.info("Solving for %.0f s: %s.", time.monotonic() - started, bounds.line)
-
-    (thread := threading.Thread(target=tell, daemon=True)).start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
 
 
 def _is_solution(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Child processes that start with this one's memory, and so with its SCIP model as it is."""
 
 import faulthandler
+import logging
 import os
 import pickle
 import warnings
@@ -11,7 +12,8 @@ CAN_FORK = hasattr(os, "fork")
 
 
 def silence() -> None:
-    """In a child that may crash."""
+    """In a child that may crash, or come across something that logs."""
+    logging.disable()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     faulthandler.disable()
 

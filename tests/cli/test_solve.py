@@ -7,7 +7,7 @@ import pytest
 
 import dso_branch
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.jobs import solving
+from dso_branch.solver import bounds
 from dso_branch.solver.rule import Rule, Safeguard
 from tests.support import models
 from tests.support.rules import rule_of
@@ -67,9 +67,9 @@ def test_yesterdays_solution_is_moved_aside_and_a_limit_without_one_exits_with_3
 
 def test_a_long_solve_shows_its_progress(cli, monkeypatch):
     assert "Solving for" not in cli("solve", "m.lp", *LEAN, "--scip", "limits/nodes=1")[2]
-    monkeypatch.setattr(solving, "_REPORT_EVERY", 0.005)
+    monkeypatch.setattr(bounds, "SECONDS_APART", 0.005)
     last = cli("solve", "m.lp", *LEAN)[2].splitlines()[-1]
-    assert all(words in last for words in ("Solving for", "best solution", "bound", "gap", "node"))
+    assert all(words in last for words in ("Solving for", "best solution", "bound", "gap"))
 
 
 def test_the_settings_file_is_what_did_best_without_the_formula(cli):
