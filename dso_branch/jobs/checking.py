@@ -54,7 +54,7 @@ def calibrated(
     """`race` is the first race of parameters. `limit` is for one solve, and `seconds` for all."""
     settings = budget.settings
     if not rule.acts:
-        return replace(rule, safeguard=Safeguard())
+        return replace(rule, safeguard=Safeguard()).noting(stock_parameters=None)
     rule, objective = uncalibrated(rule, settings), OBJECTIVES[settings.objective]
     cases = case_stream(sources, "valid", limit, settings.tune.size)
     first = [(case.instance.sha256, case.seed, dict(case.scip)) for case in map(cases, range(len(sources)))]

@@ -83,7 +83,8 @@ def tune(
         folder = new_folder(folder, "+".join(each.name for each in sources) + "-tuned")
     with storage.exclusive(folder):
         if again:
-            run = Run.open(folder)
+            run, earlier_splits = Run.open(folder), remembered(given, folder)
+            sources = [each.remembering(earlier_splits) for each in sources]
         else:
             run = Run.new(folder, "tuning", instances, started_from=_key(rules), commands=rule.origin.commands or [])
             run.save_config(settings, sources)

@@ -124,7 +124,7 @@ def fell_back(library, model):
 @pytest.mark.parametrize("users", [None, "setHeuristics", "setSeparating"])
 def test_its_safeguard_and_its_regard_for_the_users_presets_are_those_of_attach(tmp_path, users):
     """A solve is made late by lowering its time limit at the fourth branching."""
-    rule, reasons = replace(LEAN, safeguard=Safeguard(max_work=2000.0)), set()
+    rule, reasons = replace(LEAN, safeguard=Safeguard(max_work=700.0, variables=(1, 100))), set()
     library = compiled(tmp_path, rule)
 
     def auction():
