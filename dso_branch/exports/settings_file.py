@@ -11,7 +11,7 @@ def settings_file(rule: Rule) -> str:
     if not rule.parameters:
         notice_once("This rule sets no SCIP parameter, so the file changes nothing. Train one with --tune-scip.")
     elif not best:
-        notice_once("With SCIP's own branching, nothing measured better than its defaults, so the file changes nothing.")
+        notice_once("With SCIP's own branching, nothing beat its defaults, so the file changes nothing.")
     elif rule.formula:
         notice_once("The file holds the best parameters without the formula. For both, use attach or --format c.")
     if presets.weakened_heuristics(best):

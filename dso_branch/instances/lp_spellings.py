@@ -94,7 +94,7 @@ def _in_a_term(text: str, word: re.Match[str]) -> bool:
     start = _TERM_START.search(text[max(word.start() - _REACH, 0) : word.start()])
     before, compared = start[0].strip() if start and not start[1] else "", _TERM_END.match(text, word.end())
     if word[0].lower().startswith("inf"):  # the value stands after a comparison, or as a lower bound
-        return before not in ("", "<", ">", "=") and not (before == "-" and compared)
+        return before not in ("", "<", ">", "=") and not (before in ("+", "-") and compared)
     return bool(before or compared)
 
 
