@@ -69,13 +69,15 @@ def test_the_rule_solves_unseen_models_to_the_same_optimum(trained, cli):
         "files"
     ][0]
     few_cuts = ["--set", "scip.separating/maxroundsroot=0"]
-    default, ruled = (json.loads(cli("solve", path, "--json", *few_cuts, *more)[1]) for more in ([], ["--rule", run]))
+    default, ruled = (
+        json.loads(cli("solve", path, "--json", *few_cuts, *more)[1]) for more in ([], ["--rule", run, "--force"])
+    )
     assert ruled["status"] == "optimal" and ruled["objective"] == pytest.approx(default["objective"])
     assert ruled["rule_calls"] > 0 == default["rule_calls"] and ruled["nodes"] > 1 and ruled["seconds"] > 0
 
     model = read_model(run.cwd() / path)
     model.setParam("separating/maxroundsroot", 0)
-    handle = dso_branch.attach(model, run)
+    handle = dso_branch.attach(model, run, force=True)
     model.optimize()
     assert (handle.calls, model.getNTotalNodes()) == (ruled["rule_calls"], ruled["nodes"])
 

@@ -62,7 +62,7 @@ def test_the_manifest_names_versions_and_disjoint_instances(stored):
     manifests = [json.loads((plan.store.folder / "manifest.json").read_text()) for plan in stored[1].values()]
     hashes = [entry["sha256"] for manifest in manifests for entry in manifest["episodes"].values()]
     assert len(set(hashes)) == len(hashes)
-    assert manifests[0]["version"] == 1 and manifests[0]["features"] == list(FEATURES)
+    assert manifests[0]["version"] == 2 and manifests[0]["features"] == list(FEATURES)
     assert manifests[0]["description"]["scip_version"] == scip.version()
 
 

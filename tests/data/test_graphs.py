@@ -1,4 +1,3 @@
-import json
 import zipfile
 
 import numpy as np
@@ -74,9 +73,8 @@ def test_packing_loses_nothing_through_cuts_and_restarts_and_keeps_a_row_once():
     assert len(arrays["row_columns"]) < sum(len(graph.columns) for graph in graphs) / 3
 
 
-def test_graphs_change_no_sample_and_other_stores_stay_at_version_1(root, tmp_path):
+def test_graphs_change_no_sample(root, tmp_path):
     plain = collected(tmp_path, splits=["train"])["train"].store
-    assert json.loads((plain.folder / "manifest.json").read_text())["version"] == 1
     assert "graphs" not in plain.description and len(np.load(plain.folder / "00000.npz").files) == 5
     graphs, nodes = (
         dso_branch.load_samples("cauctions", "train", root, graph=True),
