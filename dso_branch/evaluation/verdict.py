@@ -57,7 +57,7 @@ def advise(summary: Figures, name: str) -> tuple[Advice, str]:
         return KEEP, "it solves fewer models"
     if not cases or not _acted(own):
         return KEEP if cases and (own["rule_ties"] or _is_default(own)) else NOT_PROVED, ""
-    factor, interval = _factor(judged(own)) or 1.0, judged(own)["ci95"]
+    factor, interval = factor_of(judged(own)) or 1.0, judged(own)["ci95"]
     if factor < 1:
         return KEEP, "it measured slower" if judged(own) is own else "it measured worse"
     if cases < FEWEST_FOR_PROOF or interval is None:
@@ -169,7 +169,7 @@ def _idle(own: Figures, cases: int) -> str:
     return "The rule was never called: SCIP did not branch on these instances, so no rule can help there."
 
 
-def _factor(figures: Figures) -> float | None:
+def factor_of(figures: Figures) -> float | None:
     return figures.get("factor", figures.get("speedup"))
 
 
@@ -197,7 +197,7 @@ def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
 
 def _parts(own: Figures) -> str:
     def factor(part: Figures) -> str:
-        return f"{_factor(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
+        return f"{factor_of(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
 
     if not (parts := judged(own).get("parts")):
         return "" if own["rule_calls"] else " The rule has no formula, so that is all its parameters' doing."

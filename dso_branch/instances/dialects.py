@@ -63,6 +63,11 @@ def mended(text: str, name: str) -> tuple[str, str]:
     return kind, _mended_lp(text) if kind == "lp" else _mended_mps(text, name) if kind == "mps" else text
 
 
+def refusal(text: str, at: int, name: str, cause: str) -> UserError:
+    line = text.count("\n", 0, at) + 1
+    return UserError(f"Line {line} of {name} {cause}.")
+
+
 def escaped(character: str) -> str:
     return f"~~{ord(character):02X}"
 

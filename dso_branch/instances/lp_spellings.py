@@ -6,14 +6,16 @@ Every line keeps its number, so that messages fit the user's file.
 import re
 
 from dso_branch.errors import UserError
-from dso_branch.instances.dialects import SENSE, escaped, pattern, without_brackets
+from dso_branch.instances.dialects import SENSE, escaped, pattern, refusal, without_brackets
 from dso_branch.runtime.progress import notice_once
 
-NUMBER = r"(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
+_NUMBER = r"(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
 _BEFORE, _AFTER = r"(?<![^\s:+\-*^<>=\[\]])", r"(?![^\s:+\-*^<>=\[\]])"
 _LISTS = r"gen(?:erals?|s)?|int(?:egers?|s)?|bin(?:ary|aries|s)?|semis?|s\.c\."
 _KEYWORD = pattern(rf"{_BEFORE}(?:{SENSE}|s\.?t\.?|bounds?|{_LISTS}|sos|end|free|nan|inf(?:inity)?){_AFTER}")
-_TERM_START = pattern(rf"(?:([<>=]\s*)?(?<![\d.]e)[-+]\s*(?:{NUMBER}[ \t]+)?|:[ \t]*(?:{NUMBER}[ \t]+)?|[<>=][ \t]*)\Z")
+_TERM_START = pattern(
+    rf"(?:([<>=]\s*)?(?<![\d.]e)[-+]\s*(?:{_NUMBER}[ \t]+)?|:[ \t]*(?:{_NUMBER}[ \t]+)?|[<>=][ \t]*)\Z"
+)
 """With its first group, it is a right-hand side and no term."""
 _TERM_END = pattern(r"[ \t]*(?:[<>=]|free[ \t]*$)")
 _REACH = 80
@@ -35,8 +37,8 @@ _UNSUPPORTED = pattern(
 _OBJECTIVE = pattern(
     rf"\s*{SENSE}\s((?s:.*?))(?={_BEFORE}(?:subject\s+to|such\s+that|s\.?t\.?|bounds?|{_LISTS}|end)\s)"
 )
-_CONSTANT = pattern(rf"(?:[-+]|\A|(?<=:))\s*+{NUMBER}(?=\s*+(?:[-+]|\Z))")
-_GLPK_CONSTANT = pattern(rf"^\\\* constant term = ([-+]?{NUMBER}) \*\\")
+_CONSTANT = pattern(rf"(?:[-+]|\A|(?<=:))\s*+{_NUMBER}(?=\s*+(?:[-+]|\Z))")
+_GLPK_CONSTANT = pattern(rf"^\\\* constant term = ([-+]?{_NUMBER}) \*\\")
 _COMMENT = pattern(r"\\.*")
 
 
@@ -47,9 +49,7 @@ def respelled(text: str, name: str) -> str:
         text = plainer
     text = _keywords_as_names(text, name)
     if section := _UNSUPPORTED.search(text):
-        raise _refusal(
-            text, section.start(), name, f"starts a section, {section[1]}, that SCIP lacks. Write it as rows"
-        )
+        raise refusal(text, section.start(), name, f"starts a section, {section[1]}, that SCIP lacks. Write it as rows")
     text = _HEADER.sub(lambda found: [*_HEADERS.values()][(found.lastindex or 1) - 1], text)
     if stated:
         notice_once(f"{name}: the objective has the constant {stated[1]}, as GLPK's comment says. SCIP alone drops it.")
@@ -61,22 +61,23 @@ def _keywords_as_names(text: str, name: str) -> str:
     words = list(_KEYWORD.finditer(text))[1:]
     names = {word[0]: word for word in words if _in_a_term(text, word)}
     for word in (word for word in names.values() if word[0].lower().startswith("inf")):
-        raise _refusal(text, word.start(), name, f"has a variable named {word[0]}, a reserved word. Rename it")
+        raise refusal(text, word.start(), name, f"has a variable named {word[0]}, a reserved word. Rename it")
     pieces, at, listing = [], 0, False
     for word in words:
         start = text.rfind("\n", 0, word.start()) + 1
         before, after = text[start : word.start()], text[word.end() : text.index("\n", word.end())]
+        in_term, alone = _in_a_term(text, word), not (before.strip() or after.strip())
         if word[0] not in names:
             is_name = False
         elif word[0].lower() == "free":
-            is_name = listing or not before.strip() or _in_a_term(text, word)
-        elif word is words[-1] and word[0].lower() == "end" and not _in_a_term(text, word):
+            is_name = listing or not before.strip() or in_term
+        elif word is words[-1] and word[0].lower() == "end" and not in_term:
             is_name = False
-        elif before.strip() or after.strip() or _in_a_term(text, word) or not re.fullmatch(_LISTS, word[0], re.I):
-            is_name = listing or bool(before.strip() or after.strip()) or _in_a_term(text, word)
+        elif not alone or in_term or not re.fullmatch(_LISTS, word[0], re.I):
+            is_name = listing or not alone or in_term
         elif listing and not before and not text.startswith((" ", "\t"), word.end() + 1):
             cause = f"has {word[0]}, which may be the variable of that name or a keyword. Rename the variable"
-            raise _refusal(text, word.start(), name, cause)
+            raise refusal(text, word.start(), name, cause)
         else:
             is_name = listing and bool(before)
         if is_name:
@@ -115,8 +116,3 @@ def _constant_last(text: str, constant: float) -> str:
         return text
     end = len(rest.rstrip())
     return f"{text[: objective.start(1)]}{rest[:end]} {sum(constants):+.17g} {rest[end:]}{text[objective.end() :]}"
-
-
-def _refusal(text: str, at: int, name: str, cause: str) -> UserError:
-    line = text.count("\n", 0, at) + 1
-    return UserError(f"Line {line} of {name} {cause}.")

@@ -10,7 +10,7 @@ from functools import cached_property
 import pyscipopt
 
 from dso_branch.errors import UserError, quoted
-from dso_branch.instances.dialects import SENSE, pattern, user_name
+from dso_branch.instances.dialects import SENSE, pattern, refusal, user_name
 from dso_branch.runtime.progress import counted, notice_once
 
 _ODD = re.compile("[\f\v\x85\xa0\xad\u1680\u2000-\u2015\u2028-\u202f\u205f\u2060\u2212\u3000\ufeff]")
@@ -174,5 +174,4 @@ class Text:
         return self._refusal(number.start(), cause)
 
     def _refusal(self, at: int, cause: str) -> UserError:
-        line = self.text.count("\n", 0, at) + 1
-        return UserError(f"Line {line} of {self.name} {cause}.")
+        return refusal(self.text, at, self.name, cause)

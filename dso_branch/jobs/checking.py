@@ -13,7 +13,7 @@ from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.solving import load_native_code
 from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF
-from dso_branch.evaluation.verdict import judged
+from dso_branch.evaluation.verdict import factor_of, judged
 from dso_branch.jobs.budget import Budget
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.evaluating import compare
@@ -133,7 +133,7 @@ def check(
     advice = {"verdict": preface + own["verdict"], "recommended": own["recommended"], "advice": own["advice"]}
     rule = rule.noting(**advice, **{"tuned_scip": True} if race else {})
     for row, policy in zip(with_stock_rows(_rows(rule)).values(), result["policies"], strict=True):
-        lost = judged(policy).get("factor", policy["speedup"] or 1) < 1 or policy["lost_solutions"]
+        lost = (factor_of(judged(policy)) or 1) < 1 or policy["lost_solutions"]
         if lost and not row.formula and row.parameters == rule.origin.stock_parameters:
             rule = rule.noting(stock_parameters={})
     rule.save(folder / RULE_FILE)

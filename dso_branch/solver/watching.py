@@ -17,9 +17,9 @@ class Watcher(pyscipopt.Branchrule):
         """Called at a node whose LP is solved, when SCIP is about to branch."""
         raise NotImplementedError
 
-    def solve(self, model: pyscipopt.Model, max_depth: int = -1) -> None:
+    def solve(self, model: pyscipopt.Model) -> None:
         """Raises whatever `visit` raised, which SCIP would turn into "unspecified error"."""
-        model.includeBranchrule(self, NAME, "watches decisions", 2 * PRIORITY, max_depth, 1.0)
+        model.includeBranchrule(self, NAME, "watches decisions", 2 * PRIORITY, -1, 1.0)
         model.optimizeNogil()
         if self._failure is not None:
             raise self._failure
