@@ -10,7 +10,7 @@ dependencies:
   - libblas=*=*openblas  # a fraction of MKL's size
   - scip=10.0
   - pyscipopt>=6.1
-  - charset-normalizer
+  - beautifulsoup4
   - cloudpickle
   - filelock
   - loky
@@ -21,4 +21,5 @@ dependencies:
   - rich
   - scipy
   - typer
+  - xopen
   - pytest

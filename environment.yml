@@ -8,7 +8,7 @@ dependencies:
   - ecole>=0.8.2
   - scip=10.0  # PySCIPOpt is linked to this very series, though its package allows any 10
   - pyscipopt>=6.1
-  - charset-normalizer
+  - beautifulsoup4
   - cloudpickle
   - filelock
   - loky
@@ -20,6 +20,7 @@ dependencies:
   - rich
   - scipy
   - typer
+  - xopen
   - pip
   - setuptools
   - pytest

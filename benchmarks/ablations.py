@@ -10,7 +10,7 @@ from dso_branch.settings.loading import Layer
 from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF
 from dso_branch.solver.rule import parse
 
-NO_GENETICS: Layer = {"genetic.generations": 0, "genetic.replay_size": 0}
+NO_GENETICS: Layer = {"genetic.generations": 0}
 VARIANTS: dict[str, Layer] = {
     "default": {},
     "the 91 features only": {"language.features": "symb4co"},
@@ -20,13 +20,6 @@ VARIANTS: dict[str, Layer] = {
     "no cost penalty": {"reward.cost_penalty": 0},
     "without sqrt": {"language.operators": ["add", "sub", "mul"]},
     "with / min max": {"language.operators": ["add", "sub", "mul", "sqrt", "div", "min", "max"]},
-    "no fitting or simplifying": {"search.fit_constants": False, "search.simplify": False},
-    "no cache, rejection or pruning": {
-        "reward.cache": False,
-        "reward.rejection": False,
-        "language.prune_features": False,
-    },
-    "no replay": {"genetic.replay_size": 0},
     "Transformer agent": {"agent.kind": "transformer"},
     "PPO alone": NO_GENETICS,
     "genetic search alone": {"agent.kind": "random"},

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+import math
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,12 @@ from dso_branch.data.samples import Samples
 from dso_branch.data.source import Source
 from dso_branch.evaluation.solving import Terms, load_native_code
 from dso_branch.instances.families import FAMILIES
-from dso_branch.jobs.cases import case_stream
+from dso_branch.jobs.cases import case_keys, case_stream
 from dso_branch.runtime import storage
 from dso_branch.settings.loading import Layer, file_layer, load_settings
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning.journal import Heat
-from dso_branch.tuning.track import Entry, Track
+from dso_branch.tuning.history import Batch, History
+from dso_branch.tuning.runner import Request, Runner
 from dso_branch.workers import core_count, open_pool
 
 SAMPLES = Path("samples")
@@ -92,17 +94,24 @@ def search_result(train: Plan, valid: Plan, *layers: Layer) -> dict[str, Any]:
     return json.loads(path.read_text())
 
 
-def whole_solves(sources: Sequence[Source], stream: str, rules: list[Rule], count: int, folder: Path) -> list[Heat]:
-    """A heat for each case, in order. Rules with equal parameters share its root."""
+def whole_solves(sources: Sequence[Source], stream: str, rules: list[Rule], count: int, folder: Path) -> list[Batch]:
+    """A batch for each case, in order. Rules with equal parameters share its root."""
     load_native_code()
+    history = History(folder, case_keys(cases := case_stream(sources, stream)))
     with open_pool(None) as pool:
-        track = Track(folder, case_stream(sources, stream, 0.0), pool, 1e5)
-        waiting = (case for case in range(count) if case not in {heat.case for heat in track.stored})
-        entries = (Entry(case, rules, 600, Terms()) for case in waiting)
-        track.run("judging", (), lambda: next(entries, None), lambda heat: None, "Judging")
-    if any(heat.entrants != rules for heat in track.heats):
+        waiting = sorted({*range(count)} - {batch.case for batch in history.batches})
+        Runner(history, cases, pool, lambda: math.inf).run_all(Request(case, rules, 600, Terms()) for case in waiting)
+    if any(batch.rules != [rule.definition for rule in rules] for batch in history.batches):
         raise SystemExit(f"{folder} has the solves of other rules. Delete it.")
-    return sorted(track.heats, key=lambda heat: heat.case)
+    return sorted(history.batches, key=lambda batch: batch.case)
+
+
+def command_line(constants: Mapping[str, object] | None = None) -> list[str]:
+    """That of `dso-branch`, with other values for some of its constants, named as in `jobs.practising.CASES`."""
+    patches = "".join(
+        f"mock.patch('dso_branch.{name}', {value!r}).start(); " for name, value in (constants or {}).items()
+    )
+    return [sys.executable, "-c", f"from unittest import mock; from dso_branch.cli import main; {patches}main()"]
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:

@@ -22,7 +22,7 @@ _UNTUNED: Layer = {"tune.enabled": False, "practice.enabled": True, "trial_solve
 _DEEP: Layer = {"collect.thin_after": 50, "collect.per_instance": 45, "collect.cap": 16}
 WAYS: dict[str, Layer] = {
     "budget": {"budget": "45m"},
-    "deep samples": _UNTUNED | _DEEP | {"collect.budget_seconds": 900, "practice.seconds": 1200, "practice.heats": 24},
+    "deep samples": _UNTUNED | _DEEP | {"collect.budget_seconds": 900, "practice.seconds": 1200},
     "long practice": _UNTUNED | {"collect.size": "easy", "collect.budget_seconds": 500, "practice.seconds": 1400},
 }
 """To train. Samples are of the run's size, unless a way names another."""

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import SMALL, flags_of
+from benchmarks.common import SMALL, command_line, flags_of
 
-SETTINGS = SMALL | {"collect.train_samples": 900, "search.checkpoint_every": 5, "trial_solves": 0}
+SETTINGS = SMALL | {"collect.train_samples": 900, "trial_solves": 0}
 TRAIN = ["train", "--instance", "cauctions", "--out", "run", "--iterations", "80", "--no-tune", *flags_of(SETTINGS)]
 EVALUATE = ["evaluate", "run", "--instance", "cauctions", "--count", "30", "--out", "evaluation"]
 STAGES = {
@@ -27,7 +27,7 @@ STAGES = {
 
 
 def start(folder: Path, arguments: list[str]) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", "dso_branch", *arguments]
+    command = [*command_line({"jobs.searching.CHECKPOINT_EVERY": 5}), *arguments]
     return subprocess.Popen(
         command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
     )

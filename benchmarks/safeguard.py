@@ -105,13 +105,11 @@ def checked(name: str, shared: Path) -> list[dict[str, Any]]:
     if not (out / RULE_FILE).exists():
         command("tune", str(rule), "--instance", str(shared / "series" / name), *TAIL.split(), "--out", str(out))
     shutil.copyfile(out / RULE_FILE, rule)
-    return list(Run.open(out).get("check")["solves"])
+    return list(Run.open(out).summary.check["solves"])
 
 
 def compared(run: str, cases: Sequence[Case], rules: Rules) -> list[dict[str, Any]]:
-    comparison = Comparison(WORK / run.replace(" ", "-"), rules)
-    for case in cases:
-        comparison.add(case)
+    comparison = Comparison(WORK / run.replace(" ", "-"), rules, cases)
     with open_pool(None) as pool:
         comparison.run(pool)
     return [

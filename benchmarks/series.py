@@ -5,6 +5,7 @@ It does the named series, or all that series.csv lacks, and writes their solves 
 
 import argparse
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.solve_time import COLUMNS, Solve, cell, publish, published, rule_key, trained
@@ -12,7 +13,7 @@ from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, with_stock_rows
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.jobs.cases import case_stream
-from dso_branch.jobs.runs import RULE_NAME
+from dso_branch.jobs.runs import RULE_NAME, Run
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import open_pool
@@ -39,10 +40,10 @@ def measure(name: str, folder: Path) -> list[Solve]:
     RULES.mkdir(exist_ok=True)
     shutil.copyfile(out / RULE_FILE, RULES / f"{name}.json")
 
-    comparison = Comparison(Path(check["folder"]), with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}))
-    cases = case_stream([source], "test", check["time_limit"])
-    for number in range(max(check["cases"] + check["crashed"], source.split("test").distinct)):
-        comparison.add(cases(number))
+    count = max(check["cases"] + check["crashed"], source.split("test").distinct)
+    stream = case_stream([Source.load(str(folder), Run.open(out).config)], "test")
+    cases = [replace(stream(number), time_limit=check["time_limit"]) for number in range(count)]
+    comparison = Comparison(Path(check["folder"]), with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}), cases)
     with open_pool(None) as pool:
         comparison.run(pool)
     return [

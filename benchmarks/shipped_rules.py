@@ -81,11 +81,11 @@ def race(name: str) -> list[Solve]:
     solves = []
     for size, count in RACES[name].items():
         sources = [Source.load(family, own | {"collect.size": size}) for family in families(name)]
-        for heat in whole_solves(sources, "valid", [*rules.values()], count, _LOGS / f"{name}-{size}-race"):
+        for batch in whole_solves(sources, "valid", [*rules.values()], count, _LOGS / f"{name}-{size}-race"):
             solves += [
-                {"run": name, "size": size, "case": str(heat.case), "policy": policy, "rule": rule_key(rules[policy])}
+                {"run": name, "size": size, "case": str(batch.case), "policy": policy, "rule": rule_key(rules[policy])}
                 | {column: cell(column, getattr(outcome, column)) for column in COLUMNS[3:]}
-                for policy, outcome in zip(rules, heat.outcomes, strict=True)
+                for policy, outcome in zip(rules, (solve.outcome for solve in batch.solves), strict=True)
             ]
     return solves
 

@@ -8,11 +8,11 @@ import csv
 import io
 import json
 import subprocess
-import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from benchmarks.common import command_line
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
@@ -83,16 +83,14 @@ def asked_for(runs: Collection[str], table: Path, description: str) -> Iterator[
         yield run
 
 
-def command(*arguments: str) -> dict[str, Any]:
-    done = subprocess.run(
-        [sys.executable, "-m", "dso_branch", *arguments, "--json"], stdout=subprocess.PIPE, check=True
-    )
+def command(*arguments: str, constants: Mapping[str, object] | None = None) -> dict[str, Any]:
+    done = subprocess.run([*command_line(constants), *arguments, "--json"], stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
 
 
-def trained(out: Path, *flags: str) -> dict[str, Any]:
+def trained(out: Path, *flags: str, constants: Mapping[str, object] | None = None) -> dict[str, Any]:
     """A new run with these flags, or the one that is there, gone on with."""
-    return command("train", *(["--resume"] if out.exists() else [*flags, "--out"]), str(out))
+    return command("train", *(["--resume"] if out.exists() else [*flags, "--out"]), str(out), constants=constants)
 
 
 def measure(name: str, *more: str) -> list[Solve]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numba
 import numpy as np
@@ -29,7 +28,7 @@ from dso_branch.formula.expression import Formula, Token, fold
 from dso_branch.formula.machine import TILE
 from dso_branch.formula.vocabulary import lengths
 from dso_branch.native import kernel
-from dso_branch.search import fused_scorer, sampling
+from dso_branch.search import fused_scorer
 from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.search.loop import Search
 from dso_branch.search.sampling import sample
@@ -120,25 +119,10 @@ def public_accuracy(formulas: list[Formula], samples: Samples, batch: tuple[Any,
     print(f"accuracy(): {1e3 * fast:.0f} ms. Eager torch: {1e3 * slow:.0f} ms ({slow / fast:.0f}x).")
 
 
-def sampler(samples: Samples) -> None:
-    """Whole iterations, in turns, of two searches that differ only in how they sample."""
-
-    def stepwise(agent: Any, grammar: Any, uniforms: np.ndarray, threads: int) -> np.ndarray:
-        return sampling.sample_stepwise(agent, grammar, uniforms)
-
-    rows = []
-    for name, layer in (("default", {"search.seconds": None}), ("symb4co.yaml", PAPER_SEARCH)):
-        ours, theirs = (Search(samples, samples.take(range(400)), load_settings(None, layer)) for _ in range(2))
-        by_torch = mock.patch.object(sampling, "sample_lstm", stepwise)(theirs.step)
-        native, plain = np.median([(seconds(ours.step, 1), seconds(by_torch, 1)) for _ in range(15)], axis=0)
-        rows.append((name, f"{1e3 * native:.0f}", f"{1e3 * plain:.0f} ({plain / native:.2f}x)"))
-    print_table(["An iteration, ms", "lstm_sampler.py", "torch, step by step"], rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--family", default="setcover")
-    parser.add_argument("--only", choices=["accuracy", "sampler"], help="the public accuracy(), or the LSTM's sampler")
+    parser.add_argument("--only", choices=["accuracy"], help="the public accuracy()")
     parser.add_argument("--store", metavar="FOLDER", help="a stored split to use, in place of collecting one")
     given = parser.parse_args()
     family, only = given.family, given.only
@@ -162,7 +146,7 @@ def main() -> None:
         f"{FORMULAS} formulas of {lengths(rows).mean():.1f} tokens, {len(samples)} nodes, {len(samples.values)} rows."
     )
     if only:
-        return public_accuracy(formulas, samples, batch) if only == "accuracy" else sampler(samples)
+        return public_accuracy(formulas, samples, batch)
     eager, operon = EagerScorer(samples), operon_evaluator(formulas, samples)
     np.testing.assert_array_equal(FusedScorer(samples).picks(*batch), eager.picks(*batch))
     print("The picks of the fused and the eager scorer are identical.", vector_instructions(), "\n")

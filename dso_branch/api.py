@@ -4,6 +4,7 @@ import inspect
 import keyword
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -17,6 +18,7 @@ from dso_branch.formula.operators import OPERATORS
 from dso_branch.instances.gathering import Builder, find_built, gather_built, gather_files
 from dso_branch.reports import text
 from dso_branch.reports.summary import Summarised
+from dso_branch.runtime import deadline
 from dso_branch.runtime.own_features import OWN
 from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import QUICK, Layer, aims, as_flags, file_layer, flatten, load_settings, scip_layer
@@ -132,10 +134,10 @@ def train(
     """
     from dso_branch.jobs import training
 
+    started = time.monotonic()
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
-    return Summarised(
-        training.train([instance], [QUICK if quick else {}, *layers], Path(samples), _path(out)), text.trained
-    )
+    result = training.train([instance], [QUICK if quick else {}, *layers], Path(samples), _path(out), started=started)
+    return Summarised(result, text.trained)
 
 
 def tune(
@@ -156,8 +158,9 @@ def tune(
     """`dso-branch tune`. The arguments are those of `attach` and `train`, and `as_is` is its `--as-is`."""
     from dso_branch.jobs import tuning
 
+    started = time.monotonic()
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
-    return Summarised(tuning.tune(rule, [instance], layers, _path(out), as_is=as_is), text.tuned)
+    return Summarised(tuning.tune(rule, [instance], layers, _path(out), as_is=as_is, started=started), text.tuned)
 
 
 def evaluate(
@@ -213,15 +216,16 @@ def _prepared(
         flatten({"scip": scip}) if isinstance(scip, Mapping) else scip_layer([os.fspath(scip)] if scip else []),
         flags or {},
     ]
-    load_settings(None, *layers)  # a mistake is named before any model is built
+    budget = load_settings(None, *layers).budget  # a mistake is named before any model is built
     if isinstance(models, str):
         return models, layers
     if isinstance(models, os.PathLike):
         return str(Path(models).absolute()), layers
-    if callable(models):
+    with deadline.reading(budget, time.monotonic()):
+        if not callable(models):
+            return _gathered(models, samples), layers
         folder, parameters = gather_built(lambda number: as_scip_model(models(number)), count, Path(samples, "models"))
-        return str(folder), [_builders_layer(parameters), *layers]
-    return _gathered(models, samples), layers
+    return str(folder), [_builders_layer(parameters), *layers]
 
 
 def _builders_layer(parameters: Mapping[str, Any]) -> Layer:

@@ -67,12 +67,6 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(cache=True, nogil=True, error_model="numpy")(_keyed(function))
 
 
-def loose_kernel(function: Callable[..., Any]) -> Any:
-    """Like `kernel`, but free to reorder and fuse arithmetic. Never for anything that evaluates a formula."""
-    flags = {"contract", "reassoc", "arcp", "nsz"}
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)(_keyed(function))
-
-
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls."""
     return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)

@@ -69,7 +69,7 @@ class Network(nn.Module):
         return self.score(found)[:, 0]
 
 
-def judged(network: Network, batch: Data) -> tuple[Tensor, Tensor]:
+def deciding(network: Network, batch: Data) -> tuple[Tensor, Tensor]:
     """For each sample, the loss and whether the pick is a best candidate. Only scored candidates count."""
     labels = to_dense_batch(batch.y.nan_to_num(-1), batch.batch, fill_value=-1)[0]
     scores = to_dense_batch(network(batch), batch.batch)[0].masked_fill(labels < 0, -1e9)
@@ -80,7 +80,7 @@ def judged(network: Network, batch: Data) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def loss_and_accuracy(network: Network, data: Dataset) -> list[float]:
-    parts = zip(*(judged(network, batch) for batch in DataLoader(data, 4)), strict=True)
+    parts = zip(*(deciding(network, batch) for batch in DataLoader(data, 4)), strict=True)
     return [torch.cat(part).double().mean().item() for part in parts]
 
 
@@ -95,7 +95,7 @@ def trained(train: Dataset, valid: Dataset, seconds: float) -> Network:
     for epoch in itertools.count(1):
         for batch in DataLoader(train, 8, shuffle=True):
             optimiser.zero_grad()
-            judged(network, batch)[0].mean().backward()
+            deciding(network, batch)[0].mean().backward()
             optimiser.step()
         loss, accuracy = loss_and_accuracy(network, valid)
         print(f"Epoch {epoch}: validation loss {loss:.3f}, top-1 {accuracy:.1%}", flush=True)

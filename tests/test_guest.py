@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import dso_branch
-from dso_branch.tuning.journal import read_heats
 from tests.support import models
 from tests.support.small_runs import SEARCH
 
@@ -112,7 +111,6 @@ def test_a_system_without_fork_goes_from_files_to_a_verdict(python, tmp_path, mo
     flags = ["--instance", "models", "--seconds", 12, "--scip", "separating/maxroundsroot=0", "--out", "run", "--json"]
     summary = json.loads(python("-m", "dso_branch", "tune", "slack", *flags).stdout)
     assert summary["check"]["policies"][-1]["rule_calls"] and not summary["check"]["contradictions"]
-    assert any(
-        len({solve.outcome.nodes for solve in heat.solves}) > 1 for heat in read_heats(*tmp_path.glob("run/tuning/*"))
-    )
+    batches = [json.loads(path.read_text()) for path in tmp_path.glob("run/history/*")]
+    assert any(len({solve["outcome"]["nodes"] for solve in batch["solves"]}) > 1 for batch in batches)
     assert python("-c", "from dso_branch.runtime.forking import CAN_FORK; print(CAN_FORK)").stdout == "False\n"

@@ -107,7 +107,7 @@ def tune(
     features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
-    """Tune a rule on real solves. It chooses among a run's formulas, and varies constants and deployment."""
+    """Tune a rule on real solves. It races a run's formulas, and ways to deploy them."""
     from dso_branch.jobs import tuning
     from dso_branch.settings.loading import aims
 

@@ -1,5 +1,6 @@
 """Fills stores with samples, on all cores and within a time budget."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Collection
@@ -39,16 +40,16 @@ class NoSamples(UserError):
 
 
 def collect(
-    plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None, warn: bool = True
+    plans: Collection[Plan], jobs: int | None, budget_seconds: float, ray: str | None = None, on_time: bool = False
 ) -> None:
     """Top each store up to its plan. Every solve is stored as it ends, so an interruption loses only those running.
 
-    `warn` is whether a split that stays short of its plan is worth a warning.
+    A job that must be `on_time` counts its wait for another command, and expects splits to stay short of their plans.
     """
-    plans = [plan for plan in plans if plan.labeller]
+    plans, started = [plan for plan in plans if plan.labeller], time.monotonic()
     with ExitStack() as stack:
         for plan in sorted(plans, key=lambda plan: plan.store.folder):
-            stack.enter_context(plan.store.writing())
+            stack.enter_context(plan.store.writing(started + budget_seconds if on_time else math.inf))
             report_mismatch(plan)
         if budget_seconds > 0 and any(_next_episode(plan, ()) is not None for plan in plans):
             for plan in plans:
@@ -57,11 +58,11 @@ def collect(
             if any(plan.recipe.graphs for plan in plans):
                 graph.load_native_code()
             with open_pool(jobs, ray) as pool:
-                _run(list(plans), pool, budget_seconds)
+                _run(list(plans), pool, budget_seconds - on_time * (time.monotonic() - started))
     _name_barren_files(plans)
     _warn_of_ties(plans)
     for plan in plans:
-        if warn and 0 < len(plan.store) < plan.wanted:
+        if not on_time and 0 < len(plan.store) < plan.wanted:
             log.warning("%s", shortfall(plan))
 
 

@@ -30,7 +30,7 @@ class FewSamples(UserError):
 def choose(plans: Plans, settings: Settings) -> Chosen:
     """Collect what is missing. Each source then gives the same number of samples, so that each weighs the same."""
     for own in plans:
-        collect(own.values(), settings.jobs, settings.collect.budget_seconds, settings.ray, warn=not settings.budget)
+        collect(own.values(), settings.jobs, settings.collect.budget_seconds, settings.ray, bool(settings.budget))
         require_samples([own["train"]])
         if len(own["train"].store) < min(_HANDFUL, own["train"].wanted / 2):
             raise FewSamples(shortfall(own["train"]))
@@ -56,10 +56,9 @@ def mended(chosen: Chosen, plans: Plans, settings: Settings) -> Chosen:
             plan = own[split]
             _follow_move(chosen[split], plan.store.folder.parent.resolve())
             for part in (part for part in chosen[split] if Path(part["store"]) == plan.store.folder.resolve()):
-                if plan.labeller:
-                    plan.store.verify()
+                collect([plan], 1, 0, on_time=bool(settings.budget))  # which forgets the solves that are damaged
                 if not plan.store.holds(part["selection"]):
-                    collect([plan], settings.jobs, settings.collect.budget_seconds, settings.ray)
+                    collect([plan], settings.jobs, settings.collect.budget_seconds, settings.ray, bool(settings.budget))
     return chosen
 
 

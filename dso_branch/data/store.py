@@ -1,15 +1,17 @@
 """The sample store: a folder for each split and recipe, with a manifest and one array file for each solve."""
 
+import math
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
+from pydantic import BaseModel
 
 from dso_branch.data.episode import Episode
 from dso_branch.data.graphs import Arrays, unpacked
@@ -23,6 +25,12 @@ MANIFEST = "manifest.json"
 
 Selection = list[tuple[int, int]]
 """Solves, and how many samples of each. It names the same samples after the store has grown."""
+
+
+class _Manifest(BaseModel):
+    description: dict[str, Any]
+    features: tuple[str, ...]
+    episodes: dict[int, Episode]
 
 
 class Store:
@@ -40,12 +48,9 @@ class Store:
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
-        content = storage.read_document(folder / MANIFEST, "samples")
-        try:
-            store = cls(folder, dict(content["description"]), tuple(content["features"]))
-            store.episodes = {int(index): Episode(**entry) for index, entry in content["episodes"].items()}
-        except (KeyError, TypeError, ValueError, AttributeError):
-            raise UserError(f"{folder / MANIFEST} is damaged. Move its folder away and collect again.") from None
+        manifest = storage.read_record(folder / MANIFEST, "samples", _Manifest)
+        store = cls(folder, manifest.description, manifest.features)
+        store.episodes = manifest.episodes
         return store
 
     def __len__(self) -> int:
@@ -69,7 +74,7 @@ class Store:
         return {"folder": str(self.folder), "samples": len(self), "solves": len(self.episodes), "dropped": dropped}
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, deadline: float = math.inf) -> Iterator[None]:
         """Keeps other writers out, and forgets the episodes whose files are damaged so that they are done again."""
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.folder / storage.LOCK_FILE)
@@ -77,7 +82,13 @@ class Store:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             log.warning("Waiting for another command that is collecting into %s.", self.folder)
-            lock.acquire()
+            try:
+                lock.acquire(timeout=-1 if deadline == math.inf else max(deadline - time.monotonic(), 0))
+            except filelock.Timeout:
+                raise UserError(
+                    f"Another command is still collecting into {self.folder}, and the budget has no more time to wait. "
+                    "Let it end and go on with `dso-branch train --resume`, or give another --samples."
+                ) from None
         try:
             storage.remove_partial_files(self.folder)
             if (self.folder / MANIFEST).exists():
@@ -94,20 +105,14 @@ class Store:
         finally:
             lock.release()
 
-    def verify(self) -> None:
-        """Forget the episodes whose files are damaged."""
-        with self.writing():
-            pass
-
     def add(self, index: int, episode: Episode, samples: Samples, graphs: Arrays | None = None) -> None:
-        version = 2 if self.has_graphs or self.own_features or "thin_after" in self.description else 1
         if index in self.episodes and self.episodes[index].samples > episode.samples:
             return  # a second attempt that the budget cut even shorter
         if episode.samples:
             with storage.atomic_file(self._path(index)) as file:
                 np.savez_compressed(
                     file,
-                    version=version,
+                    version=storage.NEWEST["samples"],
                     features=np.array(samples.features),
                     values=samples.values.T.copy(),  # feature by feature, which compresses far better
                     scores=samples.scores,
@@ -116,9 +121,8 @@ class Store:
                 )
         self.episodes = dict(sorted({**self.episodes, index: episode}.items()))
         self.features = tuple(name for name in self.features if name in samples.features)
-        episodes = {index: asdict(episode) for index, episode in self.episodes.items()}
-        content = {"description": self.description, "features": self.features, "episodes": episodes}
-        storage.write_document(self.folder / MANIFEST, "samples", content)
+        manifest = _Manifest(description=self.description, features=self.features, episodes=self.episodes)
+        storage.write_document(self.folder / MANIFEST, "samples", manifest.model_dump())
 
     def select(self, limit: int | None = None) -> Selection:
         """The first `limit` samples."""

@@ -20,13 +20,13 @@ class Objective:
     floor: ClassVar[float] = 1e-9
     """The least that a mean counts as in a factor, which would otherwise be infinite."""
 
-    def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
+    def costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
         """For choosing, never for a verdict: logarithms, so that a mean difference is a ratio of geometric means.
 
-        `seconds` stand in for the outcomes' own. An unfinished solve counts as the slowest one and as much again,
-        and that second part grows or shrinks with the gap that it left, relative to the other unfinished ones.
+        An unfinished solve counts as the slowest one and as much again, and that second part grows or shrinks with
+        the gap that it left, relative to the other unfinished ones.
         """
-        seconds = np.maximum([outcome.seconds for outcome in outcomes] if seconds is None else seconds, 0.0)
+        seconds = np.array([outcome.seconds for outcome in outcomes], float)
         if unfinished := [at for at, outcome in enumerate(outcomes) if not outcome.finished]:
             gaps = _gaps([outcomes[at] for at in unfinished])
             seconds[unfinished] = seconds.max() * (1 + gaps / gaps.mean())
@@ -54,7 +54,7 @@ class Gap(Objective):
     name = "gap"
     floor = 1e-4
 
-    def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
+    def costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
         """Among solves that finish, the quicker is better."""
         times = np.array([outcome.seconds + 1 for outcome in outcomes])
         finished = np.array([outcome.finished for outcome in outcomes])
@@ -73,7 +73,7 @@ class Integral(Objective):
     name = "integral"
     shares_roots = False  # SCIP's clock, and so its integral, would run on while the other trees are searched
 
-    def costs(self, outcomes: Sequence[Outcome], seconds: np.ndarray | None = None) -> np.ndarray:
+    def costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
         values = np.array([outcome.primal_dual_integral for outcome in outcomes])
         values[[*map(_cut_short, outcomes)]] = 2 * values.max()
         return np.log(values + self.shift)

@@ -25,6 +25,9 @@ from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
 from dso_branch.workers.local import exit_with
 
+SLACK = 0.15
+"""Seconds that are added to a time before a cap is taken from it, since the quickest solves are noisy."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -37,7 +40,7 @@ class Case:
     """The user's parameters."""
     time_limit: float
     """After which the solve is stopped."""
-    users_limit: float = math.inf
+    users_limit: float | None = None
     """The time limit under which the user will solve. The safeguard goes by it, and never by a race's own."""
 
     @property
@@ -62,20 +65,21 @@ class Solve:
     """Of the whole solve, the root included."""
     root: Outcome | None = None
     """The state at the first branching; None if SCIP never got there."""
-    formula_seconds: float = 0.0
     profile: Profile | None = None
+    cap: float = 0.0
+    """The seconds after which it would have been stopped."""
+    size: tuple[int, int] | None = None
+    """The model's variables and constraints."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """How a tuner saves time. A solve that these cut short must never reach a verdict."""
+    """How a race saves time. A solve that these cut short must never reach a verdict."""
 
     allowance: float = math.inf
     """After so many seconds, the solves that are done are returned."""
     cap: float = math.inf
-    """A solve is stopped once it has taken this many times as long as the fastest: it has lost either way."""
-    patience: float = math.inf
-    """The case is given up when so many solves have ended, and none has finished."""
+    """A solve is stopped once it has taken this many times as long as the first: it has lost either way."""
     profiled: bool = False
     share_roots: bool = True
 
@@ -98,7 +102,7 @@ class Solver:
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
         self.case, self.rules, self.terms, self.fork = case, rules, terms, fork and terms.share_roots
         self.fork &= case.scip.get("timing/clocktype") != 1  # a fork resets the processor clock
-        self.users_limit = min(case.users_limit, case.scip.get("limits/time", math.inf))
+        self.users_limit = min(case.users_limit or math.inf, case.scip.get("limits/time", math.inf))
         self.deadline = time.monotonic() + terms.allowance
         self.solves: list[Solve] = []
         self.child: forking.Fork | None = None
@@ -106,8 +110,7 @@ class Solver:
 
     @property
     def goes_on(self) -> bool:
-        hopeless = len(self.solves) >= self.terms.patience and not any(each.outcome.finished for each in self.solves)
-        return len(self.solves) < len(self.rules) and time.monotonic() < self.deadline and not hopeless
+        return len(self.solves) < len(self.rules) and time.monotonic() < self.deadline
 
     def run(self) -> list[Solve]:
         while self.goes_on:
@@ -119,8 +122,7 @@ class Solver:
 
     def seconds_allowed(self) -> float:
         """For the next solve, with its root."""
-        fastest = min((each.outcome.seconds for each in self.solves if each.outcome.finished), default=math.inf)
-        return self.terms.cap * max(fastest, 1e-3) + 1
+        return self.terms.cap * (self.solves[0].outcome.seconds + SLACK) if self.solves else math.inf
 
     def solve_next(self) -> None:
         """Solves a root, and from it the trees of the next rules that can share it."""
@@ -130,6 +132,7 @@ class Solver:
         self.root: Outcome | None = None
         self.model = model = self.case.model()
         try:
+            size = scip.size(scip.address(model))
             self.handle = plugin.attach(model, first, keep=self.case.scip)
             plugin.safeguard_of(self.handle).assume(self.users_limit)
             if self.terms.profiled:
@@ -143,7 +146,7 @@ class Solver:
             if not self.forked:
                 outcome = outcome_of(model, time.process_time() - self.started, self.handle)
                 profile = profile_of(model) if self.terms.profiled else None
-                solve = Solve(outcome, self.root, plugin.formula_seconds(self.handle), profile)
+                solve = Solve(outcome, self.root, profile, min(self.case.limit, self.seconds_allowed()), size)
                 if self.child:
                     self.child.end(solve)
                 # With no branching, no formula makes a difference.

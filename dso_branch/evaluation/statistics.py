@@ -13,7 +13,7 @@ from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
-FEWEST_FOR_PROOF = 8
+FEWEST_CASES = 8
 """Cases. Fewer miss a rare large loss too often."""
 FEWEST_FOR_INTERVAL = 5
 """A bootstrap interval from fewer instances is far too narrow, so none is given."""

@@ -22,9 +22,7 @@ def _row(summary: Figures, own: Figures) -> dict[str, str]:
         return row | {"seconds": figure(own["seconds"], ".2f"), "solved": solved}
     known = timed(summary, own)
     row |= {"seconds": figure(own["seconds"], ".2f"), "speed-up": figure(own["speedup"] if known else None, ".2f")}
-    row |= {"95% interval": interval(own["ci95"] if known else None)}
-    if "total_seconds" in own:  # which versions 1 and 2 of the format lack
-        row["total"] = figure(own["total_seconds"], ".1f")
+    row |= {"95% interval": interval(own["ci95"] if known else None), "total": figure(own["total_seconds"], ".1f")}
     row |= {"nodes": figure(own["nodes"], ".0f"), "fair nodes": figure(own["fair_nodes"], ".0f")}
     row |= {"solved": solved, "wins": str(own["wins"])}
     if summary["unsolved"]:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 from dso_branch.evaluation.baselines import DEFAULT, PSCOST, pscost_row
-from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF, Figures
+from dso_branch.evaluation.statistics import FEWEST_CASES, Figures
 from dso_branch.runtime.progress import counted
 from dso_branch.solver.advice import KEEP, NOT_PROVED, USE
 from dso_branch.solver.rule import Advice
@@ -20,7 +20,7 @@ _HEADLINES = {USE: "Use this rule.", NOT_PROVED: "Not proved.", KEEP: "Keep SCIP
 _NAMED = 5
 
 
-def judged(own: Figures) -> Figures:
+def deciding(own: Figures) -> Figures:
     """A policy's figures for the objective that decides."""
     return own["aim"] if "aim" in own and own["aim"].get("decides", True) else own
 
@@ -35,8 +35,8 @@ def aim_text(summary: Figures, value: float) -> str:
 
 
 def headline(result: Figures) -> str:
-    """For a run, or a policy. Results of format versions 1 and 2 know only two outcomes."""
-    return _HEADLINES[result.get("advice") or (USE if result.get("recommended") else KEEP)]
+    """For a run, or a policy."""
+    return _HEADLINES[result["advice"]]
 
 
 def factor_needed(models: int) -> float:
@@ -57,19 +57,19 @@ def advise(summary: Figures, name: str) -> tuple[Advice, str]:
         return KEEP, "it solves fewer models"
     if not cases or not _acted(own):
         return KEEP if cases and (own["rule_ties"] or _is_default(own)) else NOT_PROVED, ""
-    factor, interval = factor_of(judged(own)) or 1.0, judged(own)["ci95"]
+    factor, interval = factor_of(deciding(own)) or 1.0, deciding(own)["ci95"]
     if factor < 1:
-        return KEEP, "it measured slower" if judged(own) is own else "it measured worse"
-    if cases < FEWEST_FOR_PROOF or interval is None:
-        return NOT_PROVED, f"a proof takes at least {FEWEST_FOR_PROOF} solves"
+        return KEEP, "it measured slower" if deciding(own) is own else "it measured worse"
+    if cases < FEWEST_CASES or interval is None:
+        return NOT_PROVED, f"that takes at least {FEWEST_CASES} solves"
     if interval[0] <= 1:
         return NOT_PROVED, "the interval does not lie above 1"
     if own["crashed"] or own["lost_solutions"]:
         return NOT_PROVED, "it crashed" if own["crashed"] else "it lost a solution"
-    if judged(own) is own and own["total_seconds"] > default["total_seconds"]:
+    if deciding(own) is own and own["total_seconds"] > default["total_seconds"]:
         return NOT_PROVED, "it took longer in total"
     # Further seeds of several models show nothing about further models.
-    if factor < factor_needed(cases if summary["instances"] == 1 else max(summary["instances"], FEWEST_FOR_PROOF)):
+    if factor < factor_needed(cases if summary["instances"] == 1 else max(summary["instances"], FEWEST_CASES)):
         enough = next(count for count in itertools.count(cases) if factor >= factor_needed(count) or count >= 1000)
         what = "solves" if summary["instances"] == 1 else "models"
         return NOT_PROVED, f"a rare large loss could undo so small a gain, which takes about {enough} {what} to prove"
@@ -93,7 +93,7 @@ def verdict(summary: Figures, name: str) -> str:
             f"gap left was {own['gap']:.2%} with the rule and {default['gap']:.2%} with the default.{_losses(own)} Run "
             "`dso-branch evaluate` with --objective gap, or with a longer --time-limit."
         )
-    if by_time := (aim := judged(own)) is own:
+    if by_time := (aim := deciding(own)) is own:
         text = f"On {where} the rule ran at {own['speedup']:.2f} times the speed of SCIP's default"
     else:
         text = (
@@ -108,7 +108,7 @@ def verdict(summary: Figures, name: str) -> str:
     if by_time and "aim" in own:
         text += " Both always finished, so time decides and not the gap."
     text += _losses(own) + _extremes(summary, own, default) + _parts(own)
-    if aim["ci95"] and instances < FEWEST_FOR_PROOF:
+    if aim["ci95"] and instances < FEWEST_CASES:
         text += " The result holds for other seeds of these very models, and says little about other models."
     if own["rule_ties"]:
         text += (
@@ -137,10 +137,10 @@ def next_step(run: Figures) -> str:
         return f"dso-branch solve MODEL --rule {folder}"
     own = run["check"] and run["check"]["policies"][-1]
     if not own or (_acted(own) and run.get("advice") == NOT_PROVED):
-        if own and run["check"]["instances"] >= FEWEST_FOR_PROOF:
+        if own and run["check"]["instances"] >= FEWEST_CASES:
             return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"
         return f"dso-branch evaluate {folder} --instance {instance} --seeds 3"
-    if "parameter_race" in run:
+    if run["baseline"] is not None:
         return f"dso-branch report {folder}"
     return f"dso-branch profile --instance {instance}"
 
@@ -189,7 +189,7 @@ def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
     def seconds(value: float) -> str:
         return f"{value:,.{min(max(2 - math.floor(math.log10(max(value, 1e-3))), 0), 3)}f} s"
 
-    worst, by_time = judged(own)["worst"], judged(own) is own
+    worst, by_time = deciding(own)["worst"], deciding(own) is own
     ours, theirs = (seconds(worst[key]) if by_time else aim_text(summary, worst[key]) for key in ("value", "default"))
     total = f" In total it took {seconds(own['total_seconds'])} against {seconds(default['total_seconds'])}."
     return total * by_time + f" Its worst case was {worst['instance']}, with {ours} against {theirs}."
@@ -199,7 +199,7 @@ def _parts(own: Figures) -> str:
     def factor(part: Figures) -> str:
         return f"{factor_of(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
 
-    if not (parts := judged(own).get("parts")):
+    if not (parts := deciding(own).get("parts")):
         return "" if own["rule_calls"] else " The rule has no formula, so that is all its parameters' doing."
     carries = own.get("rule", {}).get("parameters")
     text = f" Its parameters alone give {factor(parts['parameters'])}." if carries else ""

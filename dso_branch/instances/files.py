@@ -1,19 +1,15 @@
 """Users' model files. SCIP is the parser; it reads a mended copy, and the user's file is never changed."""
 
-import bz2
-import gzip
 import hashlib
 import io
-import lzma
 import re
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
 
 import pyscipopt
+from xopen import xopen
 
 from dso_branch.errors import UserError
 from dso_branch.instances import extras, lp_spellings, mps_spellings
@@ -31,7 +27,6 @@ _MODEL_NAME = re.compile(r"(?![.~]).+\.(lp|mps|cip)(\.(gz|bz2|xz))?", re.I)
 _OTHER_NAME = re.compile(r"(?![.~]).+\.(cnf|fzn|nl|opb|osil|pip|rlp|wbo)(\.(gz|bz2|xz))?", re.I)
 """SCIP's other formats. These are told by name, and reach SCIP as they are."""
 _PACKED_NAME = re.compile(r"(?![.~]).+\.(gz|bz2|xz)", re.I)
-_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _RESPELLED = {"lp": lp_spellings.respelled, "mps": mps_spellings.respelled}
 _PIECE = 2**22
 _SHOWN = 3
@@ -61,8 +56,7 @@ def _is_packed_model(path: Path) -> bool:
     if not _PACKED_NAME.fullmatch(path.name) or _OTHER_NAME.fullmatch(path.name):
         return False
     try:
-        with path.open("rb") as file:
-            return _starts_like_a_model(next(_pieces(file, str(path)), b""))
+        return _starts_like_a_model(next(_pieces(_stored(path), str(path)), b""))
     except (UserError, OSError):
         return False
 
@@ -79,8 +73,7 @@ def content_hash(path: Path) -> str:
 
 @cache
 def _content_hash(path: Path, *version: object) -> str:
-    with path.open("rb") as file:
-        data = _decompressed(file, str(path))
+    data = _decompressed(_stored(path), str(path))
     if not _OTHER_NAME.fullmatch(path.name):
         text, encoding = decoded(data)
         # Splits and stored keys rest on this hash, which takes single-byte encodings as they are.
@@ -90,13 +83,12 @@ def _content_hash(path: Path, *version: object) -> str:
 
 def read_model(path: Path) -> pyscipopt.Model:
     """A silent SCIP model of the file. Its content, not its name, tells its compression and format."""
-    with _existing(path).open("rb") as file:
-        return _read(file, str(path), trusted=False)
+    return _read(_stored(path), str(path), trusted=False)
 
 
 def read_bytes(data: bytes, name: str) -> pyscipopt.Model:
     """For generated text, and for files that `read_model` has read before."""
-    return _read(io.BytesIO(data), name, trusted=True)
+    return _read(data, name, trusted=True)
 
 
 def _existing(path: Path) -> Path:
@@ -105,8 +97,13 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _read(file: IO[bytes], name: str, trusted: bool) -> pyscipopt.Model:
-    data, text = _decompressed(file, name), ""
+def _stored(path: Path) -> bytes:
+    with _existing(path).open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def _read(stored: bytes, name: str, trusted: bool) -> pyscipopt.Model:
+    data, text = _decompressed(stored, name), ""
     if other := _OTHER_NAME.fullmatch(Path(name).name):
         kind = other[1].lower()
     else:
@@ -123,7 +120,7 @@ def _read(file: IO[bytes], name: str, trusted: bool) -> pyscipopt.Model:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"model.{kind}")
         copy.write_bytes(data)
-        if not trusted and _crashes(model, copy):
+        if not trusted and forking.crashes(lambda: model.readProblem(str(copy))):
             raise UserError(f"SCIP's reader crashes on {name}. Look for a line that lacks a field, or save it again.")
         warnings = _read_copy(model, copy, name)
     if model.getNVars() == 0:
@@ -156,22 +153,9 @@ def _read_copy(model: pyscipopt.Model, copy: Path, name: str) -> list[str]:
     return [user_name(warning[:200]) for warning in found]
 
 
-def _crashes(model: pyscipopt.Model, path: Path) -> bool:
-    """Some malformed files take SCIP's process down, so a forked one reads first, where the system can fork."""
-    if not forking.CAN_FORK:
-        return False
-    if (fork := forking.Fork()).in_child:
-        try:
-            forking.silence()
-            model.readProblem(str(path))
-        finally:
-            fork.end(True)
-    return not fork.result()
-
-
-def _decompressed(file: IO[bytes], name: str) -> bytes:
+def _decompressed(stored: bytes, name: str) -> bytes:
     data = bytearray()
-    for piece in _pieces(file, name):
+    for piece in _pieces(stored, name):
         if (
             not data
             and len(piece) == _PIECE
@@ -185,12 +169,9 @@ def _decompressed(file: IO[bytes], name: str) -> bytes:
     return bytes(data)
 
 
-def _pieces(file: IO[bytes], name: str) -> Iterator[bytes]:
-    start = file.read(8)
-    file.seek(0)
-    stream = next((opener(file) for magic, opener in _OPENERS.items() if start.startswith(magic)), file)
+def _pieces(stored: bytes, name: str) -> Iterator[bytes]:
     try:
-        while piece := stream.read(_PIECE):
-            yield piece
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        with xopen(io.BytesIO(stored), "rb", threads=0) as stream:
+            yield from iter(lambda: stream.read(_PIECE), b"")
+    except Exception as error:  # each decompressor has errors of its own
         raise UserError(f"{name} is damaged or cut off ({error}). Copy it again.") from None

@@ -8,7 +8,8 @@ from dso_branch.instances import twins
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.files import content_hash, model_files
 from dso_branch.instances.sources import FileSplit
-from dso_branch.runtime.progress import notice_once, progress_bar
+from dso_branch.runtime.deadline import in_time
+from dso_branch.runtime.progress import notice_once
 
 SHORT_HASH = 12
 SEEN = "seen"
@@ -94,8 +95,6 @@ def _given_splits(folder: Path, earlier: Earlier) -> dict[str, Files]:
 
 def _by_hash(paths: Sequence[Path]) -> Files:
     files: Files = {}
-    with progress_bar("Looking through the models", len(paths), transient=True) as update:
-        for done, path in enumerate(paths):
-            update(done, path.name)
-            files.setdefault(content_hash(path), path.absolute())
+    for path in in_time("Reading the models", paths):
+        files.setdefault(content_hash(path), path.absolute())
     return dict(sorted(files.items()))

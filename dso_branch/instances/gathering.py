@@ -14,7 +14,8 @@ import pyscipopt
 from dso_branch.errors import UserError
 from dso_branch.instances import extras
 from dso_branch.instances.files import content_hash, is_model_name
-from dso_branch.runtime.progress import notice_once, progress_bar
+from dso_branch.runtime.deadline import in_time
+from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import parameters
 
 Builder = Callable[[int], Any]
@@ -26,7 +27,7 @@ def gather_files(paths: Iterable[str | os.PathLike[str]], home: Path) -> Path:
     """A folder under `home` with a copy of each file. The same files always give the same folder."""
 
     def fill(folder: Path) -> None:
-        for index, path in enumerate(map(Path, paths)):
+        for index, path in enumerate(in_time("Reading the models", [*map(Path, paths)])):
             content_hash(path)  # names a bad file by the user's path
             name = path.name if is_model_name(path.name) else f"{path.name.lstrip('.')}.mps"
             shutil.copyfile(path, folder / (f"{index}-{name}" if (folder / name).exists() else name))
@@ -39,10 +40,8 @@ def gather_built(build: Builder, count: int, home: Path) -> tuple[Path, dict[str
     changed: list[dict[str, Any]] = []
 
     def fill(folder: Path) -> None:
-        with progress_bar("Building models", count) as update:
-            for index in range(count):
-                changed.append(_write(build(index), folder / f"{index:05d}.cip"))
-                update(index + 1, "")
+        for index in in_time("Building the models", range(count)):
+            changed.append(_write(build(index), folder / f"{index:05d}.cip"))
 
     folder = _gathered("built", home, fill)
     if any(each != changed[0] for each in changed):

@@ -3,16 +3,16 @@
 import hashlib
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyscipopt
 
-from dso_branch.errors import UserError
 from dso_branch.instances.files import read_bytes
 from dso_branch.runtime import forking
-from dso_branch.runtime.progress import progress_bar
+from dso_branch.runtime.deadline import in_time
 from dso_branch.solver import scip
 
 Signature = tuple[complex, complex]
@@ -20,7 +20,6 @@ Signature = tuple[complex, complex]
 
 _TOLERANCE = 1e-7
 """Writers round to twelve digits or more."""
-_AT_ONCE = 8
 _UNKNOWN = (complex("nan"), complex("nan"))
 _signatures: dict[str, Signature] = {}
 
@@ -29,12 +28,8 @@ def originals(files: Mapping[str, Path]) -> dict[str, str]:
     """For each file's hash, that of the first file with the same model. One that cannot be read equals no other."""
     if len(files) < 2:
         return {key: key for key in files}
-    new = [key for key in files if key not in _signatures]
-    with progress_bar("Looking for copies of a model", len(new), transient=True) as update:
-        for start in range(0, len(new), _AT_ONCE):
-            update(start, "")
-            keys = new[start : start + _AT_ONCE]
-            _signatures.update(zip(keys, _read([files[key] for key in keys]), strict=True))
+    for key in in_time("Looking for copies of a model", [key for key in files if key not in _signatures]):
+        _signatures[key] = forking.apart(partial(_of_file, files[key])) or _UNKNOWN
     table, keys, found = np.array([_signatures[key] for key in files]), list(files), dict[str, str]()
     for at, key in enumerate(keys):
         same = np.flatnonzero((np.abs(table[:at] - table[at]) < _TOLERANCE).any(axis=1))
@@ -42,25 +37,8 @@ def originals(files: Mapping[str, Path]) -> dict[str, str]:
     return found
 
 
-def _read(paths: Sequence[Path]) -> list[Signature]:
-    """In a forked process, since a malformed file can crash SCIP's reader. Such a file is refused when it is used."""
-    if not forking.CAN_FORK:
-        return [*map(_of_file, paths)]
-    if (fork := forking.Fork()).in_child:
-        found = None
-        try:
-            forking.silence()
-            found = [*map(_of_file, paths)]
-        finally:
-            fork.end(found)
-    return fork.result() or ([_read([path])[0] for path in paths] if len(paths) > 1 else [_UNKNOWN])
-
-
 def _of_file(path: Path) -> Signature:
-    try:
-        model = read_bytes(path.read_bytes(), path.name)
-    except UserError:
-        return _UNKNOWN
+    model = read_bytes(path.read_bytes(), path.name)
     try:
         return _of_linear(model) if all(each.isLinear() for each in model.getConss()) else _of_text(model)
     finally:

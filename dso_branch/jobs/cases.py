@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from dso_branch.data.source import Source
+from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances import folders
 from dso_branch.instances.families import STREAMS
 from dso_branch.instances.sources import check_files, is_family
+from dso_branch.runtime import storage
 from dso_branch.settings.schema import Settings
 
 
@@ -28,9 +31,7 @@ def evaluation_cases(source: Source) -> list[Case]:
     ]
 
 
-def case_stream(
-    sources: Sequence[Source], stream: str, time_limit: float, size: str | None = None
-) -> Callable[[int], Case]:
+def case_stream(sources: Sequence[Source], stream: str, size: str | None = None) -> Callable[[int], Case]:
     """Cases without end, taking the sources in turn. No two have the same seed. `size` is of generated instances."""
     splits = [source.collecting(size=size or source.settings.collect.size).split(stream) for source in sources]
     for split in splits:
@@ -40,9 +41,20 @@ def case_stream(
         index, which = divmod(number, len(splits))
         settings = sources[which].settings
         seed = _seed(settings, stream, index, 0)
-        return Case(splits[which][index], seed, settings.scip, time_limit, settings.users_time_limit or math.inf)
+        return Case(splits[which][index], seed, settings.scip, math.inf, settings.users_time_limit)
 
     return case
+
+
+def case_keys(cases: Callable[[int], Case]) -> Callable[[int], str]:
+    """All that a solve of each depends on, but for the rule and the machine."""
+
+    @cache
+    def key(number: int) -> str:
+        case = cases(number)
+        return storage.key_of([case.instance.sha256, case.seed, dict(case.scip), case.users_limit, versions()])
+
+    return key
 
 
 def _seed(settings: Settings, stream: str, index: int, turn: int) -> int:

@@ -1,156 +1,82 @@
-"""The last steps of `train` and `tune`: fit the rule's safeguard on validation models, and check it on test models."""
+"""The last step of `train` and `tune`: the rule against SCIP's default on test models, and its verdict."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-from dso_branch.data.source import Source
-from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
-from dso_branch.evaluation.comparison import versions
-from dso_branch.evaluation.objective import OBJECTIVES
-from dso_branch.evaluation.solving import load_native_code
-from dso_branch.evaluation.statistics import FEWEST_FOR_PROOF
-from dso_branch.evaluation.verdict import factor_of, judged
-from dso_branch.jobs.budget import Budget
+import numpy as np
+
+from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, with_stock_rows
+from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.statistics import FEWEST_CASES
+from dso_branch.evaluation.verdict import deciding, factor_of
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.evaluating import compare
+from dso_branch.jobs.job import Job
 from dso_branch.jobs.runs import RULE_NAME
-from dso_branch.runtime import storage
-from dso_branch.settings.schema import Settings
-from dso_branch.solver.advice import NOT_PROVED, USE, advice_of
-from dso_branch.solver.rule import RULE_FILE, Rule, Safeguard
-from dso_branch.tuning import calibration
-from dso_branch.tuning.track import Track
-from dso_branch.workers import open_pool
-from dso_branch.workers.pool import Pool
+from dso_branch.solver.advice import NOT_PROVED, USE
+from dso_branch.solver.rule import Rule
+from dso_branch.tuning.schedule import case_limit
 
-Entries = dict[str, Any]
-"""Of a run's summary."""
-
-CALIBRATION_SHARE = 0.12
-"""Of the time for tuning."""
 _MOST_CASES = 40
-"""Of a check, unless there are more test files."""
+"""Unless there are more test files."""
+_NOT_TUNED = (
+    "Tuning could compare nothing, so the rule is not tuned. Either SCIP solves these models without branching, "
+    "or the budget had room for too few solves: then give it more time. "
+)
 
 
-def uncalibrated(rule: Rule, settings: Settings) -> Rule:
-    """As it is raced. What its safeguard knew of other parameters or models no longer holds."""
-    limit = None if settings.objective == "time" else settings.users_time_limit
-    return replace(rule, safeguard=rule.safeguard and Safeguard(tuned_time_limit=limit))
+def check(job: Job, as_is: bool = False) -> None:
+    """A rule that was not raced may go without, and one that is taken `as_is` then keeps its verdict."""
+    summary, rule, preface = job.summary, job.contenders()[0], ""
+    if "safeguard" in summary.finished and summary.calibration:
+        rule = replace(Rule.from_definition(summary.calibration["rule"]), origin=rule.origin)
+        rule = rule.noting(stock_parameters=summary.calibration["stock_parameters"])
+    summary.tuning = race = summary.tuning if "tuning" in summary.finished else None
+    if race and (race.compared or (summary.parameter_race and summary.parameter_race.compared)):
+        rule = rule.noting(tuned_on=[source.given for source in job.sources])
+    elif race:
+        preface = _NOT_TUNED
+    job.best = rule = rule.noting(tuned_scip=True) if job.settings.tune.scip and not as_is else rule
+    if race or job.settings.trial_solves:
+        rule = _checked(job, rule, preface)
+    else:
+        summary.check = summary.baseline = None
+    summary.advice = rule.origin.advice or NOT_PROVED
+    summary.verdict, summary.recommended = rule.origin.verdict or "The rule was not checked.", summary.advice == USE
+    summary.rule, summary.formula = rule.definition, rule.definition["formula"]
+    summary.deployment = rule.deployment.describe() if rule.formula else None
+    summary.test = {name: each for name, each in summary.test.items() if each["formula"] == summary.formula}
+    job.run.save_rule(rule)
 
 
-def calibrated(
-    rule: Rule,
-    sources: Sequence[Source],
-    budget: Budget,
-    pool: Pool,
-    race: Entries | None,
-    limit: float,
-    seconds: float,
-) -> Rule:
-    """`race` is the first race of parameters. `limit` is for one solve, and `seconds` for all."""
-    settings = budget.settings
-    if not rule.acts:
-        return replace(rule, safeguard=Safeguard()).noting(stock_parameters=None)
-    rule, objective = uncalibrated(rule, settings), OBJECTIVES[settings.objective]
-    cases = case_stream(sources, "valid", limit, settings.tune.size)
-    first = [(case.instance.sha256, case.seed, dict(case.scip)) for case in map(cases, range(len(sources)))]
-    key = storage.key_of([rule.definition | rule.own_code, first, objective.name, settings.tune.time_limit, versions()])
-    path = budget.run.folder / "calibration" / key[:8] / "choice.json"
-    if not path.is_file():
-        load_native_code()
-        track, found = Track(path.parent, cases, pool, seconds), dict[str, Any]()
-        if rule.safeguard:
-            found["safeguard"] = calibration.calibrate(track, rule, limit, objective).model_dump(mode="json")
-        if rule.formula and rule.parameters:
-            tried = [rule.parameters, {**rule.parameters, **BASELINES[PSCOST].parameters}]
-            tried += [race["parameters"]] if race and race.get("from_default") else []
-            found["stock_parameters"] = calibration.best_without_formula(track, tried, limit, objective)
-        storage.write_document(path, "tuning", found)
-    found = storage.read_document(path, "tuning")
-    safeguard = Safeguard.model_validate(found["safeguard"]) if rule.safeguard else None
-    return replace(rule, safeguard=safeguard).noting(stock_parameters=found.get("stock_parameters"))
+def _checked(job: Job, rule: Rule, preface: str) -> Rule:
+    settings, tuned = job.settings, job.summary.tuning is not None
+    rows = {DEFAULT: Rule(), **({PSCOST: BASELINES[PSCOST]} if rule.is_formula_alone else {}), RULE_NAME: rule}
+    count = len(with_stock_rows(rows)) if rule.acts else 1
+    fewest = (settings.trial_solves or FEWEST_CASES) * (1 if tuned else len(job.sources))
+    files = len(job.sources) * max(source.split("test").distinct for source in job.sources)
+    most = max(fewest, files, _MOST_CASES * tuned) if rule.acts else fewest
+    # A check that goes on after a stop has its overtime again, or it might never have a case.
+    end = job.run.seconds + max(job.left, 0) + job.schedule.overtime(settings)
 
+    def limiter(at: int, done: Sequence[Row], owed: float, workers: int) -> float | None:
+        times = [[each.seconds for each in row.outcomes.values()] for row in done]
+        usual = float(np.median([job.schedule.solve_seconds, *map(max, times)]))
+        if at >= fewest and np.mean([*map(sum, times)] or 0.0) / len(job.pool) >= job.left:
+            return None
+        fit = ((end - job.run.seconds) * workers - owed) / (count + workers - 1)
+        return case_limit(
+            fit, fewest - at, usual * bool(at), job.limit, settings.objective != "time" or end == math.inf
+        )
 
-def try_out(
-    rule: Rule, sources: Sequence[Source], budget: Budget, race: Entries | None, as_is: bool = False
-) -> Entries:
-    """In place of tuning. Without `trial_solves` there is no check, and a rule taken `as_is` keeps its verdict."""
-    settings = budget.settings
-    if not settings.trial_solves and not as_is:
-        untried = {"verdict": "The rule was not tried on real solves.", "recommended": False, "advice": NOT_PROVED}
-        return _described(rule) | untried | {"check": None, "tuning": None}
-    usual_limit = settings.tune.time_limit or settings.tune.seconds / 4 if as_is else settings.trial_seconds
-    seconds = CALIBRATION_SHARE * (budget.left if budget.total else settings.tune.seconds)
-    with open_pool(settings.jobs, settings.ray) as pool:
-        limit = budgets_limit(budget, rule, pool) or usual_limit
-        rule = calibrated(rule, sources, budget, pool, race, limit, seconds)
-        if not settings.trial_solves:
-            budget.run.save_rule(rule)
-            advice, verdict = advice_of(rule.origin) or NOT_PROVED, rule.origin.verdict or "The rule was not checked."
-            earlier = {"verdict": verdict, "recommended": advice == USE, "advice": advice}
-            return _described(rule) | earlier | {"check": None, "tuning": None}
-        fewest = settings.trial_solves * len(sources)
-        deadline = budget.deadline if budget.total else time.monotonic() + settings.tune.seconds
-        counts = (fewest, max(fewest, _test_files(sources)))
-        found = check(rule, sources, budget, pool, race, budget.run.folder / "trial", limit, counts, deadline)
-    return found | {"tuning": None}
-
-
-def most_cases(sources: Sequence[Source]) -> int:
-    return max(_MOST_CASES, _test_files(sources))
-
-
-def fewest_cases(settings: Settings) -> int:
-    return settings.trial_solves or FEWEST_FOR_PROOF
-
-
-def budgets_limit(budget: Budget, rule: Rule, pool: Pool) -> float | None:
-    """For each solve of the final check, unless the user has named one."""
-    return None if budget.settings.tune.time_limit else budget.check_limit(len(with_stock_rows(_rows(rule))), len(pool))
-
-
-def check(
-    rule: Rule,
-    sources: Sequence[Source],
-    budget: Budget,
-    pool: Pool,
-    race: Entries | None,
-    folder: Path,
-    limit: float,
-    counts: tuple[int, int],
-    deadline: float = math.inf,
-    preface: str = "",
-) -> Entries:
-    """Solves the fewest of `counts` in any case, and more until the deadline. Writes the rule with its verdict."""
-    cases = [*map(case_stream(sources, "test", limit), range(counts[1]))]
-    objective, about = OBJECTIVES[budget.settings.objective], {"name": "final check"}
-    result = compare(folder, cases, _rows(rule), pool, about, objective, deadline, counts[0])
+    cases = [*map(case_stream(job.sources, "test"), range(most))]
+    result = compare(job.run.folder / "check", cases, rows, job.pool, "final check", job.objective, limiter)
     own = result["policies"][-1]
-    advice = {"verdict": preface + own["verdict"], "recommended": own["recommended"], "advice": own["advice"]}
-    rule = rule.noting(**advice, **{"tuned_scip": True} if race else {})
-    for row, policy in zip(with_stock_rows(_rows(rule)).values(), result["policies"], strict=True):
-        lost = (factor_of(judged(policy)) or 1) < 1 or policy["lost_solutions"]
+    rule = rule.noting(verdict=preface + own["verdict"], recommended=own["recommended"], advice=own["advice"])
+    for row, policy in zip(with_stock_rows(rows).values(), result["policies"], strict=True):
+        lost = (factor_of(deciding(policy)) or 1) < 1 or policy["lost_solutions"]
         if lost and not row.formula and row.parameters == rule.origin.stock_parameters:
             rule = rule.noting(stock_parameters={})
-    rule.save(folder / RULE_FILE)
-    budget.run.save_rule(rule)
-    against = {"baseline": result["scip"]} if rule.rivals_defaults else {}
-    return _described(rule) | {"check": result} | advice | against | ({"parameter_race": race} if race else {})
-
-
-def _rows(rule: Rule) -> Rules:
-    return {DEFAULT: Rule(), **({PSCOST: BASELINES[PSCOST]} if rule.is_formula_alone else {}), RULE_NAME: rule}
-
-
-def _test_files(sources: Sequence[Source]) -> int:
-    """The cases that it takes to reach each, since the sources take turns."""
-    return len(sources) * max(source.split("test").distinct for source in sources)
-
-
-def _described(rule: Rule) -> Entries:
-    formula, deployment = (str(rule.formula), rule.deployment.describe()) if rule.formula else (None, None)
-    return {"formula": formula, "rule": rule.definition, "deployment": deployment}
+    job.summary.check, job.summary.baseline = result, result["scip"] if rule.rivals_defaults else None
+    return rule

@@ -1,6 +1,5 @@
 """Rules against SCIP's own, on instances that they were not made from."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from dso_branch.data.source import Source
 from dso_branch.errors import Failure, UserError
 from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
-from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.comparison import Comparison, Limiter
 from dso_branch.evaluation.objective import OBJECTIVES, Objective
 from dso_branch.evaluation.results import TABLE_FILE, write_results
 from dso_branch.evaluation.solving import Case, load_native_code
@@ -39,7 +38,7 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     }
     run, against_defaults = Run.of(given[0]), any(rule.rivals_defaults for rule in ours.values())
     own = inherited(run, [instance], against_defaults)
-    if run and (check := run.get("check") or {}).get("objective", "time") != "time":
+    if run and (check := run.summary.check) and check["objective"] != "time" and check["cases"]:
         own |= {"objective": check["objective"], "evaluate.time_limit": check["time_limit"]}
     if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
         own = {name: value for name, value in own.items() if not name.startswith("collect.dimensions")}
@@ -57,7 +56,7 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     folder = out or (run.folder if run else Path("logs")) / "evaluations" / f"{name}-{key}"
     with storage.exclusive(folder), open_pool(settings.jobs, settings.ray) as pool:
         log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
-        result = compare(folder, cases, rules | ours, pool, {"name": name}, OBJECTIVES[settings.objective])
+        result = compare(folder, cases, rules | ours, pool, name, OBJECTIVES[settings.objective])
     if wrong := result["contradictions"]:
         raise Failure(f"{differing_optima(wrong, len(cases))} Every solve is in {folder / TABLE_FILE}.")
     return result
@@ -68,18 +67,14 @@ def compare(
     cases: Sequence[Case],
     rules: Rules,
     pool: Pool,
-    about: dict[str, Any],
+    name: str,
     objective: Objective,
-    deadline: float = math.inf,
-    fewest: int = 0,
+    limiter: Limiter | None = None,
 ) -> dict[str, Any]:
-    about = about | {"scip": dict(cases[0].scip), "time_limit": cases[0].time_limit}
-    about["compile_seconds"] = load_native_code()
-    comparison = Comparison(folder, rules := with_stock_rows(rules))
-    for case in cases:
-        comparison.add(case)
-    comparison.run(pool, deadline, fewest)
-    return write_results(folder, comparison.rows(), rules, about, objective)
+    about = {"name": name, "scip": dict(cases[0].scip), "compile_seconds": load_native_code()}
+    (comparison := Comparison(folder, rules := with_stock_rows(rules), cases)).run(pool, limiter)
+    rows = comparison.rows()
+    return write_results(folder, rows, rules, about | {"time_limit": comparison.longest_limit}, objective)
 
 
 def _say_which_files(source: Source, cases: Sequence[Case]) -> None:

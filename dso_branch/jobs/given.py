@@ -25,7 +25,7 @@ def remembered(*given: Given) -> dict[str, str]:
     found: dict[str, str] = {}
     for each in given:
         run = Run.of(each)
-        own = dict(run.get("splits", {}) if run else {})
+        own = dict(run.summary.splits if run else {})
         if not run or (run.folder / RULE_FILE).is_file():
             own = dict.fromkeys(load_rule(each).origin.seen_files or (), SEEN) | own
         found |= {key: split for key, split in own.items() if found.get(key, "test") == "test"}

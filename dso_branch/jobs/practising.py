@@ -1,7 +1,7 @@
-"""A run's practice: the search goes on, and is rewarded by short proofs on training instances."""
+"""A run's practice: the search goes on, and is rewarded by the time of its formulas' trees on training instances."""
 
 import math
-from collections.abc import Callable, Sequence
+import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,128 +10,104 @@ from typing import Any
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
+from dso_branch import upgrade
 from dso_branch.data.pooling import load_chosen, spread_of
-from dso_branch.data.source import Source
-from dso_branch.evaluation.short_proofs import proof_costs, prove_all, tree_seconds
-from dso_branch.evaluation.solving import Case, Terms, load_native_code
-from dso_branch.jobs.budget import FEWEST_PRACTISED, Budget
-from dso_branch.jobs.cases import case_stream
-from dso_branch.jobs.runs import Run
+from dso_branch.evaluation.cutoffs import solve_below_cutoff, tree_costs, tree_seconds
+from dso_branch.evaluation.solving import Terms
+from dso_branch.jobs.cases import case_keys, case_stream
+from dso_branch.jobs.job import Job
 from dso_branch.jobs.searching import as_a_guest
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import log
-from dso_branch.search import checkpoints
+from dso_branch.search import checkpoints, practice
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.loop import Search
-from dso_branch.search.practice import Practice
-from dso_branch.settings.schema import Settings
-from dso_branch.solver.rule import Rule
-from dso_branch.tuning.journal import Heat
-from dso_branch.tuning.track import Entry, Track
-from dso_branch.workers import open_pool
+from dso_branch.solver.rule import Rule, parse
+from dso_branch.tuning.history import Batch, History
+from dso_branch.tuning.runner import Request
+from dso_branch.tuning.schedule import FEWEST_PRACTISED
 
-_STAGE, _RESULT_FILE = "practice", "result.json"
-_USUAL_SECONDS = 600
+CASES, NODES = 40, (40, 1000)
+"""The most, and the range of a tree's size, within which the cases fill the time."""
+PAYS = 1.1
+"""A practice whose best estimate is below this when it is half over passes the rest of its time on."""
 _VOTERS, _HANDED_ON = 5, 3
 _SAMPLES, _CANDIDATES = 500, 100_000
-"""At most about so many describe a formula's habits."""
-_NODES = (40, 1000)
+"""At most about so many describe a formula."""
 _PATIENCE, _RECENT = 12, 8
 
 
-def practise(run: Run, rule: Rule, sources: Sequence[Source], budget: Budget) -> dict[str, Any] | None:
-    """What the practice found, or None if it has no room. `rule` has the best imitator, and the SCIP parameters."""
-    settings = budget.settings
-    seconds = budget.seconds(_STAGE, settings.practice.seconds or min(settings.tune.seconds, _USUAL_SECONDS))
-    if not budget.can_practise(seconds):
-        log.info("There is no practice: its time has no room for %d models.", FEWEST_PRACTISED)
-        return None
-    cases = case_stream(sources, "train", 0.0, settings.tune.size)
-    key = storage.key_of(
-        [rule.definition | rule.own_code, settings.tune.size, run.get("search")["iterations"], settings.tune.time_limit]
-    )
-    folder, limits = run.folder / _STAGE / key[:8], [seconds, settings.practice.heats]
-    path = folder / _RESULT_FILE
-    if not path.is_file() or storage.read_document(path, "practice")["limits"] != limits:
-        log.info("Practising in SCIP for about %d s; each finished heat is stored in %s.", seconds, folder)
-        found = _practised(run, folder, rule, cases, settings, seconds)
-        storage.write_document(path, "practice", found | {"limits": limits})
-    return storage.read_document(path, "practice")
-
-
-def practice_of(run: Run, search: Search) -> Practice:
-    imitators = [entry.formula for entry in Finalists.load(run.folder).ranked[:_VOTERS]]
-    return Practice(search, spread_of(run.chosen_samples or {}, _CANDIDATES, _SAMPLES), imitators)
-
-
 @as_a_guest()
-def _practised(
-    run: Run, folder: Path, start: Rule, cases: Callable[[int], Case], settings: Settings, seconds: float
-) -> dict[str, Any]:
+def practise(job: Job) -> dict[str, Any]:
+    """From the best imitator. Its solves have a cutoff, so they are kept in a history of their own."""
+    run, own, start = job.run, job.settings.tune, job.contenders()[0]
+    iterations, chosen = (run.summary.search or {})["iterations"], run.summary.chosen_samples
+    key = storage.key_of([start.definition | start.own_code, own.size, iterations, own.time_limit])
+    folder, cases = run.folder / "practice" / key[:8], case_stream(job.sources, "train", own.size)
+    history = History(folder / "history", case_keys(cases))
+    for old in () if history.batches else upgrade.batches(folder):
+        history.adopt(old)
+    state = checkpoints.latest_checkpoint(folder) or checkpoints.latest_checkpoint(run.folder)
     # The workers have the other cores.
-    search = Search(*load_chosen(run.chosen_samples or {}), settings.model_copy(update={"jobs": 1}))
-    search.begin(checkpoints.latest_checkpoint(folder) or checkpoints.latest_checkpoint(run.folder))
-    practice = practice_of(run, search)
-    load_native_code()
+    search = Search(*load_chosen(chosen), job.settings.model_copy(update={"jobs": 1}), state=state)
+    imitators = [entry.formula for entry in Finalists.load(run.folder).ranked[:_VOTERS]]
+    learner = practice.Practice(search, spread_of(chosen, _CANDIDATES, _SAMPLES), imitators)
     for stale in folder.glob("events.out.tfevents.*"):
         stale.unlink()
-    with open_pool(settings.jobs, settings.ray) as pool, SummaryWriter(str(folder), flush_secs=10) as board:
-        stage = _Stage(practice, start, Track(folder, cases, pool, seconds), board)
-        stage.track.run(_STAGE, (), stage.propose, stage.take, "Practising")
-    speedups = practice.speedups
-    best = practice.habits.distinct([*speedups], _HANDED_ON) if practice.heats else []
+    with SummaryWriter(str(folder), flush_secs=10) as board:
+        rounds = _Rounds(job, learner, start, history, folder, board)
+        replace(job.runner(), history=history, cases=cases).run(rounds.ask, lambda _, batch: rounds.tell(batch))
+    speedups = learner.speedups
+    best = learner.descriptors.distinct([*speedups], _HANDED_ON) if learner.cases else []
     return {
         "formulas": [{"formula": str(formula), "estimated_speedup": speedups[formula]} for formula in best],
-        "curve": stage.curve,
-        "heats": len(practice.heats),
-        "solves": sum(len(heat.solves) for heat in stage.track.heats),
-        "seconds": stage.track.spent,
+        "curve": rounds.curve,
+        "cases": len(learner.cases),
+        "solves": sum(len(batch.solves) for batch in history.batches),
     }
 
 
-class _Stage:
-    def __init__(self, practice: Practice, start: Rule, track: Track, board: SummaryWriter) -> None:
-        self.practice, self.start, self.track, self.board = practice, start, track, board
-        self.settings = practice.search.settings
-        self.curve: list[dict[str, float]] = []
-        self._begun, self._idle_in_a_row = len(track.stored), 0
-        self._next_case = 1 + max((heat.case for heat in track.stored), default=-1)
+class _Rounds:
+    def __init__(
+        self, job: Job, learner: practice.Practice, start: Rule, history: History, folder: Path, board: SummaryWriter
+    ) -> None:
+        self.job, self.learner, self.start, self.folder, self.board = job, learner, start, folder, board
+        self.batches, self.curve, self._idle_in_a_row = history.batches, list[dict[str, float]](), 0
+        self._begun = 1 + max((batch.case for batch in self.batches), default=-1)
+        for batch in self.batches:
+            self.tell(batch)
 
-    def propose(self) -> Entry | None:
-        track, own, started = self.track, self.settings.practice, self.track.now
-        root, per_node = self._pace()
-        late = started + root + _NODES[0] * own.field * per_node > track.budget
-        if late or self._begun >= own.heats or self._idle_in_a_row >= _PATIENCE:
+    def ask(self, machine: str) -> Request | None:
+        job, left, started = self.job, self.job.left, time.monotonic()
+        (root, per_node), progress = self._speed(), max(self._begun / CASES, 1 - left / job.allotted)
+        in_vain = progress > 0.5 and len(self.curve) >= FEWEST_PRACTISED and self.curve[-1]["estimated_speedup"] < PAYS
+        late = root + NODES[0] * practice.FORMULAS * per_node >= left
+        if late or in_vain or self._begun >= CASES or self._idle_in_a_row >= _PATIENCE:
             return None
-        progress = max(self._begun / own.heats, started / track.budget)
-        field = [replace(self.start, formula=formula) for formula in self.practice.field(progress)]
-        checkpoints.write_checkpoint(track.folder, self.practice.search.state() | {"records": {}}, {})
-        for name, value in self.practice.metrics.items():
+        rules = [replace(self.start, formula=formula) for formula in self.learner.propose(progress)]
+        checkpoints.write_checkpoint(self.folder, self.learner.search.state() | {"records": {}}, {})
+        for name, value in self.learner.metrics.items():
             self.board.add_scalar(f"practice/{name}", value, self._begun)
-        # Small trees favour what pays at once. So the later heats get more time, and their smaller fields larger trees.
-        each = (track.budget - started) / math.ceil((own.heats - self._begun) / len(track.pool))
-        trees = each * (0.75 + 0.25 * progress) - root - (track.now - started)
-        nodes = own.nodes or int(np.clip(trees / (per_node * (len(field) + 1)) if per_node else 0, *_NODES))
-        self._begun, self._next_case = self._begun + 1, self._next_case + 1
-        limit, terms = self.settings.tune.time_limit or track.budget / 4, Terms(track.budget - track.now)
-        return Entry(self._next_case - 1, [field[0], *field], limit, terms, solve=partial(prove_all, nodes=nodes))
+        # Small trees favour what pays at once. So the later cases get more time, and their fewer formulas larger trees.
+        each = left / math.ceil((CASES - self._begun) / len(job.pool))
+        trees = each * (0.75 + 0.25 * progress) - root - (time.monotonic() - started)
+        nodes = int(np.clip(trees / (per_node * (len(rules) + 1)) if per_node else 0, *NODES))
+        self._begun, job.best = self._begun + 1, rules[0]
+        cap, solve = min(job.limit, job.allotted / 4), partial(solve_below_cutoff, nodes=nodes)
+        return Request(self._begun - 1, [rules[0], *rules], cap, Terms(), solve=solve)
 
-    def take(self, heat: Heat) -> None:
-        """A heat that the budget has cut short counts as far as it went."""
-        costs = proof_costs(heat.solves)
+    def tell(self, batch: Batch) -> None:
+        """A batch that the budget has cut short counts as far as it went."""
+        costs = tree_costs(batch.solves)
         self._idle_in_a_row = self._idle_in_a_row + 1 if costs is None else 0
         if costs is not None:
-            formulas = [rule.required_formula("practise") for rule in heat.entrants[1 : len(heat.solves)]]
-            self.practice.record(formulas, costs)
-            solves, speedup = sum(len(rows) for rows, _ in self.practice.heats), max(self.practice.speedups.values())
+            self.learner.record([parse(rule["formula"]) for rule in batch.rules[1 : len(batch.solves)]], costs)
+            solves, speedup = sum(len(rows) for rows, _ in self.learner.cases), max(self.learner.speedups.values())
             self.curve.append({"solves": solves, "estimated_speedup": speedup})
             self.board.add_scalar("practice/estimated_speedup", speedup, solves)
 
-    def _pace(self) -> tuple[float, float]:
+    def _speed(self) -> tuple[float, float]:
         """The seconds of a root, and of a tree for each node that is asked for. Both are 0 until they are known."""
-        heats = [heat for heat in self.track.heats if heat.root and len(heat.solves) > 2][-_RECENT:]
-        if not heats:
-            return 0.0, 0.0
-        trees = sum(tree_seconds(heat.solves).mean() for heat in heats)
-        roots = np.mean([heat.root.seconds for heat in heats if heat.root])
-        return float(roots), float(trees / sum(heat.outcomes[0].nodes for heat in heats))
+        recent = [each.solves for each in self.batches if len(each.solves) > 2 and each.solves[0].root][-_RECENT:]
+        roots = [solves[0].root.seconds for solves in recent if solves[0].root]
+        trees = sum(tree_seconds(solves).mean() for solves in recent)
+        return float(np.mean(roots or 0.0)), float(trees / max(sum(solves[0].outcome.nodes for solves in recent), 1))

@@ -39,7 +39,7 @@ def _of_run(run: Run, root: Path) -> str:
     folder = run.folder
     rule = load_rule(folder) if (folder / RULE_FILE).is_file() else None
     comparisons = [read_results(path.parent) for path in sorted(folder.glob(f"evaluations/*/{RESULTS_FILE}"))]
-    comparisons += [run.get("check")] if run.get("check") else []
+    comparisons += [run.summary.check] if run.summary.check else []
     samples, formula = _validation_samples(run, root), rule and rule.formula
     enough = formula and samples and len(samples) >= FEWEST_SAMPLES and {*formula.features} <= {*samples.features}
     metrics = folder / "metrics.csv"
@@ -56,7 +56,7 @@ def _of_run(run: Run, root: Path) -> str:
 def _validation_samples(run: Run, root: Path) -> Samples | None:
     """The run's own if they are still there, or else any of its first source."""
     with suppress(UserError, KeyError):
-        return load_chosen(run.chosen_samples or {})[1]
+        return load_chosen(run.summary.chosen_samples)[1]
     with suppress(UserError, KeyError, IndexError):
-        return stored_split(run.paths[0], "valid", root).load(scored_only=True)
+        return stored_split(run.summary.paths[0], "valid", root).load(scored_only=True)
     return None

@@ -2,23 +2,34 @@
 
 import itertools
 import os
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from dso_branch.data.pooling import Chosen
-from dso_branch.data.source import Source, located, splits_of
+from dso_branch.data.source import Source, located
 from dso_branch.errors import Paused, UserError
 from dso_branch.evaluation.comparison import versions
 from dso_branch.formula.expression import Formula
-from dso_branch.runtime import storage
+from dso_branch.jobs.summary import Summary
+from dso_branch.runtime import own_features, storage
 from dso_branch.runtime.progress import log
-from dso_branch.settings.loading import CONFIG_FILE, PAPERS, SCIP_DEFAULTS, Layer, file_layer, save_settings
+from dso_branch.runtime.text import read_text
+from dso_branch.settings.loading import (
+    CONFIG_FILE,
+    PAPERS,
+    SCIP_DEFAULTS,
+    Layer,
+    file_layer,
+    load_settings,
+    save_settings,
+)
 from dso_branch.settings.schema import Settings
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import Given, load_rule, rule_path
+from dso_branch.tuning.schedule import Schedule
 
 SUMMARY_FILE = "summary.json"
 """Its format version also vouches for the folder's text and CSV files."""
@@ -27,30 +38,26 @@ RULE_NAME = "rule"
 
 Result = dict[str, Any]
 
-_OF_THE_RULE = ("rule", "deployment", "check", "verdict", "recommended", "advice", "practice", "tuning", "test")
-
 
 class Run:
     """The only reader and writer of the summary. Whoever changes a run holds its folder's lock."""
 
-    def __init__(self, folder: Path, entries: Result) -> None:
-        self.folder, self._entries = folder, entries | {"run": str(folder)}
+    def __init__(self, folder: Path, summary: Summary) -> None:
+        self.folder, self.summary = folder, summary
+        summary.run, self.is_upgraded = str(folder), bool((summary.model_extra or {}).pop("upgraded", False))
         self._working_since: float | None = None
 
     @classmethod
     def new(cls, folder: Path, kind: str, instances: Sequence[str], **entries: Any) -> "Run":
         instances = list(dict.fromkeys(instances))
         about = {"kind": kind, "instances": instances, "paths": [*map(located, instances)], "versions": versions()}
-        return cls(folder, {"run": str(folder)} | about | entries)
+        return cls(folder, Summary.model_validate(about | entries))
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
         if not cls.is_at(folder):
             raise UserError(f"{folder} is not a run folder: it has no {SUMMARY_FILE}. Check the path.")
-        entries = storage.read_document(folder / SUMMARY_FILE, "run")
-        if not isinstance(entries.get("instances"), list) or not isinstance(entries.get("status"), str):
-            raise UserError(f"{folder / SUMMARY_FILE} is damaged. Restore it, or train again.")
-        return cls(folder, entries)
+        return cls(folder, storage.read_record(folder / SUMMARY_FILE, "run", Summary))
 
     @classmethod
     def of(cls, given: Given) -> "Run | None":
@@ -62,97 +69,72 @@ class Run:
     def is_at(folder: Path | None) -> bool:
         return folder is not None and (folder / SUMMARY_FILE).is_file()
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return self._entries.get(name, default)
-
-    def note(self, **entries: Any) -> None:
-        self._entries |= entries
-
     def result(self) -> Result:
         """What the job returns, and `--json` prints."""
-        return dict(self._entries)
-
-    def save(self) -> None:
-        """With the time worked so far, which a budget must know however the command ends."""
-        if (since := self._working_since) is not None:
-            self._working_since = time.monotonic()
-            self.note(seconds=self.get("seconds", 0.0) + self._working_since - since)
-        storage.write_document(self.folder / SUMMARY_FILE, "run", self._entries)
+        return self.summary.model_dump(mode="json")
 
     @property
-    def paths(self) -> list[str]:
-        """Its families and folders, as they are found from anywhere."""
-        return list(self.get("paths", []))
+    def seconds(self) -> float:
+        """The time worked so far, by all commands: the clock of its schedule."""
+        return self.summary.seconds if self._working_since is None else time.monotonic() - self._working_since
 
-    @property
-    def chosen_samples(self) -> Chosen | None:
-        return self.get("chosen_samples")
-
-    @property
-    def practised(self) -> list[str]:
-        """The formulas that did best in its practice, the best first."""
-        return [entry["formula"] for entry in (self.get("practice") or {}).get("formulas", ())]
-
-    @property
-    def checked(self) -> dict[str, Any] | None:
-        """The rule's figures in the final check."""
-        return next((row for row in (self.get("check") or {}).get("policies", ()) if row["name"] == RULE_NAME), None)
-
-    @property
-    def has_verdict(self) -> bool:
-        return "verdict" in self._entries
+    def save(self, unless_within: float = 0.0) -> None:
+        if self.seconds - self.summary.seconds >= unless_within:
+            self.summary.seconds = self.seconds
+            storage.write_document(self.folder / SUMMARY_FILE, "run", self.result())
 
     @property
     def config(self) -> Layer:
         return file_layer(self.folder / CONFIG_FILE)
 
+    def settings(self, *layers: Layer) -> Settings:
+        return load_settings(None, self.config, *layers)
+
     def save_config(self, settings: Settings, sources: Sequence[Source]) -> None:
         save_settings(settings, self.folder / CONFIG_FILE, [source.settings for source in sources])
 
-    def remember_splits(self, sources: Sequence[Source]) -> None:
-        if splits := splits_of(sources):
-            self.note(splits=splits)
+    def offer_rule(self, rule: Rule) -> None:
+        """The best so far. One that has a verdict stays until the next has, since solves may be using it."""
+        if self.summary.verdict is None:
+            self.save_rule(rule)
 
     def save_rule(self, rule: Rule) -> None:
-        """A tuned rule that this replaces has a copy in its tuning's folder, and the user is told."""
+        """A checked rule that this replaces is kept, and the user is told."""
         path = self.folder / RULE_FILE
         with suppress(UserError):
-            if (old := load_rule(path)).origin.tuned_on and not rule.origin.tuned_on:
-                copies = (copy for copy in self.folder.glob(f"tuning/*/{RULE_FILE}") if load_rule(copy) == old)
-                log.warning("The earlier, tuned rule is kept in %s.", next(copies, self.folder / "tuning"))
+            if (old := load_rule(path)).origin.verdict and old != rule:
+                storage.write_text(copy := self.folder / "earlier-rules" / f"{old.key[:8]}.json", read_text(path))
+                log.info("The earlier rule is kept in %s.", copy)
         rule.save(path)
 
     def note_command(self, command: str | None) -> None:
         """The rule's origin lists the commands that made it."""
-        if command and command not in (commands := self.get("commands") or []):
-            self.note(commands=[*commands, command])
+        if command and command not in self.summary.commands:
+            self.summary.commands.append(command)
 
-    def forget(self, *names: str) -> None:
-        """Without names, all that is said of a finished rule, which a further search outdates."""
-        for name in names or _OF_THE_RULE:
-            self._entries.pop(name, None)
-
-    def begin(self, stage: str) -> None:
-        self.note(stage=stage)
-        self.save()
+    def again(self, budget: str = "") -> str:
+        """The command that goes on with it."""
+        folder, more = shlex.quote(str(self.folder)), f" --budget {budget}" * bool(budget) + own_features.flags()
+        tuning = self.summary.kind != "training" or self.summary.inputs
+        return f"dso-branch tune ... --out {folder}{more}" if tuning else f"dso-branch train --resume {folder}{more}"
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Keeps `status` and `seconds` true to how the block ends."""
-        self._working_since = time.monotonic()
-        self.forget("error")
-        self.note(status="running")
+    def working(self, started: float) -> Iterator[bool]:
+        """Keeps `status` and `seconds` true to how the block ends. Yields whether the last command failed."""
+        summary, failed = self.summary, self.summary.status == "failed"
+        self._working_since, summary.error, summary.status = started - summary.seconds, None, "running"
+        summary.plan = summary.plan or Schedule(began=summary.seconds)
         self.save()
         try:
-            yield
-            self.note(status="done")
+            yield failed
+            summary.status = "done"
             self.save()
         except Paused:
-            self.note(status="paused")
+            summary.status = "paused"
             self.save()
         except BaseException as error:
             paused = isinstance(error, KeyboardInterrupt)
-            self.note(**{"status": "paused"} if paused else {"status": "failed", "error": str(error) or repr(error)})
+            summary.status, summary.error = ("paused", None) if paused else ("failed", str(error) or repr(error))
             with suppress(OSError):  # the disk may be full
                 self.save()
             raise
@@ -164,14 +146,14 @@ class Run:
 
         `against_defaults` leaves out the papers' settings where a family, and not the user, brought them in.
         """
-        own, paths = self.config, [*map(located, instances)]
-        if (baseline := self.get("baseline")) is not None:
+        own, paths, own_paths = self.config, [*map(located, instances)], self.summary.paths
+        if (baseline := self.summary.baseline) is not None:
             own = {name: value for name, value in own.items() if not name.startswith("scip.")}
             own |= SCIP_DEFAULTS | {f"scip.{name}": value for name, value in baseline.items()}
-        elif against_defaults and not all(map(os.path.isabs, self.paths)):
+        elif against_defaults and not all(map(os.path.isabs, own_paths)):
             own = {name: value for name, value in own.items() if (name, value) not in PAPERS.items()}
-        if not set(paths) <= set(self.paths):
-            sections = ("scip.",) if all(map(os.path.isabs, [*self.paths, *paths])) else ()
+        if not set(paths) <= set(own_paths):
+            sections = ("scip.",) if all(map(os.path.isabs, [*own_paths, *paths])) else ()
         return {name: value for name, value in own.items() if name.startswith(sections)}
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from dso_branch.errors import UserError
 from dso_branch.jobs.runs import SUMMARY_FILE, Run
+from dso_branch.jobs.summary import Summary
 from dso_branch.runtime import storage
 
-_LEAVES = {"checkpoints", "evaluations", "tuning", "trial", "solves"}
+_LEAVES = {"checkpoints", "evaluations", "history", "check", "practice"}
 
 
 def statuses(folder: Path) -> list[dict[str, Any]]:
@@ -25,23 +26,26 @@ def statuses(folder: Path) -> list[dict[str, Any]]:
 
 def status_of(run: Run) -> str:
     """A process that was killed could not say so, but its lock has gone with it. A trial may be under its sweep's."""
-    owners = [run.folder, *([] if run.get("trial") is None else [run.folder.resolve().parents[1]])]
-    return "paused" if run.get("status") == "running" and not any(map(storage.is_locked, owners)) else run.get("status")
+    owners, status = (
+        [run.folder, *[run.folder.resolve().parent.parent] * (run.summary.trial is not None)],
+        run.summary.status,
+    )
+    return "paused" if status == "running" and not any(map(storage.is_locked, owners)) else status
 
 
 def _status(folder: Path) -> dict[str, Any]:
     try:
         run = Run.open(folder)
     except UserError as error:
-        run = Run(folder, {"status": "failed", "error": str(error)})
-    status, search = status_of(run), run.get("search") or {}
+        run = Run(folder, Summary(kind="training", instances=[], status="failed", error=str(error)))
+    summary, status, search = run.summary, status_of(run), run.summary.search or {}
     return {
         "run": str(folder),
         "status": status,
-        "stage": None if status == "done" else run.get("stage"),
+        "stage": None if status == "done" else summary.stage,
         "iterations": search.get("iterations"),
         "valid_top1": search.get("valid_top1"),
-        "speedup": run.checked and run.checked["speedup"],
-        "formula": run.get("formula"),
-        "error": run.get("error"),
+        "speedup": summary.check and summary.check["policies"][-1]["speedup"],
+        "formula": summary.formula,
+        "error": summary.error,
     }

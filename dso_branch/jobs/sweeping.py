@@ -1,6 +1,7 @@
 """A sweep: one collection, many searches, and their best formulas gathered for `tune`."""
 
 import shutil
+import time
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +14,12 @@ from torch.utils.tensorboard import SummaryWriter
 
 from dso_branch.data import pooling
 from dso_branch.data.planning import plan_sources, plan_splits
-from dso_branch.data.source import Source, load_sources, located
+from dso_branch.data.source import Source, load_sources, located, splits_of
 from dso_branch.errors import Failure, UserError
 from dso_branch.jobs import training
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.jobs.searching import check_start, findings, warm_start
+from dso_branch.jobs.summary import Summary
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, progress_bar, signs_of_life
 from dso_branch.search.checkpoints import State, latest_checkpoint
@@ -25,7 +27,7 @@ from dso_branch.search.finalists import Finalists
 from dso_branch.search.records import Records
 from dso_branch.settings.loading import Layer
 from dso_branch.settings.schema import Settings
-from dso_branch.sweep.legs import Leg, run_leg
+from dso_branch.sweep.rungs import Rung, run_rung
 from dso_branch.sweep.space import choices, grid_size, layer_of, read_space
 from dso_branch.sweep.study import Study
 from dso_branch.workers import open_pool
@@ -50,23 +52,22 @@ def sweep(
     check_start(settings, resuming=False)
     seeds = {"seed": choices(list(range(settings.seed, settings.seed + (trials or _DEFAULT_SEEDS))))}
     space = read_space(space_file) if space_file else seeds
-    fixed = [settings.model_dump(exclude={"jobs": True, "ray": True, "collect": {"budget_seconds"}}), sorted(space)]
-    key = storage.key_of([fixed, [*map(located, instances)]])
-
-    again = out is not None and Run.is_at(out) and Run.open(out).get("kind") == "sweep"
+    again = out is not None and Run.is_at(out) and Run.open(out).summary.kind == "sweep"
     folder = out if out and again else new_folder(out, "+".join(source.name for source in sources) + "-sweep")
     with storage.exclusive(folder):
-        fresh = {"samples": str(root.resolve()), "settings_key": key, "status": "paused"}
-        run = Run.open(folder) if again else Run.new(folder, "sweep", instances, **fresh)
-        if run.get("settings_key") != key:
+        run = Run.open(folder) if again else Run.new(folder, "sweep", instances, samples=str(root.resolve()))
+        same_models = run.summary.paths == [located(source.given) for source in sources]
+        if again and not (
+            same_models and _searched_by(load_sources(instances, run.config)[1]) == _searched_by(sources)
+        ):
             raise UserError(f"The sweep in {folder} has other settings. Give those again, or choose another --out.")
         run.save_config(settings, sources)
-        run.remember_splits(sources)
+        run.summary.splits = splits_of(sources)
         run.save()
         count = trials or grid_size(space) or _DEFAULT_TRIALS
         study = Study(folder, space, count, settings.seed, prune=bool(space_file))
         log.info("The sweep is in %s. If it stops, the same command with --out %s goes on.", folder, folder)
-        with run.working():
+        with run.working(time.monotonic()):
             training.secure_samples(run, [plan_splits(source, root) for source in sources], settings)
             run.save()
             shared = [*layers, {"collect.seed": settings.collect.seed}]
@@ -74,6 +75,12 @@ def sweep(
                 _Trials(run, shared, study).run(pool)
             _gather(run, settings, sources, study)
     return run.result()
+
+
+def _searched_by(sources: Sequence[Source]) -> list[dict[str, Any]]:
+    """The settings that the trials depend on."""
+    others = dict.fromkeys(("jobs", "ray", "trial_solves", "practice", "tune", "evaluate"), True)
+    return [each.settings.model_dump(exclude={**others, "collect": {"budget_seconds"}}) for each in sources]
 
 
 def _folder(run: Path, number: int) -> Path:
@@ -85,14 +92,14 @@ class _Trials:
 
     def __init__(self, sweep: Run, layers: Sequence[Layer], study: Study) -> None:
         self.sweep, self.folder, self.layers, self.study = sweep, sweep.folder, layers, study
-        self.samples = pooling.load_chosen(sweep.chosen_samples or {})
+        self.samples = pooling.load_chosen(sweep.summary.chosen_samples)
         self.waiting: list[optuna.Trial] = []
 
     def run(self, pool: Pool) -> None:
         with progress_bar("Trials", self.study.trials) as update:
             for done in pool.run(self._offer):
                 trial, before = done.job.key
-                self._take(trial, before, done.result or Leg([], None, 0, "Its worker died at every attempt."))
+                self._take(trial, before, done.result or Rung([], None, 0, "Its worker died at every attempt."))
                 update(sum(each.state.is_finished() for each in self.study.study.trials), f"trial {trial.number}")
 
     def _offer(self, machine: str) -> Job | None:
@@ -103,37 +110,37 @@ class _Trials:
                 state = latest_checkpoint(folder)
                 arguments = (self.samples, settings, state, None if state else warm_start(settings))
             except UserError:
-                self._take(trial, None, Leg([], None, 0, traceback.format_exc()))
+                self._take(trial, None, Rung([], None, 0, traceback.format_exc()))
                 continue
             if state is None:
                 (run := self._run(trial, status="running")).save_config(settings, sources)
                 run.save()
-            return Job(f"trial {trial.number}", (trial, state), run_leg, arguments)
+            return Job(f"trial {trial.number}", (trial, state), run_rung, arguments)
         return None
 
-    def _take(self, trial: optuna.Trial, before: State | None, leg: Leg) -> None:
+    def _take(self, trial: optuna.Trial, before: State | None, rung: Rung) -> None:
         folder, study = _folder(self.folder, trial.number), self.study.study
-        if leg.state is None:
-            cause = (leg.error or "").strip().splitlines()[-1].removeprefix("dso_branch.errors.UserError: ")
-            storage.write_text(folder / "traceback.txt", leg.error or "")
+        if rung.state is None:
+            cause = (rung.error or "").strip().splitlines()[-1].removeprefix("dso_branch.errors.UserError: ")
+            storage.write_text(folder / "traceback.txt", rung.error or "")
             self._run(trial, status="failed", error=cause).save()
             log.warning("Trial %d failed: %s Its traceback is in %s.", trial.number, cause, folder)
             study.tell(trial, state=TrialState.FAIL)
             return
         with storage.exclusive(folder), Records(folder, before) as records:
-            for step in leg.steps:
+            for step in rung.steps:
                 records.record(step)
-            records.checkpoint(leg.state)
-        found, finalists = findings(leg.state), Finalists.from_plain(leg.state["finalists"])
+            records.checkpoint(rung.state)
+        found, finalists = findings(rung.state), Finalists.from_plain(rung.state["finalists"])
         finalists.save(folder)
         settings, sources = self._settings(trial)
-        self._run(trial).save_rule(training.searched_rule(finalists, self.sweep, settings, sources))
+        (run := self._run(trial, finished=["search"])).save_rule(training.searched_rules(run, settings, sources)[0])
 
-        accuracy = found["search"]["valid_top1"]
-        if leg.number not in study.trials[trial.number].intermediate_values:
-            trial.report(accuracy, leg.number)
-        status = "done" if leg.state["stop_reason"] else "pruned" if trial.should_prune() else "running"
-        self._run(trial, **found, status=status).save()
+        accuracy = found["valid_top1"]
+        if rung.number not in study.trials[trial.number].intermediate_values:
+            trial.report(accuracy, rung.number)
+        status = "done" if rung.state["stop_reason"] else "pruned" if trial.should_prune() else "running"
+        self._run(trial, search=found, formula=found["formula"], status=status).save()
         if status == "running":
             self.waiting.append(trial)
             return
@@ -144,12 +151,14 @@ class _Trials:
         study.tell(trial, accuracy) if status == "done" else study.tell(trial, state=TrialState.PRUNED)
 
     def _settings(self, trial: optuna.Trial) -> tuple[Settings, list[Source]]:
-        return load_sources(self.sweep.paths, *self.layers, _layer(trial))
+        return load_sources(self.sweep.summary.paths, *self.layers, _layer(trial))
 
     def _run(self, trial: optuna.Trial, **entries: Any) -> Run:
-        kept = ("instances", "paths", "samples", "versions", "chosen_samples", "candidates")
+        kept = self.sweep.summary.model_dump(
+            include={"instances", "paths", "samples", "versions", "chosen_samples", "candidates"}
+        )
         own = {"kind": "training", "stage": "search", "trial": trial.number, "varied": _layer(trial)}
-        return Run(_folder(self.folder, trial.number), own | {key: self.sweep.get(key) for key in kept} | entries)
+        return Run(_folder(self.folder, trial.number), Summary.model_validate(own | kept | entries))
 
 
 def _layer(trial: optuna.Trial) -> Layer:
@@ -158,11 +167,13 @@ def _layer(trial: optuna.Trial) -> Layer:
 
 def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -> None:
     trials = [Run.open(_folder(run.folder, trial.number)) for trial in study.study.trials]
-    shown = ("trial", "status", "varied", "search", "error")
-    run.note(trials=[{key: each.get(key) for key in shown} for each in trials])
-    found = [Finalists.load(each.folder) for each in trials if each.get("search") and each.get("status") != "failed"]
+    summary = run.summary
+    summary.trials = [
+        each.summary.model_dump(include={"trial", "status", "varied", "search", "error"}) for each in trials
+    ]
+    found = [Finalists.load(each.folder) for each in trials if each.summary.search and each.summary.status != "failed"]
     if not found:
-        raise Failure(f"Every trial failed, the first with: {trials[0].get('error')} See {run.folder / 'trials'}.")
+        raise Failure(f"Every trial failed, the first with: {trials[0].summary.error} See {run.folder / 'trials'}.")
     # Trials may differ in their rewards, so all formulas are ranked anew by the sweep's own.
     reward = settings.reward
     finalists = Finalists(
@@ -170,10 +181,10 @@ def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -
         for each in found
         for entry in each.ranked + each.front
     )
-    if run.has_verdict and Finalists.load(run.folder).ranked == finalists.ranked:
+    if summary.verdict and Finalists.load(run.folder).ranked == finalists.ranked:
         return  # its rule comes from a later `tune`
     finalists.save(run.folder)
     best = finalists.ranked[0]
-    run.save_rule(training.searched_rule(finalists, run, settings, sources))
-    run.note(formula=str(best.formula), search={"formula": str(best.formula), "valid_top1": best.valid_top1})
-    run.forget()
+    summary.finished, summary.search = ["search"], {"formula": str(best.formula), "valid_top1": best.valid_top1}
+    summary.formula = summary.formula if summary.verdict else str(best.formula)
+    run.offer_rule(training.searched_rules(run, settings, sources)[0])

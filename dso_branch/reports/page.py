@@ -70,11 +70,13 @@ def render(
 
 
 def _time_spent(summary: Plain) -> dict[str, Plain]:
-    """The last race of parameters had the rule's formula, and the first may have had SCIP's own branching."""
-    first, last = summary.get("parameter_race") or {}, (summary.get("tuning") or {}).get("parameters") or {}
-    found = {"SCIP's default": first.get("time_before") if first.get("from_default") else summary.get("first_solves")}
-    found |= {"first parameters": first.get("time_after") if first.get("won") and first.get("from_default") else None}
-    found |= {"this rule": last.get("time_after")}
+    """The first race of parameters has SCIP's own branching, and the last race ends with the rule."""
+    first, last = summary.get("parameter_race") or {}, summary.get("tuning") or {}
+    found = {"SCIP's default": first.get("time_before") or summary.get("first_solves")}
+    found |= {
+        "first parameters": first["time_after"] if first.get("won") else None,
+        "this rule": last.get("time_after"),
+    }
     return {name: each for name, each in found.items() if each and each["solves"]}
 
 
@@ -86,6 +88,6 @@ def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
     ours = {own["name"]: "this rule", parameters_row(own["name"]): "its parameters alone"}
     ours[pscost_row(own["name"])] = "its parameters with pscost"
     labels = {name: ours.get(name, name if name in BASELINES else f"rule {name[:24]}") for name in names}
-    objective = OBJECTIVES[comparison.get("objective", "time")]
+    objective = OBJECTIVES[comparison["objective"]]
     drawn = charts.solve_charts(comparison["solves"], labels, own["name"], objective)
     return {**comparison, "own": own, "labels": labels, "charts": drawn, "cells": cells(dict(comparison))}

@@ -6,6 +6,10 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
 from dso_branch.runtime.own_features import flags
 from dso_branch.runtime.progress import counted, duration, figure, listed
 
@@ -20,13 +24,12 @@ _FELL_BACK = {
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
     """Aligned columns, of which the first `left` are flush left."""
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = (
-        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row))
-        for row in cells
-    )
-    return "\n".join(line.rstrip() for line in lines)
+    columns = (Column(Text(name), justify="left" if at < left else "right") for at, name in enumerate(header))
+    grid = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text(str(cell)) for cell in row))
+    lines = Console(width=10_000).render_lines(grid, pad=False)
+    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
 
 
 def generated(result: Result) -> str:
@@ -69,9 +72,10 @@ def profiled(result: Result) -> str:
     start += f": the mean of {counted(result['solves'], 'solve')}, of which {result['finished']} finished."
     advice = [f"A branching rule alone could be at most {result['branching_ceiling']:.2f} times as fast."]
     if result["only_bounds"]:
-        advice[0] += (
-            " Solves were stopped, so that figure and the time are lower bounds, and the shares are of their start."
-        )
+        advice = [
+            "Some solves were stopped, so the shares are of their start. Up to there a branching rule alone could be "
+            f"{result['branching_ceiling']:.2f} times as fast, and on whole solves perhaps more."
+        ]
     advice.append(
         "--tune-scip looks worthwhile: much of the time is in parts that SCIP's parameters steer."
         if result["tune_scip"]
@@ -98,7 +102,7 @@ def tuned(result: Result) -> str:
     lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
         lines.append(f"It decides {result['deployment']}.")
-    if (carried := result.get("rule", {}).get("parameters", {})) or "parameter_race" in result:
+    if (carried := result["rule"].get("parameters", {})) or result["baseline"] is not None:
         lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
     parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
     return "\n\n".join([*parts, f"{headline(result)} {result['verdict']}\nNext: {next_step(result)}{flags()}"])
@@ -107,7 +111,7 @@ def tuned(result: Result) -> str:
 def trained(result: Result) -> str:
     if result["status"] == "paused":
         again = f"dso-branch train --resume {shlex.quote(result['run'])}{flags()}"
-        return f"Paused in its {result['stage']}. Go on with: {again}"
+        return f"Paused at the step {result['stage']}. Go on with: {again}"
     return tuned(result)
 
 

@@ -5,17 +5,11 @@ import logging
 import os
 import pickle
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
 CAN_FORK = hasattr(os, "fork")
-
-
-def silence() -> None:
-    """In a child that may crash, or come across something that logs."""
-    logging.disable()
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    faulthandler.disable()
 
 
 class Fork:
@@ -47,3 +41,26 @@ class Fork:
         with suppress(ChildProcessError):  # a host that ignores SIGCHLD leaves nothing to wait for
             os.waitpid(self._child, 0)
         return pickle.loads(data) if data else None
+
+
+def apart(task: Callable[[], Any], failed: Any = None) -> Any:
+    """Its result; `failed` if it raises, and None if it takes its process down, as a malformed file can SCIP's."""
+    fork, result = Fork() if CAN_FORK else None, failed
+    if fork and not fork.in_child:
+        return fork.result()
+    try:
+        if fork:
+            logging.disable()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            faulthandler.disable()
+        with suppress(Exception):
+            result = task()
+    finally:
+        if fork:
+            fork.end(result)
+    return result
+
+
+def crashes(task: Callable[[], object]) -> bool:
+    """Where the system can fork, and so tell."""
+    return CAN_FORK and not apart(lambda: [task()], failed=True)

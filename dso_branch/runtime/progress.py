@@ -17,8 +17,8 @@ FIRST_LINE, BETWEEN_LINES = 0.5, 20.0
 """Seconds of silence after which a line is logged."""
 
 _given: set[str] = set()
-_bars: list[list[str]] = []
-"""What each open bar would say as a line."""
+_tellers: list[Callable[[], str]] = []
+"""Each says what is going on, the outermost first."""
 _beating = threading.Lock()
 
 
@@ -73,10 +73,11 @@ def signs_of_life() -> Iterator[None]:
 
     def beat() -> None:
         while not over.wait(FIRST_LINE / 2):
-            bar, now = next((own[0] for own in reversed(_bars)), None), time.monotonic()
-            due = now - max([started, *said]) > (FIRST_LINE if bar and not said else BETWEEN_LINES)
-            if due and not (bar and console.is_terminal):
-                log.info("%s, after %s.", bar or "Still working", duration(now - started))
+            tellers, now = list(_tellers), time.monotonic()
+            if now - max([started, *said]) > (FIRST_LINE if tellers and not said else BETWEEN_LINES):
+                lines = [line for tell in tellers if (line := tell())]
+                if lines or not tellers:
+                    log.info("%s.", ". ".join(lines) or f"Still working, after {duration(now - started)}")
 
     handler, level = Notices(), log.level
     if not log.hasHandlers():
@@ -96,20 +97,27 @@ def signs_of_life() -> Iterator[None]:
 
 
 @contextmanager
+def telling(what: Callable[[], str]) -> Iterator[None]:
+    """Gives the signs of life a sentence. Another thread asks for it."""
+    _tellers.append(what)
+    try:
+        with signs_of_life():
+            yield
+    finally:
+        _tellers.remove(what)
+
+
+@contextmanager
 def progress_bar(title: str, total: int, transient: bool = False) -> Iterator[Callable[[int, str], None]]:
     """Yields `update(done, note)`. Where standard error is not a terminal, a line is logged now and then instead."""
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
     columns.append(TextColumn("{task.fields[note]}", markup=False))
-    bar, line = Progress(*columns, console=console, refresh_per_second=2, transient=transient), [f"{title}: 0/{total}"]
-    task = bar.add_task(title, total=total, note="")
+    bar = Progress(*columns, console=console, refresh_per_second=2, transient=transient)
+    task, drawn = bar.add_task(title, total=total, note=""), console.is_terminal
 
-    def update(done: int, note: str) -> None:
-        bar.update(task, completed=done, note=note)
-        line[0] = f"{title}: {done}/{total} {note}".rstrip()
+    def line() -> str:
+        done, note = bar.tasks[0].completed, bar.tasks[0].fields["note"]
+        return "" if drawn else f"{title}: {done} of {total}" + f" ({note})" * bool(note)
 
-    _bars.append(line)
-    try:
-        with signs_of_life(), bar if console.is_terminal else nullcontext():
-            yield update
-    finally:
-        _bars.remove(line)
+    with telling(line), bar if drawn else nullcontext():
+        yield lambda done, note: bar.update(task, completed=done, note=note)

@@ -8,17 +8,20 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import filelock
+import pydantic
 
+from dso_branch import upgrade
 from dso_branch.errors import NewerFormat, UserError, quoted
-from dso_branch.runtime.text import read_text
+from dso_branch.runtime.progress import log
 
 LOCK_FILE = ".lock"
-NEWEST = {"finalists": 1, "practice": 1, "samples": 2}
-NEWEST |= dict.fromkeys(("evaluation", "heat", "rule", "run", "solve", "tuning"), 3)
+NEWEST = {"finalists": 1, "history": 1, "samples": 2, "evaluation": 3, "rule": 3, "run": 4, "solve": 4}
 """The format version of each kind of document."""
+
+Record = TypeVar("Record", bound=pydantic.BaseModel)
 
 
 @contextmanager
@@ -69,7 +72,7 @@ def is_locked(folder: Path) -> bool:
 
 def remove_partial_files(folder: Path) -> None:
     """Those that a killed writer left. Only the folder's one writer may call this."""
-    for pattern in (".*.partial", "checkpoints/.*.partial", "solves/.*.partial"):
+    for pattern in (".*.partial", "checkpoints/.*.partial", "solves/.*.partial", "history/.*.partial"):
         for path in folder.glob(pattern):
             path.unlink()
 
@@ -103,11 +106,12 @@ def write_document(path: Path, kind: str, content: dict[str, Any]) -> None:
     write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
-def read_document(path: Path, kind: str, most: int | None = None) -> dict[str, Any]:
-    """The content of a document of this kind, of at `most` so many bytes."""
-    text = read_text(path, most)
+def read_document(path: Path, kind: str, text: str | None = None) -> dict[str, Any]:
+    """The content of a document of this kind, in today's format. `text` is that of a file which users may edit."""
     try:
-        document = json.loads(text, object_pairs_hook=_once_each)
+        document = json.loads(path.read_bytes() if text is None else text, object_pairs_hook=_once_each)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise UserError(
             f"{path} is not valid JSON ({str(error).partition(';')[0]}). Restore it, or make it again."
@@ -116,8 +120,33 @@ def read_document(path: Path, kind: str, most: int | None = None) -> dict[str, A
         raise UserError(
             f'{path} is not a dso-branch {kind} file: it lacks "format": "dso-branch {kind}". Check the path.'
         )
-    check_version(path, document.pop("version", None), NEWEST[kind])
-    return document
+    check_version(path, version := document.pop("version", None), NEWEST[kind])
+    try:
+        return document if version == NEWEST[kind] else upgrade.document(kind, document, path)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise _damaged(path) from None
+
+
+def read_record(path: Path, kind: str, model: type[Record]) -> Record:
+    try:
+        return model.model_validate(read_document(path, kind))
+    except pydantic.ValidationError:
+        raise _damaged(path) from None
+
+
+def read_records(folder: Path, kind: str, model: type[Record]) -> Iterator[Record]:
+    """Those that can be made again, so that a damaged one is passed over."""
+    for path in sorted(folder.glob("*.json")):
+        try:
+            yield read_record(path, kind, model)
+        except NewerFormat:
+            raise
+        except UserError:
+            log.warning("%s cannot be read, so that solve is done again.", path)
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} is damaged. Restore it, or move its folder away and make that again.")
 
 
 def _once_each(entries: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -25,7 +25,6 @@ class Agent(nn.Module):
 
     def __init__(self, tokens: int, settings: AgentSettings) -> None:
         super().__init__()
-        self.mixed_precision = settings.mixed_precision
         self.head = nn.Linear(settings.units, tokens)
         # Sampling starts from the prior alone.
         nn.init.zeros_(self.head.weight)
@@ -36,13 +35,12 @@ class Agent(nn.Module):
         return self.head.weight.device
 
     def forward(self, context: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
-        """float32 logits for (formulas, positions) slots, each given as parent, left sibling and preceding token.
+        """Logits for (formulas, positions) slots, each given as parent, left sibling and preceding token.
 
         `memory` is empty to start at the first position, or else comes from the call for the position before.
         """
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision):
-            hidden, memory = self.encode(context, memory)
-            return self.head(hidden).float(), memory
+        hidden, memory = self.encode(context, memory)
+        return self.head(hidden), memory
 
     def encode(self, context: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         raise NotImplementedError
@@ -58,10 +56,6 @@ class LstmAgent(Agent):
 
     def encode(self, context: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         inputs = torch.cat([self.parents(context[..., 0]), self.siblings(context[..., 1])], dim=-1)
-        if self.mixed_precision:
-            # torch picks its kernel by the input's type, before autocast. The one that it picks for float32 fails
-            # in bfloat16 on processors without AVX-512.
-            inputs = inputs.bfloat16()
         hidden, state = self.lstm(inputs, tuple(part.transpose(0, 1).contiguous() for part in memory) or None)
         return hidden, [part.transpose(0, 1) for part in state]
 

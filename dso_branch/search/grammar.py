@@ -11,6 +11,9 @@ from dso_branch.settings.schema import LanguageSettings
 
 FORBIDDEN = -1e9
 """Finite, so that a forbidden token adds 0 to an entropy and not NaN."""
+MIN_LENGTH = 3
+_PRIOR_WIDTH = 16
+"""The prior takes (length - prior_length)^2 / _PRIOR_WIDTH off a logit."""
 _CONSTANT, _UNARY, _BINARY, _FEATURE = range(4)
 
 
@@ -20,7 +23,6 @@ class Grammar(NamedTuple):
     arities: np.ndarray
     kinds: np.ndarray
     inverses: np.ndarray
-    min_length: int
     max_length: int
     prior_length: int
     prior_strength: float
@@ -32,10 +34,9 @@ def make_grammar(vocabulary: Vocabulary, settings: LanguageSettings) -> Grammar:
         vocabulary.arities,
         np.where(vocabulary.is_feature, _FEATURE, vocabulary.arities),
         np.array([*(vocabulary.numbers.get(name, PAD) for name in inverses), PAD], np.int64),
-        settings.min_length,
         settings.max_length,
         settings.prior_length or 0,
-        1 / settings.prior_width if settings.prior_length else 0.0,
+        1 / _PRIOR_WIDTH if settings.prior_length else 0.0,
     )
 
 
@@ -62,7 +63,7 @@ def next_slot(grammar: Grammar, row: np.ndarray, length: int, bias: np.ndarray) 
 
     prior = -grammar.prior_strength * (length - grammar.prior_length) ** 2
     closes, room = open_slots == 1, grammar.max_length - length - open_slots
-    feature = FORBIDDEN if closes and length + 1 < grammar.min_length else prior * (length < grammar.prior_length)
+    feature = FORBIDDEN if closes and length + 1 < MIN_LENGTH else prior * (length < grammar.prior_length)
     constant = FORBIDDEN if closes and not has_feature else feature
     unary = FORBIDDEN if room < 1 else 0.0
     binary = FORBIDDEN if room < 2 else prior * (length > grammar.prior_length)

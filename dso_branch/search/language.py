@@ -25,9 +25,7 @@ def choose_vocabulary(settings: LanguageSettings, train: Samples, start: Sequenc
     names = settings.features if isinstance(settings.features, list) else SYMB4CO
     if settings.features == "all":
         names = [name for name in train.features if name in known_features()]
-    if settings.prune_features:
-        names = _informative(names, train)
-    if not names:
+    if not (names := _informative(names, train)):
         raise UserError("No allowed feature varies within a training sample. Widen language.features.")
     constants = [constant(value) for value in settings.constants]
     return Vocabulary([*settings.operators, *constants, *names, *Vocabulary.of(start).tokens])

@@ -19,8 +19,8 @@ from dso_branch.search.agents import NETWORK, adopt, make_agent
 from dso_branch.search.finalists import Finalist, Finalists
 from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.search.grammar import make_grammar
-from dso_branch.search.judge import Judge, Scored
 from dso_branch.search.language import choose_vocabulary, feature_cost
+from dso_branch.search.rewards import Rewards, Scored
 from dso_branch.search.sampling import sample
 from dso_branch.search.scoring import MakeScorer
 from dso_branch.search.torch_scorer import TorchScorer
@@ -34,6 +34,11 @@ METRICS = (
     *("length", "iteration_seconds", "seconds"),
 )
 _POLISHED = 10
+_VALIDATE_EVERY, _VALIDATED = 5, 16
+_RESTART_AFTER = 40
+"""Generations, after which the population starts again from the agent's formulas."""
+_REPLAYED = 32
+"""With genetic refinement, the agent is trained to imitate so many of the best formulas so far."""
 _COUNTERS = ("iteration", "improved_at", "generation", "seconds", "stop_reason")
 
 
@@ -58,23 +63,35 @@ class Search:
     _loaded = False
     """A process's first iteration compiles or loads the kernels, which is no part of the search's time."""
 
-    def __init__(self, train: Samples, valid: Samples, settings: Settings, make: MakeScorer | None = None) -> None:
-        """Both splits are scaled and hold scored candidates only. `make` replaces the device's scorer."""
+    def __init__(
+        self,
+        train: Samples,
+        valid: Samples,
+        settings: Settings,
+        make: MakeScorer | None = None,
+        state: dict[str, Any] | None = None,
+        warm: dict[str, Any] | None = None,
+    ) -> None:
+        """Both splits are scaled and hold scored candidates only. `make` replaces the device's scorer.
+
+        It goes on from its own `state`, or starts with the agent of another's. Raised limits let it run on.
+        """
         check_device(settings.device)
-        self.settings, self.threads = settings, settings.jobs or core_count()
-        torch.set_num_threads(self.threads)
-        if make is None:
-            on_cpu = settings.device == "cpu"
-            make = (
-                partial(FusedScorer, threads=self.threads) if on_cpu else partial(TorchScorer, device=settings.device)
-            )
-        self._make = make
+        self.settings, threads, device = settings, settings.jobs or core_count(), settings.device
+        torch.set_num_threads(threads)
+        usual = partial(FusedScorer, threads=threads) if device == "cpu" else partial(TorchScorer, device=device)
+        self._make = make = make or usual
         start = [parse(text) for text in settings.search.start]
-        self.vocabulary = vocabulary = choose_vocabulary(settings.language, train, start)
+        digest = zlib.crc32(valid.scores.tobytes(), zlib.crc32(train.scores.tobytes()))
+        self._samples = {"train_samples": len(train), "valid_samples": len(valid), "samples_digest": digest}
+        if state and state["samples"] != self._samples:
+            raise UserError("The checkpoint was made with other samples. Start a new run from it with --from.")
+        vocabulary = Vocabulary(state["tokens"]) if state else choose_vocabulary(settings.language, train, start)
+        self.vocabulary, self._survivors = vocabulary, max(settings.agent.batch_size // 4, 2)
+        self._replayed = _REPLAYED if settings.genetic.generations else 0
         self.grammar = make_grammar(vocabulary, settings.language)
-        self.train = Judge(train.with_features(vocabulary.features), vocabulary, settings.reward, make)
-        unstaged = settings.reward.model_copy(update={"rejection": False})
-        self.valid = Judge(valid.with_features(vocabulary.features), vocabulary, unstaged, make)
+        self.train = Rewards(train.with_features(vocabulary.features), vocabulary, settings.reward, make)
+        self.valid = Rewards(valid.with_features(vocabulary.features), vocabulary, settings.reward, make)
 
         self.rng = np.random.default_rng(settings.seed)
         self.agent = make_agent(len(vocabulary), self.grammar.max_length, settings.agent, settings.seed)
@@ -82,13 +99,15 @@ class Search:
         self.optimiser = torch.optim.Adam(self.agent.parameters(), settings.agent.learning_rate, fused=True)
 
         self.start = self.train(vocabulary.encode(start, self.grammar.max_length))
-        self.population = self.start.best(settings.genetic.population)
-        self.replay = self.start.best(settings.genetic.replay_size)
+        self.population = self.start.best(self._survivors)
+        self.replay = self.start.best(self._replayed)
         self.finalists = Finalists()
         self.iteration = self.improved_at = self.generation = 0
         self.seconds, self.stop_reason = 0.0, ""
-        digest = zlib.crc32(valid.scores.tobytes(), zlib.crc32(train.scores.tobytes()))
-        self._samples = {"train_samples": len(train), "valid_samples": len(valid), "samples_digest": digest}
+        if state:
+            self._restore(state)
+        elif warm:
+            adopt(self.agent, vocabulary.tokens, warm["agent"], warm["tokens"])
 
     def run(self) -> Iterator[Step]:
         """Iterate until a limit is reached. The last step has the polished finalists among its validated formulas."""
@@ -104,9 +123,9 @@ class Search:
         def seconds() -> float:
             return self.seconds + (time.perf_counter() - started) * (not warming_up)
 
-        settings, validated = self.settings.search, []
-        if self.iteration == 1 or self.iteration % settings.validate_every == 0 or self._limit_reached(seconds()):
-            rows = [*(self.start.rows if self.iteration == 1 else ()), *leaders.rows[: settings.validate_top]]
+        validated = []
+        if self.iteration == 1 or self.iteration % _VALIDATE_EVERY == 0 or self._limit_reached(seconds()):
+            rows = [*(self.start.rows if self.iteration == 1 else ()), *leaders.rows[:_VALIDATED]]
             validated = self._validate([self.vocabulary.decode(row) for row in rows])
             if self.finalists.ranked[:1] != earlier_best:
                 self.improved_at = self.iteration
@@ -127,17 +146,17 @@ class Search:
 
         The `reminders` that the language can spell join the population and the replay queue.
         """
-        vocabulary, width, own = self.vocabulary, self.population.rows.shape[1], self.settings.genetic
-        self.train = Judge(samples.with_features(vocabulary.features), vocabulary, reward, self._make)
+        vocabulary, width = self.vocabulary, self.population.rows.shape[1]
+        self.train = Rewards(samples.with_features(vocabulary.features), vocabulary, reward, self._make)
         spelt = [each for each in reminders if len(each) <= width and {*each.tokens} <= {*vocabulary.tokens}]
         found = reminded = self.train(vocabulary.encode(spelt, width))
         self.start = self.train(self.start.rows)
-        self.population = self.train(self.population.rows).best(own.population, reminded)
-        self.replay = self.train(self.replay.rows).best(own.replay_size, reminded)
+        self.population = self.train(self.population.rows).best(self._survivors, reminded)
+        self.replay = self.train(self.replay.rows).best(self._replayed, reminded)
         for _ in range(iterations):
             self.iteration += 1
             leaders, metrics = self._explore()
-            found = found.best(own.population, leaders)
+            found = found.best(self._survivors, leaders)
         return [vocabulary.decode(row) for row in found.rows], metrics
 
     @property
@@ -161,16 +180,7 @@ class Search:
             "finalists": self.finalists.plain(),
         }
 
-    def begin(self, state: dict[str, Any] | None, warm: dict[str, Any] | None = None) -> None:
-        """Go on from this search's own `state`, or start with the agent of another's. Raised limits let it run on."""
-        if warm:
-            adopt(self.agent, self.vocabulary.tokens, warm["agent"], warm["tokens"])
-        if not state:
-            return
-        if (state["samples"], state["tokens"]) != (self._samples, list(self.vocabulary.tokens)):
-            raise UserError(
-                "The checkpoint was made with other samples or settings. Start a new run from it with --from."
-            )
+    def _restore(self, state: dict[str, Any]) -> None:
         for name in _COUNTERS:
             setattr(self, name, state[name])
         population, replay, cache = ([t.numpy() for t in state[name]] for name in ("population", "replay", "cache"))
@@ -192,27 +202,26 @@ class Search:
 
     def _explore(self) -> tuple[Scored, dict[str, float]]:
         """Sample, score, refine and update. Returns the iteration's best formulas, best first, and its metrics."""
-        settings, replay = self.settings.agent, self.settings.genetic
-        rows = sample(self.agent, self.grammar, settings.batch_size, self.rng, self.threads)
+        settings = self.settings.agent
+        rows = sample(self.agent, self.grammar, settings.batch_size, self.rng)
         elite = self.train(rows, keep=settings.top_k).best(settings.top_k)
         leaders = self._refine(elite) if self.settings.genetic.generations else elite
-        self.replay = self.replay.best(replay.replay_size, leaders)
+        self.replay = self.replay.best(self._replayed, leaders)
         metrics = {"train_precision": leaders.top1[0], "train_reward": leaders.reward[0]}
         metrics |= {"agent_precision": elite.top1.mean(), "length": lengths(rows).mean()}
         if settings.kind != "random":
-            learner = (self.agent, self.optimiser, self.grammar)
-            metrics |= ppo.update(*learner, elite, self.replay.rows, replay.replay_weight, settings)
+            metrics |= ppo.update(self.agent, self.optimiser, self.grammar, elite, self.replay.rows, settings)
         return leaders, {name: float(value) for name, value in metrics.items()}
 
     def _refine(self, elite: Scored) -> Scored:
-        settings = self.settings.genetic
-        if self.generation >= settings.restart_after:
+        count = self.settings.agent.batch_size
+        if self.generation >= _RESTART_AFTER:
             self.population, self.generation = self.start, 0
-        self.population = self.population.best(settings.population, elite)
-        for _ in range(settings.generations):
-            children = genetic.breed(self.vocabulary, self.population.rows, elite.rows, settings.children, self.rng)
-            scored = self.train(children, keep=max(1, settings.population // 2))
-            self.population = self.population.best(settings.population, scored)
+        self.population = self.population.best(self._survivors, elite)
+        for _ in range(self.settings.genetic.generations):
+            children = genetic.breed(self.vocabulary, self.population.rows, elite.rows, count, self.rng)
+            scored = self.train(children, keep=self._survivors // 2)
+            self.population = self.population.best(self._survivors, scored)
             self.generation += 1
         return self.population
 
@@ -230,12 +239,10 @@ class Search:
 
     def _polish(self) -> list[Finalist]:
         """Polished formulas join the finalists, where they replace their originals only on merit."""
-        settings = self.settings.search
         originals = [entry.formula for entry in self.finalists.ranked[:_POLISHED] + self.finalists.front]
         formulas = list(dict.fromkeys(originals))
-        if settings.fit_constants:
+        if self.settings.search.fit_constants:
             formulas += [polishing.fit_constants(formula, self.train, self.rng) for formula in formulas]
-        if settings.simplify:
-            formulas = [polishing.simplify(formula, [self.valid, self.train]) for formula in dict.fromkeys(formulas)]
+        formulas = [polishing.simplify(formula, [self.valid, self.train]) for formula in dict.fromkeys(formulas)]
         changed = [formula for formula in dict.fromkeys(formulas) if formula not in originals]
         return self._validate(changed) if changed else []

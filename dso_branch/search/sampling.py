@@ -7,22 +7,14 @@ import torch
 from torch import Tensor
 
 from dso_branch.formula.vocabulary import PAD, lengths
-from dso_branch.search.agents import Agent, LstmAgent, Memory
+from dso_branch.search.agents import Agent, Memory
 from dso_branch.search.grammar import Grammar, observe
-from dso_branch.search.lstm_sampler import sample_lstm
-
-
-def sample(agent: Agent, grammar: Grammar, count: int, rng: np.random.Generator, threads: int = 1) -> np.ndarray:
-    """`count` rows of token numbers."""
-    uniforms = rng.random((count, grammar.max_length), np.float32)
-    if isinstance(agent, LstmAgent) and agent.device.type == "cpu":
-        return sample_lstm(agent, grammar, uniforms, threads)
-    return sample_stepwise(agent, grammar, uniforms)
 
 
 @torch.no_grad()
-def sample_stepwise(agent: Agent, grammar: Grammar, uniforms: np.ndarray) -> np.ndarray:
-    """For any agent on any device: one call of the network a position, for all unfinished formulas at once."""
+def sample(agent: Agent, grammar: Grammar, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` rows of token numbers: one call of the network a position, for all unfinished formulas at once."""
+    uniforms = rng.random((count, grammar.max_length), np.float32)
     rows = np.full(uniforms.shape, PAD, np.int16)
     active = np.arange(len(rows))
     memory: Memory = []

@@ -1,7 +1,6 @@
 """Builds checked `Settings` from layers: the family's defaults, a YAML file, `--quick`, then flags."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,19 @@ import pydantic
 import pyscipopt
 import yaml
 
+from dso_branch import upgrade
 from dso_branch.errors import UserError, quoted, unknown
 from dso_branch.formula.parsing import unknown_feature
 from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import notice_once
+from dso_branch.runtime.progress import listed, notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import parameters
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import parse
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG_FILE = "config.yaml"
 
 Layer = dict[str, Any]
@@ -71,14 +71,12 @@ QUICK: Layer = {
     "search.seconds": 10,
     "practice.enabled": False,
     "tune.seconds": 60,
-    "tune.formulas": 4,
     "tune.time_limit": 30,
-    "trial_seconds": 20,
 }
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads 5e-5 as a number, as YAML 1.2 does. It refuses repeated names, and aliases, which expand without end."""
+    """Refuses repeated names, and aliases, which expand without end."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
@@ -93,11 +91,6 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(name)
         return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")
-)
 
 
 def load_settings(instance: str | None, *layers: Layer) -> Settings:
@@ -127,7 +120,7 @@ def _merged(*layers: Layer) -> Settings:
 
 def aims(tune_scip: bool, budget: float | str | None, objective: str | None, time_limit: float | None) -> Layer:
     """The flags or arguments that say what a job is after, as far as they are given."""
-    limits = dict.fromkeys(("tune.time_limit", "evaluate.time_limit", "trial_seconds"), time_limit)
+    limits = dict.fromkeys(("tune.time_limit", "evaluate.time_limit"), time_limit)
     given = {"tune.scip": tune_scip or None, "budget": budget, "objective": objective, **limits}
     return {name: value for name, value in given.items() if value is not None}
 
@@ -136,8 +129,13 @@ def file_layer(path: Path) -> Layer:
     content = _parse_yaml(_text_of(path), str(path)) or {}
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no settings. Write lines such as `seed: 1`.")
-    storage.check_version(path, content.pop("version", FORMAT_VERSION), FORMAT_VERSION)
-    return flatten(content)
+    storage.check_version(path, version := content.pop("version", FORMAT_VERSION), FORMAT_VERSION)
+    if version == FORMAT_VERSION:
+        return flatten(content)
+    layer, dropped = upgrade.settings(flatten(content))
+    if dropped:
+        notice_once(f"{path} has settings that are gone, and are passed over: {listed(dropped)}. See CHANGELOG.md.")
+    return layer
 
 
 def assignment_layer(assignments: Iterable[str]) -> Layer:
@@ -176,15 +174,13 @@ def as_flags(layers: Sequence[Layer]) -> list[str]:
 
 
 def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:
-    """With several sources, collection settings that were not given are left out, so each family keeps its own."""
-    new = settings.tune.scip or settings.budget or settings.objective != "time" or settings.collect.graphs
-    content = settings.model_dump()
-    content = {"version": 2 if new or settings.collect.thin_after or "practice" in content else 1, **content}
+    """With several sources, a collection setting in which they differ is left out, so each family keeps its own."""
+    content, (first, *others) = {"version": FORMAT_VERSION, **settings.model_dump()}, each
+    agreed = {name for name, value in first.collect if all(getattr(own.collect, name) == value for own in others)}
+    content["collect"] = first.collect.model_dump(include=agreed)
     # A parameter that was taken out would come back with a family's defaults.
     absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in each)]
     content["scip"] = dict.fromkeys(absent) | content["scip"]
-    if len(each) > 1:
-        content["collect"] = settings.collect.model_dump(exclude_unset=True)
     storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
 
 
@@ -236,7 +232,7 @@ def _validate(layer: Layer) -> Settings:
             raise UserError(f"The setting {name} is a table. Give its entries, as in {name}.NAME=VALUE.")
         if name not in fields and not table:
             same_ending = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
-            raise unknown("setting", name, same_ending or fields, "docs/settings.md lists them all.")
+            raise unknown("setting", name, same_ending or fields, "See docs/settings.md and CHANGELOG.md.")
         if name in fields and isinstance(value, bool) and fields[name].annotation not in (bool, bool | None):
             raise UserError(f"The setting {name} cannot be {quoted(value)}: it is not a switch. See docs/settings.md.")
         *parents, leaf = [*table.split("."), name.removeprefix(table + ".")] if table else name.split(".")

@@ -1,7 +1,6 @@
 """Every setting, with its type, default and meaning."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -11,7 +10,8 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
-    model_serializer,
+    StrictBool,
+    StrictInt,
     model_validator,
 )
 
@@ -42,18 +42,8 @@ def _seconds(given: object) -> object:
     return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
 
 
-ADDED = "added after the first release"
-"""Marks a setting that dumps leave out while it has its default. Stored keys hash the dumps, and so stay the same."""
-
-
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, dump: Callable[[Any], dict[str, Any]]):  # type: ignore[no-untyped-def]
-        fields = type(self).model_fields
-        unused = [name for name, its in fields.items() if ADDED in its.metadata and getattr(self, name) == its.default]
-        return {name: value for name, value in dump(self).items() if name not in unused}
 
 
 class CollectSettings(Section):
@@ -85,38 +75,30 @@ class CollectSettings(Section):
     """The most candidates scored at a train or valid node; null scores all."""
     test_cap: Annotated[int, Field(ge=2)] | None = 200
     """The same for test nodes."""
-    graphs: Annotated[bool, ADDED] = False
+    graphs: bool = False
     """Whether each sample also stores its node's graph of variables and rows, for `load_samples(..., graph=True)`."""
-    thin_after: Annotated[PositiveInt | None, ADDED] = None
+    thin_after: PositiveInt | None = None
     """After so many nodes, the share that is labelled falls as 1 / nodes, so that samples reach far into a solve."""
 
 
 class LanguageSettings(Section):
     features: Literal["all", "symb4co"] | Annotated[list[str], Field(min_length=1)] = "all"
     """The features that formulas may use: all (your own too), the paper's 91, or a list of names."""
-    prune_features: bool = True
-    """Leave out features that are constant in the training samples, or equal there to a cheaper one."""
     operators: Annotated[list[Annotated[str, BeforeValidator(_operator_name)]], Field(min_length=1)] = [
         *("add", "sub", "mul", "sqrt")
     ]
     """Any of add, sub, mul, div, pow, exp, log, min, max and sqrt."""
     constants: list[Annotated[float, Field(ge=-1e38, le=1e38)]] = [0.1, 0.2, 0.5, 2, 5, 10]
     """The constants that formulas may use."""
-    min_length: PositiveInt = 3
-    """The fewest tokens in a sampled formula."""
     max_length: Annotated[int, Field(ge=3, le=100)] = 30
     """The most tokens."""
     prior_length: PositiveInt | None = 12
     """The length that a soft prior steers sampling towards; null for no prior."""
-    prior_width: PositiveFloat = 16
-    """The prior takes (length - prior_length)^2 / prior_width off a logit."""
 
     @model_validator(mode="after")
     def _has_formulas(self) -> "LanguageSettings":
         if all(OPERATORS[name].arity == 1 for name in self.operators):
             raise ValueError("Add a binary operator, such as mul, to its operators")
-        if self.min_length | 1 > self.max_length:
-            raise ValueError(f"Raise max_length to {self.min_length | 1} or lower min_length")
         return self
 
 
@@ -128,21 +110,13 @@ class AgentSettings(Section):
     units: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 64
     """Their width, a multiple of 4."""
     batch_size: PositiveInt = 1024
-    """Formulas sampled in an iteration."""
+    """Formulas sampled in an iteration, and bred in a generation."""
     top_k: PositiveInt = 48
     """The best of them, on which PPO trains."""
     epochs: PositiveInt = 4
     """PPO steps in an iteration."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's step size."""
-    clip: PositiveFloat = 0.2
-    """PPO's clipping range for whole-sequence probability ratios."""
-    entropy_weight: Weight = 0.05
-    """The weight of the entropy bonus at the first token."""
-    entropy_decay: Share = 0.9
-    """The factor by which that weight falls at each further token."""
-    mixed_precision: bool = False
-    """Run the network's torch code in bfloat16. Formulas are always scored in float32."""
 
     @model_validator(mode="after")
     def _top_fits(self) -> "AgentSettings":
@@ -158,10 +132,6 @@ class RewardSettings(Section):
     """Taken off for each token."""
     cost_penalty: Weight = 1e-5
     """Taken off for each microsecond that the formula's features cost."""
-    rejection: bool = True
-    """Drop hopeless formulas after scoring them on part of the samples."""
-    cache: bool = True
-    """Score formulas that repeat, or differ only in the order of operands, once."""
 
     def of(self, top1: Any, graded: Any, length: Any, cost: Any) -> Any:
         """The reward, for numbers or arrays."""
@@ -171,17 +141,7 @@ class RewardSettings(Section):
 
 class GeneticSettings(Section):
     generations: Count = 4
-    """Generations of genetic refinement in an iteration; 0 switches it off."""
-    population: Annotated[int, Field(ge=2)] = 256
-    """Formulas that survive a generation."""
-    children: PositiveInt = 1024
-    """Formulas bred in a generation."""
-    restart_after: PositiveInt = 40
-    """Generations after which the population starts again from the agent's formulas."""
-    replay_size: Count = 32
-    """The best formulas so far that the agent is trained to imitate; 0 switches that off."""
-    replay_weight: Weight = 0.05
-    """The weight of that imitation loss."""
+    """Generations of genetic refinement in an iteration; 0 leaves the agent alone."""
 
 
 class SearchSettings(Section):
@@ -191,20 +151,12 @@ class SearchSettings(Section):
     """The most time; null for no limit. Only a search that this does not end is reproducible."""
     patience: PositiveInt = 1000
     """Stop after this many iterations without a better validation result."""
-    validate_every: PositiveInt = 5
-    """Iterations between validations."""
-    validate_top: PositiveInt = 16
-    """The best formulas of the iteration that are validated."""
-    checkpoint_every: PositiveInt = 100
-    """Iterations between checkpoints."""
     start: list[str] = []
     """Your own formulas to start from."""
     warm_start: str | None = None
     """A run folder or checkpoint whose agent this search starts from; `--from` sets it."""
     fit_constants: bool = True
     """Fit the finalists' constants to the training samples."""
-    simplify: bool = True
-    """Shorten the finalists wherever no pick on a train or valid sample changes."""
 
 
 class PracticeSettings(Section):
@@ -212,30 +164,18 @@ class PracticeSettings(Section):
     """Whether the search goes on after imitation, and learns from SCIP itself; null follows `tune.enabled`."""
     seconds: PositiveFloat | None = None
     """The most time for that; null is `tune.seconds`, but at most 600."""
-    heats: PositiveInt = 40
-    """The most instances, or seeds of them, that are used."""
-    field: Annotated[int, Field(ge=2)] = 12
-    """Formulas that are timed on each."""
-    nodes: Annotated[int, Field(ge=10)] | None = None
-    """About the size of each formula's tree; null takes from 40 to 1,000, so that the heats fill the time."""
-    iterations: PositiveInt = 2
-    """Iterations of the search for each three formulas that are proposed."""
 
 
 class TuneSettings(Section):
     enabled: bool = True
     """Whether `train` ends by tuning; `--no-tune` switches it off."""
     seconds: PositiveFloat = 600
-    """The time budget, with the final check. Solves that have begun are finished."""
-    formulas: PositiveInt = 10
-    """How many of the search's finalists and Pareto front enter the race."""
+    """The time for the races and the final check, if there is no `budget`."""
     size: Size | None = None
     """The size of generated instances to practise and tune on, if not `collect.size`."""
     time_limit: PositiveFloat | None = None
-    """The time limit of one solve; null derives it from the budget and from the solve times seen so far."""
-    measure: Literal["auto", "seconds", "work"] = "auto"
-    """What solves are ranked by. `auto` takes counted work where it predicts processor time, and else that time."""
-    scip: Annotated[bool, ADDED] = False
+    """The time after which you stop a solve; `--time-limit` sets it."""
+    scip: bool = False
     """Whether SCIP's parameters are chosen too, against SCIP's own defaults; `--tune-scip` switches it on."""
 
 
@@ -255,9 +195,9 @@ class EvaluateSettings(Section):
 class Settings(Section):
     seed: Seed = 0
     """Seeds the search, and new samples unless `collect.seed` is set."""
-    budget: Annotated[PositiveFloat | None, BeforeValidator(_seconds), ADDED] = None
-    """The wall time of a whole `train` or `tune`, such as `40m`. It stands in for the time limits of their stages."""
-    objective: Annotated[Literal["time", "gap", "integral"], ADDED] = "time"
+    budget: Annotated[PositiveFloat | None, BeforeValidator(_seconds)] = None
+    """The wall time of a whole `train` or `tune`, such as `40m`. It stands in for the times of their steps."""
+    objective: Literal["time", "gap", "integral"] = "time"
     """What a rule should lower: the time to finish, the gap at the time limit, or the primal-dual integral."""
     jobs: PositiveInt | None = None
     """Processes for solving and threads for searching; null uses all cores."""
@@ -266,10 +206,8 @@ class Settings(Section):
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the agent and the scorer run."""
     trial_solves: Count = 8
-    """The fewest cases of the final check; fewer than 8 prove no gain. With `--no-tune`, 0 leaves the check out."""
-    trial_seconds: PositiveFloat = 60
-    """The time limit of each solve of `train --no-tune` without a budget."""
-    scip: dict[str, bool | int | float | str] = {}
+    """The cases that the final check plans for; fewer than 8 prove no gain. With `--no-tune`, 0 leaves it out."""
+    scip: dict[str, Annotated[StrictBool | StrictInt | float | str, Field(union_mode="left_to_right")]] = {}
     """SCIP parameters for every solve. Families start from the papers' settings, folders from SCIP's defaults."""
     collect: CollectSettings = CollectSettings()
     language: LanguageSettings = LanguageSettings()
@@ -277,7 +215,7 @@ class Settings(Section):
     reward: RewardSettings = RewardSettings()
     genetic: GeneticSettings = GeneticSettings()
     search: SearchSettings = SearchSettings()
-    practice: Annotated[PracticeSettings, ADDED] = PracticeSettings()
+    practice: PracticeSettings = PracticeSettings()
     rule: Deployment = Deployment()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()

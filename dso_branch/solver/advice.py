@@ -1,13 +1,12 @@
 """What a rule's verdict means for a solve, and what the user is told of it."""
 
-import re
 from dataclasses import replace
 
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import presets
 from dso_branch.solver.parameters import Parameters
-from dso_branch.solver.rule import Advice, Origin, Rule, Safeguard
+from dso_branch.solver.rule import Advice, Rule, Safeguard
 from dso_branch.solver.rule_files import Given, rule_path
 
 USE: Advice = "use it"
@@ -18,34 +17,16 @@ _FAR = 2
 _SHOWN = 1000
 
 
-def advice_of(origin: Origin) -> Advice | None:
-    """None without a verdict. Versions 1 and 2 of the format have the measured factor only in the verdict's text."""
-    if origin.advice or origin.recommended is None:
-        return origin.advice
-    if origin.recommended:
-        return USE
-    text = origin.verdict or ""
-    lost = _first_factor(r"ran at|a factor of", text) < 1 or "optima differ" in text or "it crashed" in text
-    return KEEP if lost else NOT_PROVED
-
-
 def stock_parameters(rule: Rule) -> Parameters:
     """The best that were measured with SCIP's own branching. If none were raced, the rule's, unless they lost."""
     if rule.origin.stock_parameters is not None:
         return presets.checked(rule.origin.stock_parameters)
-    if not rule.formula:
-        return {} if advice_of(rule.origin) == KEEP else rule.parameters
-    return {} if _first_factor("parameters alone give", rule.origin.verdict or "") < 1 else rule.parameters
-
-
-def _first_factor(before: str, text: str) -> float:
-    found = re.search(rf"(?:{before}) (\d+\.\d+)", text)
-    return float(found[1]) if found else 1.0
+    return {} if not rule.formula and rule.origin.advice == KEEP else rule.parameters
 
 
 def for_user(rule: Rule, given: Given, force: bool, safeguard: bool) -> Rule:
     """The rule to apply: SCIP's default in place of one that lost its check. A bare formula can have no verdict."""
-    advice, verdict = advice_of(rule.origin), (rule.origin.verdict or "")[:_SHOWN]
+    advice, verdict = rule.origin.advice, (rule.origin.verdict or "")[:_SHOWN]
     if advice == KEEP and not force:
         notice_once(
             f"The rule is not applied, and SCIP's default solves. {verdict} "

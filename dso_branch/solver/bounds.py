@@ -1,23 +1,23 @@
 """The progress lines of a long solve."""
 
 import math
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pyscipopt
 
-from dso_branch.runtime.progress import log
+from dso_branch.runtime.progress import telling
 
-SECONDS_APART = 10.0
+QUIET = 10.0
+"""Seconds before the first line."""
 
 
 class _Bounds(pyscipopt.Eventhdlr):
     """Notes the bounds for another thread to tell. SCIP may not be asked while it works, and one LP can take long."""
 
-    primal = dual = math.inf
+    def __init__(self) -> None:
+        self.primal, self.dual, self.started = math.inf, math.inf, time.monotonic()
 
     def eventinit(self) -> None:
         self.model.catchEvent(pyscipopt.SCIP_EVENTTYPE.BESTSOLFOUND | pyscipopt.SCIP_EVENTTYPE.DUALBOUNDIMPROVED, self)
@@ -30,7 +30,8 @@ class _Bounds(pyscipopt.Eventhdlr):
 
     def line(self) -> str:
         primal, dual = (value if abs(value) < 1e20 else None for value in (self.primal, self.dual))
-        text = "no solution yet" if primal is None else f"best solution {primal:.8g}"
+        text = f"Solving for {time.monotonic() - self.started:.0f} s: "
+        text += "no solution yet" if primal is None else f"best solution {primal:.8g}"
         if dual is not None:
             text += f", bound {dual:.8g}"
         if primal and dual and primal * dual > 0:
@@ -38,19 +39,7 @@ class _Bounds(pyscipopt.Eventhdlr):
         return text
 
 
-@contextmanager
-def showing_bounds(model: pyscipopt.Model) -> Iterator[None]:
+def showing_bounds(model: pyscipopt.Model) -> AbstractContextManager[None]:
     """Around a solve that releases the GIL."""
     model.includeEventhdlr(bounds := _Bounds(), "dso_branch_bounds", "notes the bounds")
-    over, started = threading.Event(), time.monotonic()
-
-    def tell() -> None:
-        while not over.wait(SECONDS_APART):
-            log.info("Solving for %.0f s: %s.", time.monotonic() - started, bounds.line())
-
-    (thread := threading.Thread(target=tell, daemon=True)).start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    return telling(lambda: bounds.line() if time.monotonic() - bounds.started > QUIET else "")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyscipopt
 
-from dso_branch.solver import parameters, scip
+from dso_branch.solver import parameters, scip, watching
 
 Profile = dict[str, float]
 """Seconds by part: `total`, `presolving`, `lp`, `conflict`, `separating`, `heuristics` and `branching`, and by single
@@ -27,8 +27,10 @@ def profile_of(model: pyscipopt.Model) -> Profile:
     def rows(table: str) -> Mapping[str, Any]:
         return tables.get(table, {}).get("plugins", {})
 
+    # The watcher's time is spent waiting for the other trees of a shared root.
+    waited = tables.get("branchrules", {}).get("plugins", {}).pop(watching.NAME, {}).get("time", 0)
     found = {
-        "total": model.getSolvingTime(),
+        "total": model.getSolvingTime() - waited,
         "presolving": model.getPresolvingTime(),
         "restarts": max(scip.function("getNRuns")(scip.address(model)) - 1, 0),
         "lp": sum(tables.get("lp", {}).get(f"{kind}_lp", {}).get("time", 0) for kind in ("primal", "dual", "barrier")),

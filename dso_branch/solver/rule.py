@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -151,6 +152,10 @@ class Rule:
         """What stored keys hash beside the definition: a user's feature can change and keep its name."""
         found = own_features.digests(self.formula.features if self.formula else ())
         return {"own_features": found} if found else {}
+
+    @cached_property
+    def key(self) -> str:
+        return storage.key_of(self.definition | self.own_code)
 
     @classmethod
     def from_definition(cls, content: Mapping[str, Any]) -> "Rule":

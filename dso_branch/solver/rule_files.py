@@ -8,7 +8,7 @@ from dso_branch.errors import UserError, unknown
 from dso_branch.formula import best_txt
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
-from dso_branch.runtime.text import MAX_BYTES, read_text
+from dso_branch.runtime.text import read_text
 from dso_branch.solver.features.catalogue import SYMB4CO, known_features
 from dso_branch.solver.features.differences import warn_of_differences
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
@@ -43,12 +43,6 @@ def rule_path(rule: str | os.PathLike[str]) -> Path | None:
     return None
 
 
-def predecessors(rule: Given) -> list[Path]:
-    """The files that a shipped rule's name stood for in earlier releases."""
-    name = rule.strip().lower() if isinstance(rule, str) else None
-    return sorted(SHIPPED.glob(f"replaced/{name}.*.json")) if name in shipped_names() else []
-
-
 def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
     """The rule that a shipped rule's name, a rule file, a run folder, a formula or a formula's text stands for."""
     if isinstance(rule, Formula):
@@ -60,12 +54,12 @@ def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
         path /= RULE_FILE
     if not path.is_file():
         raise UserError(f"There is no rule at {path}. Give a rule file, a finished run's folder or a formula.")
-    if path.suffix.lower() == ".txt" or (not path.suffix and "inputs[" in read_text(path)[:10_000].partition("{")[0]):
+    if path.suffix.lower() in (".txt", ""):
         formula, from_symb4co = best_txt.best_formula(path, known_features(), SYMB4CO)
         if from_symb4co:
             warn_of_differences(formula.features)
         return Rule(formula, "pseudo" if from_symb4co else "fractional")
-    content = storage.read_document(path, "rule", MAX_BYTES)
+    content = storage.read_document(path, "rule", read_text(path))
     try:
         return Rule.from_definition(content)
     except UserError as error:

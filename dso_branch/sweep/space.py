@@ -2,10 +2,12 @@
 
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from pydantic import TypeAdapter, ValidationError
 
 from dso_branch.errors import UserError
 from dso_branch.settings.loading import Layer, file_layer, load_settings, setting_fields
@@ -25,18 +27,21 @@ def read_space(path: Path) -> Space:
             ranges.setdefault(setting, {})[key] = value
         elif isinstance(value, list) and value:
             _check(path, name, value)
-            space[name] = choices(value)
+            space[name] = choices([_typed(name, each) for each in value])
         else:
             raise UserError(
                 f"{path}: {name} is neither a list of choices nor a range. Write [a, b] or {{low: a, high: b}}."
             )
     for name, given in ranges.items():
-        low, high, log = given.get("low"), given.get("high"), bool(given.get("log"))
-        if not (isinstance(low, int | float) and isinstance(high, int | float) and low < high and (low > 0 or not log)):
-            raise UserError(f"{path}: the range of {name} is not valid. Give a low below a high, and above 0 for log.")
-        _check(path, name, [low, high])
+        _check(path, name, [given])
         whole = "float" not in str(setting_fields()[name].annotation)
-        space[name] = IntDistribution(int(low), int(high), log) if whole else FloatDistribution(low, high, log)
+        try:
+            low, high, log = float(given["low"]), float(given["high"]), bool(given.get("log"))
+            space[name] = IntDistribution(int(low), int(high), log) if whole else FloatDistribution(low, high, log)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise UserError(
+                f"{path}: the range of {name} is not valid. Give a low below a high, and above 0 for log."
+            ) from None
     if not space:
         raise UserError(f"{path} holds no search space. Write lines such as `agent.units: [32, 64]`.")
     return space
@@ -55,6 +60,14 @@ def grid_size(space: Space) -> int | None:
 
 def layer_of(parameters: dict[str, Any]) -> Layer:
     return {name: json.loads(value) if isinstance(value, str) else value for name, value in parameters.items()}
+
+
+def _typed(name: str, value: Any) -> Any:
+    """YAML leaves a number such as 1e-3 as text."""
+    kind: Any = setting_fields()[name].annotation if isinstance(value, str) else Any
+    with suppress(ValidationError):
+        return TypeAdapter(kind).validate_python(value)
+    return value
 
 
 def _check(path: Path, name: str, values: list[Any]) -> None:

@@ -50,11 +50,11 @@ class Study:
         self._on_grid = size is not None and size <= trials
         self.trials = min(trials, size or trials)
 
-        if set(space) != {"seed"}:  # more seeds may be asked for later
-            described = {name: json.loads(distribution_to_json(each)) for name, each in space.items()}
-            if self.study.user_attrs.get("space", described) != described:
-                raise UserError(f"The sweep in {folder} has another search space. Choose another --out.")
-            self.study.set_user_attr("space", described)
+        described = {name: json.loads(distribution_to_json(each)) for name, each in space.items()}
+        described = {} if set(space) == {"seed"} else described  # more seeds may be asked for later
+        if self.study.trials and self.study.user_attrs.get("space", {}) != described:
+            raise UserError(f"The sweep in {folder} has another search space. Choose another --out.")
+        self.study.set_user_attr("space", described)
         self.study.set_user_attr("version", _FORMAT_VERSION)
         number = store.get_study_id_from_name(_NAME)
         self._left_running = [

@@ -1,1 +1,1 @@
-"""Chooses among formulas, constants and deployments on real solves."""
+"""Chooses a rule on real solves, within a budget."""

@@ -1,25 +1,18 @@
-"""Measures a finished rule on validation models: how much work is too much, and what to set without its formula."""
+"""Measures a finished rule on validation models: their sizes, and how much work is too much."""
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.solving import Terms
-from dso_branch.solver import scip
-from dso_branch.solver.parameters import Parameters
 from dso_branch.solver.rule import Rule, Safeguard
-from dso_branch.solver.scip import CRASHED
-from dso_branch.tuning.journal import Heat
-from dso_branch.tuning.track import Entry, Track
+from dso_branch.tuning.runner import Request, Runner
 
 CASES = (4, 16)
-"""The fewest and the most. Between them, the time decides."""
+"""The fewest and the most that are solved for it. Between them, the time decides. A race's solves count too."""
 
-_RULE, _DEFAULT, _STOCK = "usual work", "hard cases", "without the formula"
 _CAP = 4.0
 """Times the rule's median time: a solve that is stopped there is known to be a hard one."""
 _HARD = 2.0
@@ -30,20 +23,34 @@ _EARLY = 1 / (math.e - 1)
 """Of the break-even point: the mean of the best randomised threshold in the ski-rental problem."""
 
 
-def calibrate(track: Track, rule: Rule, limit: float, objective: Objective) -> Safeguard:
+def calibrate(runner: Runner, rule: Rule, limit: float, overtime: float, by_time: bool) -> Safeguard:
     """For a rule whose safeguard knows no work yet. Under another objective than time, the limit bounds the work."""
     assert rule.safeguard
-    own = _rules_solves(track, rule, limit) if objective == TIME else {}
-    sizes = np.array([_size(track, case) for case in range(max(len(own), CASES[0]))])
-    variables, constraints = ((int(column.min()), int(column.max())) for column in sizes.T)
+    half = runner.left() / 2
+
+    def requests() -> Iterator[Request]:
+        for case in (case for case in range(CASES[1] if by_time else CASES[0]) if case not in runner.solves(rule)):
+            times = [each.outcome.seconds for each in runner.solves(rule).values() if each.outcome.finished]
+            if case < CASES[0] or runner.left() - np.mean(times or math.inf) > half:
+                cap = min(limit, _CAP * statistics.median(times) + 1) if times else limit
+                yield Request(case, [rule], cap if by_time else limit, overtime=overtime * (case < CASES[0]))
+
+    runner.run_all(requests())
+    solves = runner.solves(rule)
+    if not (sizes := [solve.size for solve in solves.values() if solve.size]):
+        return rule.safeguard
+    variables, constraints = ((min(column), max(column)) for column in zip(*sizes, strict=True))
     found = rule.safeguard.model_copy(update={"variables": variables, "constraints": constraints})
-    if not own:
+    if not by_time:
         return found
+    own = {case: solve.outcome for case, solve in solves.items()}
     usual = usual_work(own)
-    hard = {case: own[case] for case in sorted(own) if own[case].work > _HARD * usual}
-    caps = {case: each.seconds * (1 if each.finished else _MOST) + 1 for case, each in hard.items()}
-    entries = (Entry(case, [Rule()], min(cap, limit), Terms()) for case, cap in caps.items())
-    defaults = _outcomes(_run(track, _DEFAULT, entries))
+    hard = {
+        case: each.seconds * (1 if each.finished else _MOST) for case, each in own.items() if each.work > _HARD * usual
+    }
+    wanted = (Request(case, [Rule()], min(seconds + 1, limit), overtime=overtime) for case, seconds in hard.items())
+    runner.run_all(filter(runner.is_new, wanted))
+    defaults = {case: solve.outcome for case, solve in runner.solves(Rule()).items() if case in hard}
     return found.model_copy(update={"usual_work": usual, "max_work": work_limit(own, defaults)})
 
 
@@ -61,48 +68,3 @@ def work_limit(own: Mapping[int, Outcome], defaults: Mapping[int, Outcome]) -> f
     ]
     most = _MOST * max(max(outcome.work for outcome in own.values()), 1)
     return float(round(min(max(_EARLY * statistics.median_low(points or [math.inf]), _LEAST * usual_work(own)), most)))
-
-
-def best_without_formula(track: Track, tried: Sequence[Parameters], limit: float, objective: Objective) -> Parameters:
-    """Of sets of parameters, solved as a settings file would be: with no safeguard. The first wins if nothing shows."""
-    rules = list(dict.fromkeys(Rule(parameters=each, safeguard=None) for each in tried))
-    terms = Terms(cap=1.5) if objective == TIME else Terms()
-    entries = (Entry(case, rules, limit, terms) for case in _while_there_is_time(track, _STOCK, 1.0, 2))
-    heats = [heat for heat in _run(track, _STOCK, entries) if len(heat.solves) == len(rules)]
-    costs = sum((objective.costs(heat.outcomes) for heat in heats), np.zeros(len(rules)))
-    return rules[int(np.argmin(costs))].parameters
-
-
-def _rules_solves(track: Track, rule: Rule, limit: float) -> dict[int, Outcome]:
-    def entry(case: int) -> Entry:
-        times = [each.seconds for each in _outcomes(track.heats).values() if each.finished]
-        return Entry(case, [rule], min(limit, _CAP * statistics.median(times) + 1) if times else limit, Terms())
-
-    return _outcomes(_run(track, _RULE, map(entry, _while_there_is_time(track, _RULE, 0.5, CASES[0]))))
-
-
-def _while_there_is_time(track: Track, stage: str, share: float, fewest: int) -> Iterator[int]:
-    for case in range(CASES[1]):
-        times = [sum(each.seconds for each in heat.outcomes) for heat in track.heats if heat.stage == stage]
-        if case >= fewest and track.now + np.mean(times or 0.0) > share * track.budget:
-            return
-        yield case
-
-
-def _run(track: Track, stage: str, entries: Iterator[Entry]) -> list[Heat]:
-    done = {heat.case for heat in track.stored if heat.stage == stage}
-    waiting = (entry for entry in entries if entry.case not in done)
-    track.run(stage, (), lambda: next(waiting, None), lambda heat: None, f"Measuring the rule: {stage}")
-    return [heat for heat in track.heats if heat.stage == stage]
-
-
-def _outcomes(heats: Sequence[Heat]) -> dict[int, Outcome]:
-    return {heat.case: heat.outcomes[0] for heat in heats if heat.solves and heat.outcomes[0].status != CRASHED}
-
-
-def _size(track: Track, case: int) -> tuple[int, int]:
-    model = track.cases(case).instance.load()
-    try:
-        return scip.size(scip.address(model))
-    finally:
-        scip.free(model)

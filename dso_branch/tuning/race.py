@@ -1,117 +1,276 @@
-"""A race: entrants solve the same cases, and those that fall behind are dropped."""
+"""An incumbent against its challengers, on paired cases. It asks for solves and is told of them, so it needs no SCIP.
+
+As in SMAC's intensification, a challenger takes over only after it has run on every case that the incumbent has. Each
+free worker goes to the challenger that may gain most, and a solve is capped once it has lost.
+"""
 
 import math
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 from scipy.special import stdtrit
 
+from dso_branch.evaluation.comparison import Row
+from dso_branch.evaluation.objective import TIME, Objective
+from dso_branch.evaluation.solving import SLACK, Solve, Terms
+from dso_branch.evaluation.statistics import contradictions
+from dso_branch.evaluation.time_spent import where_time_goes
+from dso_branch.runtime.progress import counted, log
+from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning.journal import Heat
-from dso_branch.tuning.measure import Measure
+from dso_branch.solver.scip import CRASHED
+from dso_branch.tuning.history import History
+from dso_branch.tuning.runner import Request
 
-FEWEST_HEATS = 3
-"""Fewer decide nothing."""
-_CONFIDENCE = 0.95
-_LAST_FEW = 3
-_SLIGHT = 0.05
-"""A steady deficit below this drops nobody: one large tree can outweigh that of many small ones."""
-_TIMED_ENOUGH = 0.15
-"""Of the timing's time. One easy model would let in a field so large that a usual one takes the whole race's time."""
-
-
-Proposal = tuple[list[Rule], list[list[float]]]
-"""A heat's entrants, and an optimiser's vector behind each."""
+FEWEST, MOST = 4, 32
+"""Cases."""
+_CONFIDENCE, _SLIGHT = 0.95, 0.02
+_CAP, _TAIL = 2.0, 4.0
+"""A challenger is capped at so many times the incumbent's solve, and the incumbent at so many times its median."""
+_TREE_NOISE, _CLOCK_NOISE, _PRESUMED = 0.25, 0.04, 3
+"""Standard deviations of a gain, where a change alters the tree and where it does not, and their weight in cases."""
+_SHARING = 4
+"""The most challengers that share a root."""
 
 
-class Timing:
-    """A rule beside SCIP's own branching, in a few heats that come to branch: the races are sized by their times.
+@dataclass(frozen=True)
+class Challenger:
+    name: str
+    rule: Rule
+    share: float
+    """Of the incumbent's time, the part that it could save."""
+    on_par: bool = False
+    """Any lead will do for it, significant or not: it is the simpler rule, or was the incumbent before."""
 
-    Like every stage, it proposes heats, or None for now, and records each heat, or None if it showed nothing.
-    """
 
-    def __init__(self, entrants: list[Rule]) -> None:
-        self.entrants, self.timed, self.over = entrants, 0, False
-        self.lead = 0.0
-        """Of the first entrant over the second."""
+Generator = Callable[[Rule, Profile], Iterable[Challenger]]
+"""From the incumbent and the sum of its profiles, with `tree` for the time after the root and `unfinished` solves."""
 
-    def propose(self) -> Proposal | None:
-        return None if self.over else (self.entrants, [])
 
-    def record(self, heat: Heat | None, measure: Measure, progress: float) -> None:
-        if heat is not None:
-            self.timed, self.lead = self.timed + 1, self.lead + float(np.diff(measure.costs(heat))[0])
-        self.over = self.timed >= (1 if progress >= _TIMED_ENOUGH else FEWEST_HEATS)
+class Findings(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    rule: dict[str, Any]
+    compared: bool
+    won: list[dict[str, Any]] = []
+    challengers: list[dict[str, Any]] = []
+    """Against the winner."""
+    time_before: dict[str, Any] | None = None
+    time_after: dict[str, Any] | None = None
+
+
+@dataclass
+class _Standing:
+    challenger: Challenger
+    gains: list[float] = field(default_factory=list)
+    """The logarithm of its speed-up on each case that showed something."""
+    missing: list[int] = field(default_factory=list)
+    same_trees: bool = True
+    noise: float = _TREE_NOISE
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return {"change": self.challenger.name, "speedup": math.exp(np.mean(self.gains)), "cases": len(self.gains)}
+
+    @property
+    def leads(self) -> bool:
+        """By a one-sided t-test."""
+        if (count := len(self.gains)) < FEWEST:
+            return False
+        margin = max(stdtrit(count - 1 + _PRESUMED, _CONFIDENCE) * self.noise / math.sqrt(count), _SLIGHT)
+        return bool(np.mean(self.gains) > (0 if self.challenger.on_par else margin))
+
+    def hope(self, earlier: Sequence[float], running: int) -> float:
+        """An optimistic guess at its gain. Those over `earlier` incumbents count half.
+
+        One that is on par is hoped for longer, so that an incumbent's narrow lead is put to further cases.
+        """
+        most = -math.log(1 - min(self.challenger.share, 0.9))
+        doubt = 3 * (self.noise if self.gains and self.same_trees else max(self.noise, _TREE_NOISE))
+        weight = (self.noise / (0.4 * most + 0.02)) ** 2
+        known = weight + len(self.gains) + len(earlier) / 2
+        mean = (weight * 0.3 * most + sum(self.gains) + sum(earlier) / 2) / known
+        return mean + (doubt if self.challenger.on_par else self.noise) / math.sqrt(known + running)
 
 
 class Race:
-    """The first entrant is the incumbent. A challenger must beat it by `margin` standard errors.
+    def __init__(
+        self, start: Rule, generators: Sequence[Generator], history: History, cap: float, objective: Objective = TIME
+    ) -> None:
+        """`cap` is the most that a solve gets. Under another objective than time it is the user's limit, for all."""
+        self.start = self.incumbent = start
+        self.generators, self.history, self.cap, self.by_time = generators, history, cap, objective == TIME
+        self.objective = Objective(shift=0.1) if self.by_time else objective
+        self.won: list[dict[str, Any]] = []
+        self._replaced: list[Rule] = []
+        self._earlier: dict[str, list[float]] = defaultdict(list)
+        self._running: set[tuple[str, int]] = set()
+        self._barred: set[str] = set()
+        self._gains: dict[tuple[int, int], float | None] = {}
+        self._settle()
 
-    The `reference` runs for comparison, and cannot win.
-    """
+    def ask(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:
+        """`machines` are those that are there, and `seconds` all that their workers still have."""
+        request = self._choose(machine, machines, seconds)
+        self._running |= {(rule.key, request.case) for rule in request.rules} if request else set()
+        return request
 
-    def __init__(self, entrants: Sequence[Rule], margin: float = 0.0, reference: Rule | None = None) -> None:
-        self.entrants, self.margin, self.reference = list(dict.fromkeys(entrants)), margin, reference
-        self.alive = list(self.entrants)
-        """Best first."""
-        self.heats: list[Heat] = []
-        self._measure = Measure()
+    def tell(self, request: Request) -> None:
+        self._running -= {(rule.key, request.case) for rule in request.rules}
+        self._settle()
 
-    def propose(self) -> Proposal | None:
-        return (list(self.alive), []) if len(set(self.alive) - {self.reference}) > 1 else None
+    def findings(self) -> Findings:
+        tried = [each.result for each in self._standings if each.gains]
+        before, after = (where_time_goes(self._solves(rule)) for rule in (self.start, self.incumbent))
+        found: dict[str, Any] = {"won": self.won, "challengers": tried, "time_before": before, "time_after": after}
+        compared = bool(self.won) or any(each["cases"] >= FEWEST for each in tried)
+        return Findings(rule=self.incumbent.definition, compared=compared, **found)
 
-    def record(self, heat: Heat | None, measure: Measure, progress: float) -> None:
-        """`progress` is the share of the race's time that is spent. The field narrows with it in any case."""
-        if heat is None or not set(self.alive) <= set(heat.entrants):
-            return
-        self.heats.append(heat)
-        self._measure = measure
-        if len(self.heats) < FEWEST_HEATS:
-            return
-        self.alive = [self.alive[i] for i in np.argsort(self._costs(self.alive).mean(axis=0), kind="stable")]
-        # Entrants are held against the best that can win. So while the reference leads, the others still race.
-        behind = self._costs(self.alive) - self._costs([self._leader])
-        lost = behind.mean(axis=0) > np.maximum(
-            stdtrit(len(behind) - 1, _CONFIDENCE) * _standard_error(behind), _SLIGHT
-        )
-        field = len(self.entrants)
-        room = max(math.ceil(field * min(_LAST_FEW / field, 1) ** min(1.5 * progress, 1)), 2)
-        kept = [entrant for entrant, out in zip(self.alive, lost, strict=True) if not out]
-        # Lack of room must not take out an incumbent that its margin protects.
-        self.alive = kept[:room] + [each for each in kept[room:] if self.margin and each == self.entrants[0]]
+    def _choose(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:
+        own, busy = self.history.of(self.incumbent), Counter(key for key, _ in self._running)
+        if not own:
+            return self._next_case([]) if busy[self.incumbent.key] < FEWEST else None
+        times = {case: max(each.outcome.seconds for each in solves.values()) for case, solves in own.items()}
 
-    @property
-    def winner(self) -> Rule:
-        incumbent, leader = self.entrants[0], self._leader
-        if incumbent in self.alive and incumbent != leader:
-            lead = self._costs([incumbent]) - self._costs([leader])
-            if lead.mean() <= self.margin * _standard_error(lead)[0]:
-                return incumbent
-        return leader
+        def hope(each: _Standing) -> float:
+            earlier = self._earlier[each.challenger.name][len(each.gains) :]
+            return each.hope(earlier, busy[each.challenger.rule.key])
 
-    @property
-    def _leader(self) -> Rule:
-        return next(entrant for entrant in self.alive if entrant != self.reference)
+        def worthwhile(each: _Standing) -> bool:
+            """Its solves must be able to end in time, and those that show nothing must not go on for ever."""
+            more = max(FEWEST - len(each.gains) - len(each.missing), not each.missing)
+            cost = sum(times[case] for case in each.missing) + 2 * more * np.mean([*times.values()])
+            idle = len(own) - len(each.missing) - len(each.gains)
+            return hope(each) > 1.5 * _SLIGHT and cost / 2 < seconds and idle < 2 * FEWEST + 3 * len(each.gains)
 
-    def standings(self) -> list[dict[str, Any]]:
-        """For each entrant, its heats and its speed relative to the winner's on those."""
-        winner, rows = self.winner, []
-        for entrant in self.entrants:
-            ran = [heat for heat in self.heats if entrant in heat.entrants]
-            behind = [np.diff(self._row(heat, [winner, entrant]))[0] for heat in ran]
-            speed = float(np.exp(-np.mean(behind))) if ran else None
-            rows.append(
-                {"rule": entrant.definition if entrant.formula else None, "heats": len(ran), "relative_speed": speed}
-            )
-        return rows
+        def waiting(each: _Standing) -> list[int]:
+            return [case for case in each.missing if (each.challenger.rule.key, case) not in self._running]
 
-    def _costs(self, entrants: Sequence[Rule]) -> np.ndarray:
-        return np.array([self._row(heat, entrants) for heat in self.heats])
+        hopeful = sorted(filter(worthwhile, self._standings), key=hope, reverse=True)
+        for each in hopeful:
+            rule = each.challenger.rule
+            alike = [other for other in hopeful if other is not each and self._share_roots(rule, other.challenger.rule)]
+            for case in waiting(each):
+                if rival := own[case].get(machine):
+                    with_it = [other.challenger.rule for other in alike if case in waiting(other)]
+                    worth_sharing = rival.root and 4 * rival.root.seconds > rival.outcome.seconds
+                    return self._request(case, [rule, *with_it][: _SHARING if worth_sharing else 1], self._cap(rival))
+                if not own[case].keys() & machines and (self.incumbent.key, case) not in self._running:
+                    return self._request(case, [self.incumbent], self._own_cap())
+            # A machine that has none of the incumbent's cases gets one too.
+            if (
+                not (each.missing and any(machine in solves for solves in own.values()))
+                and not busy[self.incumbent.key]
+            ):
+                level = [other.challenger.rule for other in (each, *alike) if not other.missing][:_SHARING]
+                if request := self._next_case(level if self._share_roots(rule, self.incumbent) else []):
+                    return request
+        # A further case would hold up a challenger that is about to win.
+        return self._next_case([]) if hopeful and not any(each.leads for each in hopeful) else None
 
-    def _row(self, heat: Heat, entrants: Sequence[Rule]) -> np.ndarray:
-        return self._measure.costs(heat)[[heat.entrants.index(entrant) for entrant in entrants]]
+    def _next_case(self, challengers: list[Rule]) -> Request | None:
+        taken = {*self.history.of(self.incumbent), *(case for key, case in self._running if key == self.incumbent.key)}
+        if (case := next((case for case in range(MOST) if case not in taken), None)) is None:
+            return None
+        rules = [self.incumbent, *(rule for rule in challengers if case not in self.history.of(rule))]
+        return self._request(case, rules, self._own_cap())
+
+    def _request(self, case: int, rules: list[Rule], cap: float) -> Request:
+        relative = _CAP if self.by_time and rules[0] == self.incumbent else math.inf
+        return Request(case, rules, cap, Terms(cap=relative, profiled=True))
+
+    def _share_roots(self, one: Rule, other: Rule) -> bool:
+        return self.objective.shares_roots and (one.parameters, one.safeguard) == (other.parameters, other.safeguard)
+
+    def _own_cap(self) -> float:
+        times = [solve.outcome.seconds for solve in self._solves(self.incumbent)]
+        return min(self.cap, _TAIL * float(np.median(times)) + 1) if self.by_time and len(times) > 1 else self.cap
+
+    def _cap(self, rival: Solve) -> float:
+        """At equal caps, the gaps of two unfinished solves can be compared."""
+        if not self.by_time:
+            return self.cap
+        return min(_CAP * (rival.outcome.seconds + SLACK), self.cap) if rival.outcome.finished else rival.cap
+
+    def _solves(self, rule: Rule) -> list[Solve]:
+        return [solve for solves in self.history.of(rule).values() for solve in solves.values()]
+
+    def _settle(self) -> None:
+        """Promotes whoever has won. A history that has the solves already is so played back at no cost."""
+        held = {self.incumbent.key}
+        while True:
+            self._standings = self._measured()
+            winners = [each for each in self._standings if each.leads and not each.missing]
+            if not (winners := [each for each in winners if each.challenger.rule.key not in held]):
+                return
+            best = max(winners, key=lambda each: np.mean(each.gains))
+            rule = best.challenger.rule
+            # The other changes are built on the new incumbent, and then have no solves yet.
+            for each in (each for each in self._standings if each is not best and not each.challenger.on_par):
+                self._earlier[each.challenger.name] += each.gains
+            back = self._replaced.index(rule) if rule in self._replaced else None
+            self._replaced = [*self._replaced, self.incumbent] if back is None else self._replaced[:back]
+            self.incumbent = rule
+            held.add(rule.key)
+            self.won.append(found := best.result)
+            log.info("Better by %.2f on %s: %s.", found["speedup"], counted(found["cases"], "case"), found["change"])
+
+    def _measured(self) -> list[_Standing]:
+        profile = Counter[str]()
+        for solve in self._solves(self.incumbent):
+            tree = solve.outcome.seconds - (solve.root or solve.outcome).seconds
+            profile.update((solve.profile or {}) | {"tree": tree, "unfinished": not solve.outcome.finished})
+        offered = [Challenger("an earlier incumbent", rule, 0.3, on_par=True) for rule in self._replaced]
+        offered += [each for generate in self.generators for each in generate(self.incumbent, dict(profile))]
+        distinct = {each.rule.key: each for each in reversed(offered)}
+        found = [self._standing(each) for key, each in reversed(distinct.items()) if key != self.incumbent.key]
+        found = [each for each in found if each.challenger.rule.key not in self._barred]
+        # The other challengers tell how noisy these models are, where a few lucky cases of its own would not.
+        pooled = _deviation([each.gains for each in found if not each.same_trees], _TREE_NOISE)
+        for each in found:
+            each.noise = _deviation([each.gains], _CLOCK_NOISE if each.gains and each.same_trees else pooled)
+        return found
+
+    def _standing(self, challenger: Challenger) -> _Standing:
+        standing, own = _Standing(challenger), self.history.of(challenger.rule)
+        for case, rivals in self.history.of(self.incumbent).items():
+            pairs = [(rival, own[case][machine]) for machine, rival in rivals.items() if machine in own.get(case, ())]
+            if any(rival.outcome.status == CRASHED for rival in rivals.values()):
+                continue
+            if not pairs or not self._is_settled(*pairs[-1]):
+                standing.missing.append(case)
+            elif (gain := self._gain(challenger, *pairs[-1])) is not None:
+                standing.gains.append(gain)
+                standing.same_trees &= pairs[-1][0].outcome.work == pairs[-1][1].outcome.work
+        return standing
+
+    def _is_settled(self, rival: Solve, own: Solve) -> bool:
+        """A solve that was capped for a quicker incumbent may not have lost to this one yet."""
+        return own.outcome.status != "timelimit" or own.cap >= min(0.9 * self._cap(rival), 1.2 * rival.outcome.seconds)
+
+    def _gain(self, challenger: Challenger, rival: Solve, own: Solve) -> float | None:
+        if (key := (id(rival), id(own))) not in self._gains:
+            pair = (rival.outcome, own.outcome)
+            wrong = contradictions([Row("a validation model", "", 0, {"SCIP": pair[0], challenger.name: pair[1]})])
+            if wrong or own.outcome.status == CRASHED:
+                log.warning(
+                    "%s. That change is not made.", wrong[0] if wrong else f"SCIP crashed with {challenger.name}"
+                )
+                self._barred.add(challenger.rule.key)
+            # SCIP's limit is on the wall clock, so on a busy machine it can stop a solve that had not lost yet.
+            early = any(a.status == "timelimit" and a.seconds < 0.8 * b.seconds for a, b in (pair, pair[::-1]))
+            # The gap within the root says little of the time to finish.
+            in_root = not any(each.finished for each in pair) and not (rival.root and own.root)
+            shows = rival != own and TIME.compares(pair) and not (self.by_time and (early or in_root))
+            self._gains[key] = float(-np.diff(self.objective.costs(pair))[0]) if shows else None
+        return self._gains[key]
 
 
-def _standard_error(differences: np.ndarray) -> np.ndarray:
-    return differences.std(axis=0, ddof=1) / np.sqrt(len(differences))
+def _deviation(samples: Sequence[Sequence[float]], presumed: float) -> float:
+    """Pooled over samples that may differ in their means."""
+    squares = sum(float(np.var(each)) * len(each) for each in samples if each)
+    return math.sqrt((_PRESUMED * presumed**2 + squares) / (_PRESUMED + sum(len(each) - 1 for each in samples if each)))

@@ -1,5 +1,6 @@
 """Hands jobs to workers as they fall idle, and tries a lost job again."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
@@ -64,9 +65,9 @@ class Pool:
             worker.close()
 
     @property
-    def machines(self) -> set[str]:
-        """Those that are still there."""
-        return {worker.machine for worker in self._workers}
+    def machines(self) -> Counter[str]:
+        """Those that are still there, with their numbers of workers."""
+        return Counter(worker.machine for worker in self._workers)
 
     def run(self, offer: Callable[[str], Job | None]) -> Iterator[Done]:
         """Yields jobs as they end, and raises what a job raised.

@@ -13,21 +13,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dso_branch
 from dso_branch.instances.files import read_model
-from dso_branch.jobs.tuning import listed_contenders
+from dso_branch.jobs import contenders
 from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.rule_files import load_rule
 from tests.support.small_runs import TINY_FLAGS
 
-SHORT = [
-    "--iterations",
-    "6",
-    "--set",
-    "trial_solves=2",
-    "--set",
-    "tune.seconds=4",
-    "--set",
-    "search.checkpoint_every=1",
-]
+SHORT = ["--iterations", "6", "--set", "trial_solves=2", "--set", "tune.seconds=4"]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +38,7 @@ def test_the_run_folder(trained):
     assert json.loads((run / "summary.json").read_text()).items() >= summary.items()
     assert (run / "best.txt").read_text().splitlines()[-1].split("\t")[1] == summary["search"]["formula"]
     assert all("-test-" in solve["instance"] for solve in summary["check"]["solves"])
-    assert all("-valid-" in json.loads(path.read_text())["instance"] for path in run.glob("tuning/*/heats/*.json"))
+    assert {json.loads(path.read_text())["instance"].split("-")[2] for path in run.glob("history/*")} == {"valid"}
     listed = [dso_branch.parse(line.split("\t")[1]) for line in (run / "all_expressions.txt").read_text().splitlines()]
     assert len(set(listed)) == len(listed) > 16
     assert json.loads((run / "finalists.json").read_text())["pareto_front"]
@@ -55,8 +46,7 @@ def test_the_run_folder(trained):
         assert [row["iteration"] for row in csv.DictReader(file)] == list("123456")
 
     checkpoints = [torch.load(path, weights_only=True) for path in sorted((run / "checkpoints").iterdir())]
-    assert [(state["version"], state["iteration"]) for state in checkpoints[-3:]] == [(1, 4), (1, 5), (1, 6)]
-    assert len(checkpoints) <= 5
+    assert [(state["version"], state["iteration"]) for state in checkpoints] == [(1, 6)]
     board = EventAccumulator(str(run)).Reload()
     curves = {"train_precision", "valid_precision", "policy_loss", "entropy_loss", "kl", "clip_fraction", "length"}
     assert curves | {"seconds"} <= set(board.Tags()["scalars"]) and len(board.Scalars("kl")) == 6
@@ -162,7 +152,7 @@ def test_a_rule_file_alone_brings_its_contenders_to_a_tuning(trained, cli):
     flags = ["--instance", "cauctions", "--seconds", 0.1, "--set", "trial_solves=1", "--jobs", 1, "--json", *TINY_FLAGS]
     summary = json.loads(cli("tune", "mine.json", *flags)[1])
     commands = json.loads(Path(summary["run"], "rule.json").read_text())["origin"]["commands"]
-    assert len(listed_contenders(load_rule("mine.json"))) > 5 and [line.split()[1] for line in commands] == [
+    assert len(contenders.of_rule(load_rule("mine.json"))) > 5 and [line.split()[1] for line in commands] == [
         "train",
         "tune",
     ]

@@ -7,13 +7,13 @@ import pytest
 
 import dso_branch
 from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.runtime import progress
 from dso_branch.solver import bounds
 from dso_branch.solver.rule import Rule, Safeguard
 from tests.support import models
 from tests.support.rules import rule_of
 
 LEAN = ["--scip", "separating/maxroundsroot=0", "--scip", "presolving/maxrounds=0", "--json"]
-OLD = "On 9 instances the rule ran at {} times the speed of SCIP's default (95% interval 0.7 to 1.3): keep the default."
 
 
 @pytest.fixture(autouse=True)
@@ -28,10 +28,8 @@ def model(cli):
         ({"advice": "not proved", "verdict": "Too few."}, True, "not known to help. Too few."),
         ({}, True, "carries no verdict"),
         ({"advice": "keep the default", "verdict": "Slow."}, False, "not applied, and SCIP's default solves. Slow."),
-        ({"recommended": False, "verdict": OLD.format("0.95")}, False, "not applied"),
-        ({"recommended": False, "verdict": OLD.format("1.05")}, True, "not known to help"),
     ],
-    ids=range(6),
+    ids=range(4),
 )
 def test_the_verdict_decides_whether_a_rule_is_applied(cli, origin, applied, words):
     rule_of("frac_product", parameters={"conflict/enable": False}).noting(**origin).save(Path("rule.json"))
@@ -67,7 +65,9 @@ def test_yesterdays_solution_is_moved_aside_and_a_limit_without_one_exits_with_3
 
 def test_a_long_solve_shows_its_progress(cli, monkeypatch):
     assert "Solving for" not in cli("solve", "m.lp", *LEAN, "--scip", "limits/nodes=1")[2]
-    monkeypatch.setattr(bounds, "SECONDS_APART", 0.005)
+    monkeypatch.setattr(bounds, "QUIET", 0)
+    for name in ("FIRST_LINE", "BETWEEN_LINES"):
+        monkeypatch.setattr(progress, name, 0.005)
     last = cli("solve", "m.lp", *LEAN)[2].splitlines()[-1]
     assert all(words in last for words in ("Solving for", "best solution", "bound", "gap"))
 
@@ -80,5 +80,4 @@ def test_the_settings_file_is_what_did_best_without_the_formula(cli):
     rule = rule_of("slack", parameters={"conflict/enable": False})
     assert exported(rule) == ["conflict/enable = FALSE"]
     assert exported(rule.noting(stock_parameters={"presolving/maxrestarts": 0})) == ["presolving/maxrestarts = 0"]
-    assert not exported(rule.noting(verdict="Its parameters alone give 0.31 (0.2 to 0.4), and its formula 9.1."))
     assert not exported(rule.without_formula.noting(advice="keep the default"))

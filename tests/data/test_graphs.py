@@ -4,10 +4,10 @@ import numpy as np
 import pyscipopt
 import pytest
 import torch
+from benchmarks.aggregates import aggregate
 from torch_geometric.loader import DataLoader
 
 import dso_branch
-from benchmarks.aggregates import aggregate
 from dso_branch import UserError
 from dso_branch.data.graphs import Packer, unpacked
 from dso_branch.data.store import Store

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from dso_branch import parse
@@ -21,12 +23,10 @@ def case(index, seed=0, scip=FEW_CUTS):
     return Case(GeneratedInstance("cauctions", SHAPE, 0, "unseen", index), seed, scip, 60)
 
 
-def compared(folder, cases, pool=None):
-    found = Comparison(folder, RULES)
-    for each in cases:
-        found.add(each)
+def compared(folder, cases, pool=None, limiter=None):
+    found = Comparison(folder, RULES, cases)
     if pool:
-        found.run(pool)
+        found.run(pool, limiter)
     return found.rows()
 
 
@@ -68,12 +68,17 @@ def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monk
     assert compared(tmp_path, [case(0)]) == [] and "kept but not reused" in caplog.text
 
 
-def test_after_a_deadline_only_the_fewest_cases_are_solved(tmp_path, pool):
-    found = Comparison(tmp_path, RULES)
-    for index in range(5):
-        found.add(case(index))
-    found.run(pool, deadline=0, fewest=2)
-    assert len(found.rows()) == 2 and len(list(tmp_path.glob("solves/*"))) == 4
+def test_each_case_has_one_limit_for_all_policies_and_what_finished_serves_under_a_longer_one(tmp_path, pool):
+    def limits():
+        stored = [json.loads(path.read_text()) for path in tmp_path.glob("solves/*")]
+        return sorted((each["instance"][-4], each["time_limit"]) for each in stored)
+
+    cases = [case(index) for index in range(5)]
+    rows = compared(tmp_path, cases, pool, lambda at, *_: [50, 1e-6, None][at])
+    assert [[each.finished for each in row.outcomes.values()] for row in rows] == [[True, True], [False, False]]
+    assert limits() == [("0", 50), ("0", 50), ("1", 1e-6), ("1", 1e-6)]
+    next(path for path in tmp_path.glob("solves/*") if '"optimal"' in path.read_text()).unlink()
+    assert len(compared(tmp_path, cases[:1], pool, lambda *_: 200)) == 1 and limits()[:2] == [("0", 50), ("0", 200)]
 
 
 class Asleep(Case):
@@ -102,9 +107,7 @@ def test_solves_from_two_machines_are_never_paired(tmp_path, pool):
 
 def test_a_crash_inside_scip_is_retried_then_recorded_and_the_rest_go_on(tmp_path, pool):
     crashing = Case(Crashing("cauctions", SHAPE, 0, "unseen", 7, tmp_path / "count"), 0, FEW_CUTS, 60)
-    found = Comparison(tmp_path, {DEFAULT: Rule()})
-    for each in (crashing, case(0)):
-        found.add(each)
+    found = Comparison(tmp_path, {DEFAULT: Rule()}, [crashing, case(0)])
     found.run(pool)
     assert [row.outcomes["relpscost"].status for row in found.rows()] == ["crashed", "optimal"]
     assert (tmp_path / "count").read_text() == "xxx"

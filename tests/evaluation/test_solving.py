@@ -1,10 +1,11 @@
 import os
 import random
+import time
 from dataclasses import replace
 
 import pytest
 
-from dso_branch.evaluation.solving import Case, Terms, solve_all
+from dso_branch.evaluation.solving import SLACK, Case, Solver, Terms, solve_all
 from dso_branch.instances.sources import GeneratedInstance, SentInstance
 from dso_branch.solver.rule import Rule
 from tests.support.rules import outcome, rule_of
@@ -55,9 +56,15 @@ def test_a_spent_allowance_gives_no_solves():
     assert solve_all(case(), RULES, Terms(allowance=0)) == []
 
 
-def test_an_instance_that_two_rules_cannot_solve_is_given_up():
-    solves = solve_all(case(scip=FEW_CUTS | {"limits/nodes": 2}), [RULES[0]] * 5, Terms(patience=2))
-    assert [each.outcome.status for each in solves] == ["nodelimit"] * 2
+def test_a_solve_is_capped_by_the_first_and_knows_its_cap_and_its_models_size():
+    first, second = solve_all(case(), RULES[:2], Terms(cap=3))
+    assert (first.cap, first.size[0]) == (60, 150) and second.cap == pytest.approx(3 * (first.outcome.seconds + SLACK))
+
+
+def test_the_profile_of_a_tree_leaves_out_its_wait_for_the_others(monkeypatch):
+    monkeypatch.setattr(Solver, "record", lambda solver, solve: (solver.solves.append(solve), time.sleep(1)))
+    *_, last = solve_all(case(), [RULES[0]] * 3, Terms(profiled=True))
+    assert last.profile["branching"] <= last.profile["total"] < 1.5 + last.outcome.seconds
 
 
 def test_a_profile_names_the_plugins_that_ran_and_no_others():

@@ -139,7 +139,7 @@ def test_a_rule_that_equals_the_default_up_to_noise_is_recommended_at_most_once_
 def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command):
     check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 4)), NAMES)
     check["contradictions"] = []
-    run = {"run": "r", "instances": ["m"], "check": check, "recommended": recommended(check)}
+    run = {"baseline": None, "run": "r", "instances": ["m"], "check": check, "recommended": recommended(check)}
     run["advice"] = advise(check, "ours")[0]
     assert next_step(run).split()[1] == command
 

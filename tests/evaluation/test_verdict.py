@@ -19,7 +19,7 @@ STOPPED = solved(9, status="timelimit", gap=0.5)
 EMPTY_HANDED = replace(STOPPED, objective=None, gap=None)
 
 
-def judged(*pairs, objective=TIME):
+def deciding(*pairs, objective=TIME):
     summary = statistics.summarise(rows_of(*pairs), NAMES, objective)
     return advise(summary, "ours")[0], verdict(summary, "ours"), summary["policies"][1]
 
@@ -42,7 +42,7 @@ def judged(*pairs, objective=TIME):
     ids=range(11),
 )
 def test_the_three_outcomes(pairs, advice, words):
-    found, text, _ = judged(*pairs)
+    found, text, _ = deciding(*pairs)
     assert found == advice and words in text
 
 
@@ -58,7 +58,7 @@ def test_a_gain_that_a_large_loss_on_15_percent_of_models_undoes_is_seldom_taken
     for _ in range(200):
         default = np.exp(rng.normal(4, 0.7, cases))
         ours = default * np.where(rng.random(cases) < 0.15, loss, 1 / gain) * np.exp(rng.normal(0, 0.1, cases))
-        advice, _, own = judged(*((solved(a), solved(b)) for a, b in zip(default, ours, strict=True)))
+        advice, _, own = deciding(*((solved(a), solved(b)) for a, b in zip(default, ours, strict=True)))
         by_interval.append(own["ci95"][0] > 1)
         advised.append(advice == "use it")
     assert np.mean(advised) <= most and (cases > 8 or np.mean(by_interval) > 0.2)
@@ -77,24 +77,24 @@ def test_the_formula_is_credited_only_with_its_gain_over_the_best_stock_branchin
 
 
 def test_no_solution_is_worse_than_any_gap():
-    own = judged(*[(replace(STOPPED, gap=30.0), EMPTY_HANDED)] * 8, objective=OBJECTIVES["gap"])[2]
+    own = deciding(*[(replace(STOPPED, gap=30.0), EMPTY_HANDED)] * 8, objective=OBJECTIVES["gap"])[2]
     assert own["aim"]["factor"] == pytest.approx(0.5)
 
 
 def test_a_gap_limit_leaves_a_gap_and_where_all_reach_it_time_decides():
     pair = solved(40, status="gaplimit", gap=0.01), solved(4, status="gaplimit", gap=0.04)
-    advice, text, own = judged(*[pair] * 8, objective=OBJECTIVES["gap"])
+    advice, text, own = deciding(*[pair] * 8, objective=OBJECTIVES["gap"])
     assert own["aim"]["value"] == pytest.approx(0.04) and advice == "use it" and "time decides" in text
 
 
 @pytest.mark.parametrize(("status", "factor"), [("timelimit", 4), ("optimal", 4), ("nodelimit", 1)])
 def test_small_integrals_keep_their_ratio_and_one_that_is_cut_short_gains_nothing(status, factor):
     pair = solved(9, status=status, primal_dual_integral=0.4), solved(9, status=status, primal_dual_integral=0.1)
-    aim = judged(*[pair] * 8, objective=OBJECTIVES["integral"])[2]["aim"]
+    aim = deciding(*[pair] * 8, objective=OBJECTIVES["integral"])[2]["aim"]
     assert [aim["factor"], *aim["ci95"]] == pytest.approx([factor] * 3)
 
 
 @pytest.mark.parametrize("status", ["sollimit", "bestsollimit", "primallimit", "duallimit", "gaplimit"])
 def test_reaching_the_users_goal_is_finishing(status):
-    advice, _, own = judged(*[[replace(each, status=status) for each in WIN]] * 8)
+    advice, _, own = deciding(*[[replace(each, status=status) for each in WIN]] * 8)
     assert (advice, own["solved"]) == ("use it", 8) and own["speedup"] == pytest.approx(10)

@@ -3,24 +3,26 @@
 import json
 import logging
 import re
+import shutil
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dso_branch
 from dso_branch.errors import Failure
 from dso_branch.evaluation.solving import load_native_code
 from dso_branch.instances import sources
-from dso_branch.jobs.budget import Budget
 from dso_branch.jobs.runs import Run
-from dso_branch.runtime import progress
+from dso_branch.runtime import deadline, progress
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models
-from tests.support.small_runs import SEARCH, TINY, TINY_FLAGS, flags_of
+from tests.support.small_runs import SEARCH, TINY, TINY_FLAGS, collected, flags_of
 
 SMALL = SEARCH | {"collect.train_samples": 30, "search.iterations": 2, "tune.enabled": True, "jobs": 2}
+FEW = ["--scip", "papers", "--scip", "separating/maxroundsroot=0"]
 PARTS = {"branching", "lp", "separation", "heuristics", "presolving", "other"}
 
 
@@ -52,16 +54,74 @@ def test_a_profile_blames_the_part_that_runs_and_not_one_that_is_off(cli):
 
 def test_a_profile_of_solves_that_do_not_finish_says_what_is_only_a_bound(cli):
     code, out, _ = cli("profile", "--instance", "setcover", "--set", "collect.size=hard", "--budget", 4, "--jobs", 1)
-    assert code == 0 and all(words in out for words in ("at least", "lower bounds", "--objective gap --time-limit"))
+    assert code == 0 and all(words in out for words in ("at least", "perhaps more", "--objective gap --time-limit"))
 
 
-def test_a_budget_that_can_prove_nothing_is_refused_and_the_one_that_it_names_goes_on(cli, tmp_path):
-    slow = SMALL | {"tune.enabled": False}
-    code, _, err = cli("train", "--instance", "cauctions", "--out", "run", "--budget", 0.5, *flags_of(slow))
-    assert code == 2 and not (tmp_path / "samples" / "cauctions").exists()
-    command = re.search(r"too short to prove a gain.*`dso-branch (train --resume run --budget \w+)`", err)[1]
-    code, _, err = cli(*command.split())
-    assert code == 0 and "Plan for the" in err and (tmp_path / "run/rule.json").exists()
+def tuned(cli, *flags):
+    code, out, err = cli("tune", "frac_product", "--instance", "models", "--out", "run", "--jobs", 1, "--json", *flags)
+    return json.loads(out) if code == 0 else err
+
+
+def write_knapsacks(folder, numbers, items=18, rows=3):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        weights = np.random.default_rng(number).integers(1, 1000, (rows, items))
+        terms = [" + ".join(f"{w} x{j}" for j, w in enumerate(row)) for row in (weights.sum(0) // rows + 300, *weights)]
+        limits = "".join(f" {text} <= {row.sum() // 2}\n" for text, row in zip(terms[1:], weights, strict=True))
+        names = " ".join(f"x{j}" for j in range(items))
+        Path(folder, f"{number}.lp").write_text(f"Maximize\n {terms[0]}\nSubject To\n{limits}Binary\n {names}\nEnd\n")
+
+
+def test_a_budget_is_refused_only_if_no_model_ends_and_other_parameters_are_timed_anew(cli):
+    write_knapsacks("models", range(10), 250, 30)
+    refusal = tuned(cli, "--budget", 1)
+    assert re.search(r"too short to prove a gain: SCIP finished none of \d models.*--out run --budget \d+[sm]", refusal)
+    assert tuned(cli, "--budget", 1, "--scip", "limits/gap=0.5")["first_solves"]["finished"]
+
+
+def test_a_hard_test_model_is_stopped_by_the_budget_and_not_by_the_users_limit(cli):
+    write_knapsacks("models/train", range(5))
+    write_knapsacks("models/test", [5, 6])
+    write_knapsacks("models/test", [7], 250, 30)
+    check = tuned(cli, "--budget", 4, "--time-limit", 600, "--set", "trial_solves=3", *FEW)["check"]
+    assert {solve["instance"] for solve in check["solves"] if solve["status"] == "timelimit"} == {"7.lp"}
+    assert check["time_limit"] < (4 + 30) / 3
+
+
+def test_the_same_tuning_solves_nothing_a_longer_one_nothing_twice_and_other_models_are_raced_anew(cli):
+    def solved():
+        batches = [json.loads(path.read_text()) for path in Path("run/history").iterdir()]
+        pairs = ((batch, *pair) for batch in batches for pair in zip(batch["rules"], batch["solves"], strict=False))
+        return [(each["key"], str(rule)) for each, rule, solve in pairs if solve["outcome"]["status"] == "optimal"]
+
+    for split, numbers in (("train", [0]), ("valid", range(1, 5)), ("test", [5])):
+        write_knapsacks(f"models/{split}", numbers)
+    flags = ["--set", "trial_solves=1", *FEW]
+    first, before = tuned(cli, "--seconds", 4, *flags), solved()
+    assert tuned(cli, "--seconds", 4, *flags)["check"] == first["check"] and solved() == before
+    tuned(cli, "--seconds", 5, *flags)
+    assert len(solved()) == len({*solved()}) >= len(before)
+    shutil.rmtree("models/valid")
+    write_knapsacks("models/valid", range(6, 10))
+    keys = {key for key, _ in solved()}
+    assert tuned(cli, "--seconds", 5, *flags)["tuning"] != first["tuning"] and {key for key, _ in solved()} > keys
+
+
+def test_reading_that_would_use_up_the_budget_is_refused_before_anything_is_written(cli, monkeypatch):
+    write_knapsacks("models", range(50, 55))
+    monkeypatch.setattr(deadline, "_LEAST", 0)
+    assert "Reading the models has taken half of the budget" in tuned(cli, "--budget", 1e-4)
+    with pytest.raises(dso_branch.UserError, match="Building the models has taken half"):
+        dso_branch.train(models.mixed, budget=1e-4)
+    assert not Path("run").exists()
+
+
+def test_a_job_waits_for_anothers_samples_only_as_long_as_its_budget_allows_and_then_goes_on(cli):
+    flags = ["--instance", "cauctions", *flags_of(SMALL | {"tune.enabled": False})]
+    store = collected(Path("samples"), SMALL, splits=["train"])["train"].store
+    with store.writing():
+        code, _, err = cli("train", "--out", "run", "--budget", 3, *flags)
+    assert code == 2 and "no more time to wait" in err and cli("train", "--resume", "run", "--budget", 30)[0] == 0
 
 
 @pytest.mark.parametrize("objective", ["gap", "integral"])
@@ -86,18 +146,14 @@ def test_a_tuning_for_a_time_limit_is_judged_and_later_evaluated_by_its_objectiv
 def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
     flags = ["--instance", "cauctions", "--tune-scip", "--budget", "45s", "--out", "run", *flags_of(SMALL)]
     assert cli("train", *flags, "--pause-after", 1)[0] == cli("report", "run")[0] == 0
-    assert "This run is paused, in its search" in (tmp_path / "run/report.html").read_text()
-    code, out, _ = cli("train", "--resume", "run")
+    assert "This run is paused, at the step search" in (tmp_path / "run/report.html").read_text()
+    code, out, err = cli("train", "--resume", "run")
     summary = json.loads((tmp_path / "run/summary.json").read_text())
-    assert (
-        code == 0
-        and summary["check"]["cases"] >= 5
-        and {"parameters", "collection", "tuning"} <= summary["plan"].keys()
-    )
-    assert summary["check"]["time_limit"] == summary["plan"]["check_limit"]
-    assert summary["plan"]["tuning"] + summary["parameter_race"]["seconds"] < 45 and out.splitlines()[-1].startswith(
-        "Next: "
-    )
+    assert code == 0 and summary["check"]["cases"] >= 5 and out.splitlines()[-1].startswith("Next: ")
+    assert [*summary["plan"]["given"]] == [*summary["plan"]["planned"]] and sum(
+        summary["plan"]["planned"].values()
+    ) < 45
+    assert "Step 4 of 6, racing the best rules, for up to" in err and "Plan:" not in err
     assert cli("report", "run")[0] == 0
     page, advice = (tmp_path / "run/report.html").read_text(), out.splitlines()[-2].partition(".")[0]
     assert advice in page.replace("&#39;", "'") and "Where the time goes" in page and "30 training and 12" in page
@@ -116,50 +172,19 @@ def test_there_is_no_search_on_a_handful_of_samples(tmp_path, caplog):
         patch.setattr(sources, "_SEEDS_PER_FILE", 3)
         summary = dso_branch.train(build, count=3, out=tmp_path / "run", samples=tmp_path, settings=settings)
     assert "too few to search on" in caplog.text
-    released = json.loads((Path(__file__).parents[1] / "stored/version-1/run/summary.json").read_text())["search"]
-    assert summary["search"].keys() >= released.keys() and summary["search"]["iterations"] == 0
+    assert 0 < summary["few_samples"] < 25 and summary["search"] is None
     assert load_rule(tmp_path / "run").formula == load_rule("general").formula
 
 
 @pytest.mark.parametrize("ending", [KeyboardInterrupt, Failure])
 def test_the_time_of_a_stopped_command_counts_against_the_budget(tmp_path, ending):
-    run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": 100})
-    Budget(run, settings, time.monotonic(), ["search"])
-    with pytest.raises(ending), run.working():
-        time.sleep(0.2)
-        run.begin("search")
-        assert Run.open(tmp_path).get("seconds") >= 0.2  # what a kill would leave
+    run = Run.new(tmp_path, "training", ["setcover"])
+    with pytest.raises(ending), run.working(time.monotonic() - 10):
+        assert Run.open(tmp_path).seconds >= 10  # what a kill would leave
         time.sleep(0.2)
         raise ending
-    assert Budget(Run.open(tmp_path), settings, time.monotonic(), ["search"]).left <= 99.6
-
-
-@pytest.mark.parametrize(
-    ("spent", "solve", "rows", "workers", "limit"),
-    [
-        (5000, 10, 2, 2, 200),  # eight solves in a row share 1,000 s and the 600 s that the job may run over
-        (5000, 10, 3, 2, 133),  # twelve do
-        (5000, 10, 2, 16, 600),  # a case that begins at the deadline has those 600 s
-        (0, 10, 3, 2, 300),  # for two solves in a row
-        (5000, 400, 2, 2, 820),  # usual solves must finish
-    ],
-)
-def test_the_final_checks_limit_fits_the_budget_and_outlasts_a_resume(tmp_path, spent, solve, rows, workers, limit):
-    run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": 6000})
-    run.note(status="running", first_solves={"seconds": solve})
-    given = Budget(run, settings, time.monotonic() - spent, ["tuning"]).check_limit(rows, workers)
-    assert given == pytest.approx(limit, abs=5)
-    assert Budget(Run.open(tmp_path), settings, time.monotonic() - 9000, ["tuning"]).check_limit(rows, 1) == given
-
-
-@pytest.mark.parametrize(("total", "collection", "practice"), [(1240, 16 / 70, 34 / 52), (540, 30 / 70, 0)])
-def test_a_practice_that_has_no_room_takes_nothing_from_the_collection(tmp_path, total, collection, practice):
-    """The check keeps 240 s. Eight models need 160 s, which 34 parts of 70 give at the larger budget only."""
-    run, settings = Run.new(tmp_path, "training", ["setcover"]), load_settings(None, {"budget": total})
-    run.note(status="running", first_solves={"seconds": 10, "workers": 1})
-    budget = Budget(run, settings, time.monotonic(), ["collection", "search", "practice", "tuning"])
-    shares = [budget.seconds(stage, 0) / (total - 240) for stage in ("collection", "practice")]
-    assert shares == pytest.approx([collection, practice], abs=0.02)
+    with (again := Run.open(tmp_path)).working(time.monotonic() - 5):
+        assert again.seconds - again.summary.plan.began >= 15.2
 
 
 def test_a_file_is_read_when_it_is_needed_and_still_before_any_worker_gets_it(tmp_path):
@@ -181,9 +206,9 @@ def test_a_silent_job_shows_signs_of_life_to_a_program_without_logging(monkeypat
     with progress.progress_bar("Counting", 9) as update:
         update(4, "sheep")
         for _ in range(600):
-            if (seen := seen + capfd.readouterr().err).count("Counting: 4/9 sheep") < 2:
+            if (seen := seen + capfd.readouterr().err).count("Counting: 4 of 9 (sheep)") < 2:
                 time.sleep(0.05)
-    assert seen.count("Counting: 4/9 sheep") >= 2 and not progress.log.handlers
+    assert seen.count("Counting: 4 of 9 (sheep)") >= 2 and not progress.log.handlers
 
 
 @pytest.mark.parametrize("command", ["evaluate", "tune"])
@@ -194,7 +219,7 @@ def test_differing_optima_fail_an_evaluation_and_give_a_run_its_verdict(cli, com
     solve = json.loads((path := next(Path("out").rglob("solves/*.json"))).read_text())
     solve["outcome"]["objective"] *= 1.01
     path.write_text(json.dumps(solve))
-    code, out, err = cli(*arguments)
+    code, out, err = cli(*arguments, *["--set", "tune.seconds=0.2"] * (command == "tune"))
     if command == "evaluate":
         assert code == 1 and "The optima differ in 1 of 1 case" in err and "results.csv" in err
     else:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,15 +11,23 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dso_branch.data.pooling import spread_of
 from dso_branch.data.source import Source
 from dso_branch.data.store import Store
-from dso_branch.jobs import training
+from dso_branch.jobs import practising, training
 from dso_branch.jobs.runs import Run
 from dso_branch.search import checkpoints
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.tuning.journal import read_heats
 from tests.support.small_runs import SEARCH
 
-SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True, "practice.heats": 6, "practice.field": 3}
-SETTINGS |= {"practice.nodes": 20}
+SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_practice():
+    with mock.patch.multiple(practising, CASES=6, NODES=(20, 20)), mock.patch("dso_branch.search.practice.FORMULAS", 3):
+        yield
+
+
+def batches_of(folder):
+    return [json.loads(path.read_text()) for path in sorted(folder.glob("history/*"))]
 
 
 @pytest.fixture(scope="module")
@@ -39,23 +48,33 @@ def folder_of(run):
 
 
 def test_it_solves_training_instances_and_its_best_formula_becomes_the_rule(run):
-    heats, summary = read_heats(folder_of(run)), Run.open(run)
-    split = Source.load("cauctions", SETTINGS).split("train")
-    assert [heat.instance for heat in heats] == [split[index].name for index in range(6)]
-    assert str(heats[0].entrants[0].formula) == summary.get("search")["formula"]
-    solved = {str(rule.formula) for heat in heats for rule in heat.entrants}
-    assert len(solved) > 3 and summary.practised and solved >= set(summary.practised)
+    batches, summary = batches_of(folder_of(run)), Run.open(run).summary
+    split, practised = Source.load("cauctions", SETTINGS).split("train"), summary.practice["formulas"]
+    assert [batch["instance"] for batch in batches] == [split[index].name for index in range(6)]
+    assert batches[0]["rules"][0]["formula"] == summary.search["formula"]
+    solved = {rule["formula"] for batch in batches for rule in batch["rules"]}
+    assert len(solved) > 3 and solved >= {each["formula"] for each in practised}
     rule = load_rule(run)
-    assert str(rule.formula) == summary.practised[0] and summary.get("search")["formula"] in rule.origin.contenders[:2]
+    assert str(rule.formula) == practised[0]["formula"] and summary.search["formula"] in rule.origin.contenders[:2]
 
 
-def test_a_resume_keeps_the_heats_and_the_agent_and_draws_each_point_once(run, cli):
+@pytest.mark.parametrize(("pays", "cases"), [(99, range(2, 9)), (0, [12])])
+def test_one_that_gains_nothing_passes_its_time_on(run, monkeypatch, pays, cases):
+    for name, value in (("CASES", 12), ("PAYS", pays), ("FEWEST_PRACTISED", 2)):
+        monkeypatch.setattr(practising, name, value)
+    training.resume(run, [{"practice.seconds": 500}])
+    assert len(batches_of(folder_of(run))) in cases
+
+
+def test_a_resume_keeps_the_solves_and_the_agent_and_draws_each_point_once(run, cli, monkeypatch):
     folder = folder_of(run)
-    before, iterations = read_heats(folder), checkpoints.latest_checkpoint(folder)["iteration"]
-    found = json.loads(cli("train", "--resume", run, "--set", "practice.heats=10", "--json")[1])["practice"]
-    heats = read_heats(folder)
-    assert heats[:6] == before and [heat.case for heat in heats[6:]] == [6, 7, 8, 9]
-    # Two heats have proposals, from one draw or two, and the last two are finals.
+    before, iterations = batches_of(folder), checkpoints.latest_checkpoint(folder)["iteration"]
+    monkeypatch.setattr(practising, "CASES", 10)
+    monkeypatch.setattr(practising, "PAYS", 0)
+    found = json.loads(cli("train", "--resume", run, "--set", "practice.seconds=500", "--json")[1])["practice"]
+    batches = batches_of(folder)
+    assert batches[:6] == before and [batch["case"] for batch in batches[6:]] == [6, 7, 8, 9]
+    # Two cases have proposals, from one draw or two, and the last two are finals.
     assert iterations + 4 <= checkpoints.latest_checkpoint(folder)["iteration"] <= iterations + 8
     points = EventAccumulator(str(folder)).Reload().Scalars("practice/estimated_speedup")
     assert [point.step for point in points] == [each["solves"] for each in found["curve"]] and len(points) > 1
@@ -65,14 +84,15 @@ def test_a_resume_keeps_the_heats_and_the_agent_and_draws_each_point_once(run, c
 
 
 def test_a_later_tuning_races_its_formulas_and_only_those_that_the_run_found(run, cli):
-    summary = json.loads(cli("tune", run, "--seconds", 1, "--jobs", 1, "--json")[1])
-    raced = [row["rule"]["formula"] for row in summary["tuning"]["formulas"] if row["rule"]]
-    assert raced[0] == Run.open(run).practised[0] and set(raced) <= set(load_rule(run).origin.contenders)
+    summary = json.loads(cli("tune", run, "--seconds", 6, "--jobs", 1, "--json")[1])
+    raced = [rule["formula"] for batch in batches_of(run) for rule in batch["rules"] if rule["formula"]]
+    assert raced[0] == summary["practice"]["formulas"][0]["formula"] and len({*raced}) > 1
+    assert all(each in load_rule(run).origin.contenders or each.endswith("ps_score") for each in raced)
 
 
 def test_without_it_the_rule_is_the_imitators_again(run):
     summary = training.resume(run, [{"practice.enabled": False}])
-    assert summary["formula"] == summary["search"]["formula"] and "practice" not in summary
+    assert summary["formula"] == summary["search"]["formula"] and not summary["practice"]
 
 
 @pytest.mark.parametrize(
@@ -86,8 +106,8 @@ def test_a_run_that_tunes_practises_too_and_its_config_says_so(samples, tmp_path
     assert (config["practice.enabled"], config["rule.max_depth"]) == (practises, depth)
 
 
-def test_habits_are_taken_from_all_over_the_samples_and_with_unscored_candidates(finished):
-    chosen = Run.open(finished).chosen_samples
+def test_descriptors_are_taken_from_all_over_the_samples_and_with_unscored_candidates(finished):
+    chosen = Run.open(finished).summary.chosen_samples
     (part,) = chosen["train"]
     whole = Store.open(finished / part["store"]).load(part["selection"])
     nodes = spread_of(chosen, len(whole.scores) // 4 + 1, 1000)

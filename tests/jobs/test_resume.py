@@ -3,12 +3,13 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
+from unittest import mock
 
 import pytest
 import torch
 
+from benchmarks.common import command_line
 from dso_branch import UserError
 from dso_branch.jobs import training
 from dso_branch.jobs.status import statuses
@@ -19,7 +20,13 @@ from dso_branch.search.loop import Search
 from tests.support.records import records
 from tests.support.small_runs import SEARCH, collected, flags_of
 
-SETTINGS = SEARCH | {"search.iterations": 12, "search.checkpoint_every": 3}
+SETTINGS = SEARCH | {"search.iterations": 12}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frequent_checkpoints():
+    with mock.patch("dso_branch.jobs.searching.CHECKPOINT_EVERY", 3):
+        yield
 
 
 def trained(samples, run, pause=None, changes=()):
@@ -69,7 +76,7 @@ def test_a_resume_keeps_the_rule_of_a_later_tuning(whole, cli, tmp_path):
     assert cli("tune", run, "--seconds", 1, "--jobs", 1, "--set", "rule.max_depth=7")[0] == 0
     tuned = (run / "rule.json").read_text()
     assert tuned != (whole / "rule.json").read_text()
-    for flags in ([], ["--jobs", 2], ["--set", "search.checkpoint_every=5"]):
+    for flags in ([], ["--jobs", 2], ["--set", "search.patience=500"]):
         assert cli("train", "--resume", run, *flags)[0] == 0 and (run / "rule.json").read_text() == tuned
 
 
@@ -130,7 +137,7 @@ def test_a_new_run_starts_from_another_runs_agent_with_tokens_matched_by_name(sa
     trained(
         samples,
         tmp_path / "a",
-        changes=changes | {"language.features": ["age", "slack"], "language.prune_features": False},
+        changes=changes | {"language.features": ["ps_score", "slack"]},
     )
     ours, theirs = (checkpoints.latest_checkpoint(run) for run in (tmp_path / "a", whole))
     rows = [state["agent"]["head.weight"][state["tokens"].index("slack")] for state in (ours, theirs)]
@@ -142,7 +149,7 @@ def test_a_new_run_starts_from_another_runs_agent_with_tokens_matched_by_name(sa
 
 
 def killed_when(ready, folder, *arguments):
-    command = [sys.executable, "-m", "dso_branch", *map(str, arguments)]
+    command = [*command_line({"jobs.searching.CHECKPOINT_EVERY": 3}), *map(str, arguments)]
     process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True)
     try:
         while process.poll() is None and not ready():
@@ -164,11 +171,11 @@ def test_kills_in_collection_search_and_tuning_lose_nothing(whole, tmp_path):
     for pattern, least, arguments in [
         ("samples/*/*/*.npz", 4, start),
         ("run/checkpoints/*.pt", 1, ["--resume", "run"]),
-        ("run/tuning/*/heats/*.json", 3, ["--resume", "run"]),
+        ("run/history/*.json", 3, ["--resume", "run"]),
     ]:
         killed_when(lambda pattern=pattern, least=least: count(pattern) >= least, tmp_path, "train", *arguments)
         assert statuses(run)[0]["status"] == "paused"
-    kept = {path: path.read_bytes() for path in tmp_path.glob("run/tuning/*/heats/*.json")}
+    kept = {path: path.read_bytes() for path in tmp_path.glob("run/history/*.json")}
     assert training.resume(run, [])["check"]["cases"] and records(run) == records(whole)
     assert all(path.read_bytes() == data for path, data in kept.items()) and not count("*/.*.partial")
 
@@ -176,7 +183,9 @@ def test_kills_in_collection_search_and_tuning_lose_nothing(whole, tmp_path):
 FULL_DISK = """
 import resource, sys
 from dso_branch.cli import main
+from dso_branch.jobs import searching
 from dso_branch.search import checkpoints
+searching.CHECKPOINT_EVERY = 3
 write = checkpoints.write_checkpoint
 def write_then_fill(*arguments):
     write(*arguments)

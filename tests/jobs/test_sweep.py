@@ -7,6 +7,7 @@ from dso_branch import UserError
 from dso_branch.jobs import sweeping, training
 from dso_branch.jobs.status import statuses
 from dso_branch.search.finalists import Finalists
+from dso_branch.solver.rule_files import load_rule
 from dso_branch.sweep.space import choices, read_space
 from dso_branch.sweep.study import Study
 from tests.support.records import records
@@ -21,13 +22,13 @@ def test_a_stopped_sweep_goes_on_a_failed_trial_is_recorded_and_a_trial_equals_a
     (tmp_path / "space.yaml").write_text("agent:\n  top_k: [8, 9999, 12]\n")
     arguments = ["sweep", "--instance", "cauctions", "--samples", samples, "--space", "space.yaml", "--out", "s"]
     arguments += flags_of(SETTINGS)
-    take, legs = sweeping._Trials._take, []
+    take, rungs = sweeping._Trials._take, []
 
-    def stop_after_two(trials, trial, before, leg):
-        take(trials, trial, before, leg)
-        legs.append(leg)
+    def stop_after_two(trials, trial, before, rung):
+        take(trials, trial, before, rung)
+        rungs.append(rung)
         assert statuses(tmp_path / "s")[1]["status"] == "running"
-        if len(legs) == 2:
+        if len(rungs) == 2:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -55,7 +56,7 @@ def test_a_stopped_sweep_goes_on_a_failed_trial_is_recorded_and_a_trial_equals_a
 
     assert "other settings" in cli(*arguments, "--seed", 5)[2]
     tuned = json.loads(cli("tune", "s", "--seconds", 0.1, "--set", "trial_solves=1", "--json")[1])
-    assert tuned["tuning"]["formulas"][0]["rule"]["formula"] == summary["formula"]  # on a fast machine, another may win
+    assert summary["formula"] == load_rule("s").origin.contenders[0]
     assert tuned["run"] == "s" and cli("report", "s")[0] == 0
 
 
@@ -80,7 +81,7 @@ def test_a_trial_behind_the_median_is_pruned_and_the_study_persists(tmp_path):
     [
         ("agent.unit: [8]", "'agent.units'"),
         ("agent.units: 8", "neither a list"),
-        ("agent.clip: {low: 2, high: 1}", "not valid"),
+        ("reward.graded: {low: 1, high: 0.5}", "not valid"),
         ("collect.cap: [8, 16]", "cannot be swept"),
         ("", "no search space"),
     ],

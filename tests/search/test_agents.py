@@ -10,17 +10,16 @@ from dso_branch.formula.vocabulary import PAD, Vocabulary, lengths
 from dso_branch.search import genetic, ppo
 from dso_branch.search.agents import make_agent
 from dso_branch.search.grammar import FORBIDDEN, make_grammar, observe
-from dso_branch.search.judge import Scored
-from dso_branch.search.lstm_sampler import sample_lstm
-from dso_branch.search.sampling import Transcript, sample, sample_stepwise
+from dso_branch.search.rewards import Scored
+from dso_branch.search.sampling import Transcript, sample
 from dso_branch.settings.schema import AgentSettings, LanguageSettings
 
 VOCABULARY = Vocabulary(["add", "mul", "exp", "log", 2.0, "slack", "age"])
 
 
-def set_up(kind="lstm", layers=2, units=20, trained=True, precision=False, **language):
+def set_up(kind="lstm", layers=2, units=20, trained=True, **language):
     grammar = make_grammar(VOCABULARY, LanguageSettings(**{"prior_length": None, "max_length": 12} | language))
-    settings = AgentSettings(kind=kind, layers=layers, units=units, mixed_precision=precision)
+    settings = AgentSettings(kind=kind, layers=layers, units=units)
     agent = make_agent(len(VOCABULARY), grammar.max_length, settings, 0)
     if trained:
         torch.nn.init.normal_(agent.head.weight, std=2.0 if kind == "lstm" else 0.2, generator=torch.manual_seed(1))
@@ -35,18 +34,18 @@ def is_legal(tokens, shortest, longest):
 
 
 @pytest.mark.parametrize("kind", ["lstm", "transformer", "random"])
-@pytest.mark.parametrize(("shortest", "longest"), [(1, 3), (5, 5), (4, 64)])
-def test_sampled_formulas_obey_the_masks(kind, shortest, longest):
-    agent, grammar = set_up(kind, trained=False, min_length=shortest, max_length=longest)
-    rows = sample(agent, grammar, 300, np.random.default_rng(0), threads=2)
-    assert all(is_legal(VOCABULARY.decode(row).tokens, shortest, longest) for row in rows)
+@pytest.mark.parametrize("longest", [3, 5, 64])
+def test_sampled_formulas_obey_the_masks(kind, longest):
+    agent, grammar = set_up(kind, trained=False, max_length=longest)
+    rows = sample(agent, grammar, 300, np.random.default_rng(0))
+    assert all(is_legal(VOCABULARY.decode(row).tokens, 3, longest) for row in rows)
 
 
 @pytest.mark.parametrize("kind", ["lstm", "transformer"])
 def test_sampling_follows_the_probabilities_that_training_uses(kind):
-    agent, grammar = set_up(kind, min_length=2, max_length=4)
+    agent, grammar = set_up(kind, max_length=4)
     sequences = itertools.chain(*(itertools.product(VOCABULARY.tokens, repeat=n) for n in (2, 3, 4)))
-    legal = [tokens for tokens in sequences if is_legal(tokens, 2, 4)]
+    legal = [tokens for tokens in sequences if is_legal(tokens, 3, 4)]
     rows = np.array([[VOCABULARY.numbers[t] for t in tokens] + [PAD] * (4 - len(tokens)) for tokens in legal], np.int16)
     expected = Transcript.of(grammar, rows, agent.device).replay(agent)[0].exp().detach().numpy()
     assert expected.sum() == pytest.approx(1, abs=1e-5) and expected.min() > 0
@@ -56,17 +55,8 @@ def test_sampling_follows_the_probabilities_that_training_uses(kind):
     assert (abs(shares - expected) < 4.5 * np.sqrt(expected / 20_000) + 1e-4).all()
 
 
-@pytest.mark.parametrize(("layers", "units"), [(1, 64), (2, 128), (3, 20)])
-def test_the_native_sampler_draws_what_torch_draws(layers, units):
-    agent, grammar = set_up(layers=layers, units=units, prior_length=8, max_length=30)
-    uniforms = np.random.default_rng(0).random((301, 30), np.float32)
-    native = sample_lstm(agent, grammar, uniforms, threads=2)
-    assert (native == sample_stepwise(agent, grammar, uniforms)).all(axis=1).mean() > 0.99  # all but knife edges
-    np.testing.assert_array_equal(native, sample_lstm(agent, grammar, uniforms, threads=1))
-
-
 def test_parents_siblings_and_the_papers_prior_as_worked_out_on_paper():
-    _, grammar = set_up(min_length=4, max_length=64, prior_length=20)
+    _, grammar = set_up(max_length=64, prior_length=20)
     rows = VOCABULARY.encode([parse("exp(slack) * 2 + age"), parse(" + ".join(["age"] * 25))], 64)
     context, bias, exists = observe(grammar, rows, 0, 64)
     names = [*VOCABULARY.tokens, None]
@@ -84,7 +74,7 @@ def update(agent, grammar, rows, rewards, replay, **settings):
     old = before.replay(agent)[0].detach()
     optimiser = torch.optim.Adam(agent.parameters(), 0.003)
     elite = Scored(rows, np.array(rewards, float), np.zeros(len(rows)), np.zeros(len(rows)))
-    metrics = ppo.update(agent, optimiser, grammar, elite, replay, 1.0, AgentSettings(**settings))
+    metrics = ppo.update(agent, optimiser, grammar, elite, replay, AgentSettings(**settings))
     assert np.isfinite(list(metrics.values())).all()
     return metrics, (before.replay(agent)[0].detach() - old).numpy()
 
@@ -92,30 +82,10 @@ def update(agent, grammar, rows, rewards, replay, **settings):
 ROWS = VOCABULARY.encode([parse("slack * slack"), parse("log(age + 2)"), parse("exp(log(age))")], 12)
 
 
-@pytest.mark.parametrize("precision", [False, True])
 @pytest.mark.parametrize("kind", ["lstm", "transformer"])
-def test_ppo_favours_the_better_formula(kind, precision):
-    _, change = update(*set_up(kind, trained=False, precision=precision), ROWS[:2], [0.9, 0.2], ROWS[:0], epochs=4)
+def test_ppo_favours_the_better_formula(kind):
+    _, change = update(*set_up(kind, trained=False), ROWS[:2], [0.9, 0.2], ROWS[:0], epochs=4)
     assert change[0] > 0 and change[0] > change[1]
-
-
-@pytest.mark.parametrize("kind", ["lstm", "transformer"])
-def test_mixed_precision_gives_the_same_probabilities_but_for_rounding(kind):
-    (exact, grammar), (rounded, _) = set_up(kind), set_up(kind, precision=True)
-    transcript = Transcript.of(grammar, ROWS[:2], exact.device)
-    error = (transcript.replay(rounded)[0] - transcript.replay(exact)[0]).abs().max()
-    assert 0 < error < 0.1
-    uniforms = np.random.default_rng(0).random((300, 12), np.float32)
-    same = sample_stepwise(rounded, grammar, uniforms) == sample_stepwise(exact, grammar, uniforms)
-    assert same.all(axis=1).mean() > 0.9
-
-
-def test_mixed_precision_lets_torch_choose_an_lstm_kernel_that_the_processor_has():
-    agent, grammar = set_up(precision=True)
-    given = []
-    agent.lstm.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0].dtype))
-    Transcript.of(grammar, ROWS[:2], agent.device).replay(agent)
-    assert given == [torch.bfloat16]
 
 
 def test_first_epoch_losses_as_worked_out_on_paper():
@@ -123,16 +93,18 @@ def test_first_epoch_losses_as_worked_out_on_paper():
     metrics, _ = update(*set_up(trained=False), ROWS[[0, 0, 0]], [3, 2, 1], ROWS[:1], epochs=1)
     assert metrics["policy_loss"] == pytest.approx(-0.5) and metrics["kl"] == metrics["clip_fraction"] == 0
     assert metrics["entropy_loss"] == pytest.approx(-0.05 * (np.log(4) + (0.9 + 0.81) * np.log(7)), rel=1e-5)
-    assert metrics["replay_loss"] == pytest.approx(np.log(4 * 7 * 7), rel=1e-5)
+    assert metrics["replay_loss"] == pytest.approx(0.05 * np.log(4 * 7 * 7), rel=1e-5)
 
 
-def test_clipping_caps_the_gain():
-    metrics, _ = update(*set_up(trained=False), ROWS[:2], [1, 0], ROWS[:0], epochs=40, entropy_weight=0)
+def test_clipping_caps_the_gain(monkeypatch):
+    monkeypatch.setattr(ppo, "_ENTROPY", 0)
+    metrics, _ = update(*set_up(trained=False), ROWS[:2], [1, 0], ROWS[:0], epochs=40)
     assert metrics["policy_loss"] == pytest.approx(-1.2 / 2) and metrics["clip_fraction"] >= 0.5
 
 
-def test_replay_teaches_without_ratios_and_skips_what_the_masks_forbid():
-    metrics, change = update(*set_up(trained=False), ROWS[:1], [1], ROWS[1:], epochs=5, entropy_weight=0)
+def test_replay_teaches_without_ratios_and_skips_what_the_masks_forbid(monkeypatch):
+    monkeypatch.setattr(ppo, "_ENTROPY", 0)
+    metrics, change = update(*set_up(trained=False), ROWS[:1], [1], ROWS[1:], epochs=5)
     assert metrics["policy_loss"] == 0 and change[1] > 0 and metrics["replay_loss"] < 10
 
 

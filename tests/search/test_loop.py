@@ -8,15 +8,16 @@ from dso_branch.search.finalists import Finalist, Finalists
 from dso_branch.search.torch_scorer import TorchScorer
 from tests.support.planted import PLANTED, planted, searched
 
-AGENT_ALONE = {"genetic.generations": 0, "genetic.replay_size": 0, "search.fit_constants": False}
+AGENT_ALONE = {"genetic.generations": 0, "search.fit_constants": False}
 
 
 def held_out_accuracy(search):
     return accuracy.of_formula(search.finalists.ranked[0].formula, planted(2, 500)).top1
 
 
-def test_ppo_recovers_a_planted_formula_that_random_sampling_misses():
-    budget = {"search.iterations": 300, "agent.units": 32, "agent.entropy_weight": 0.15}
+def test_ppo_recovers_a_planted_formula_that_random_sampling_misses(monkeypatch):
+    monkeypatch.setattr("dso_branch.search.ppo._ENTROPY", 0.15)
+    budget = {"search.iterations": 300, "agent.units": 32}
     assert held_out_accuracy(searched(AGENT_ALONE, budget)[0]) == 1
     assert held_out_accuracy(searched(AGENT_ALONE, budget, {"agent.kind": "random"})[0]) < 0.8
 
@@ -31,7 +32,7 @@ def test_with_genetic_refinement_it_is_found_sooner_and_the_agent_learns_from_it
 
 def test_a_seed_fixes_the_result_whatever_the_scorer():
     def found(seed, make=None):
-        return searched({"search.iterations": 3, "genetic.children": 100, "seed": seed}, make=make)[0].finalists.ranked
+        return searched({"search.iterations": 3, "seed": seed}, make=make)[0].finalists.ranked
 
     assert found(0) == found(0, partial(TorchScorer, device="cpu")) != found(1)
 
@@ -43,9 +44,9 @@ def test_a_users_formula_is_a_starting_point_even_outside_the_language():
 
 
 def test_stopping():
-    search, steps = searched({"search.patience": 6, "search.validate_every": 2, "search.start": [PLANTED]})
+    search, steps = searched({"search.patience": 6, "search.start": [PLANTED]})
     assert search.stop_reason == "patience" and len(steps) == 7
-    assert [step.iteration for step in steps if step.validated] == [1, 2, 4, 6, 7]
+    assert [step.iteration for step in steps if step.validated] == [1, 5, 7]
     assert [step.iteration for step in steps if step.improvement] == [1]
     assert searched({"search.seconds": 1e-6})[0].stop_reason == "seconds"
 

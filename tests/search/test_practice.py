@@ -4,12 +4,12 @@ import pytest
 from dso_branch import parse
 from dso_branch.data.samples import Samples
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.search.cost_model import CostModel
+from dso_branch.search.descriptors import Descriptors
 from dso_branch.search.fused_scorer import FusedScorer
-from dso_branch.search.habits import Habits
 from dso_branch.search.language import feature_cost
 from dso_branch.search.practice import Practice
 from dso_branch.search.scoring import GRADES
+from dso_branch.search.surrogate import Surrogate
 from tests.support.planted import NAMES, PLANTED, planted, searched
 
 
@@ -19,19 +19,22 @@ def two_nodes():
 
 
 def test_habits_worked_out_on_paper():
-    habits = Habits(two_nodes(), ("slack", "ps_up"), [parse("2 * ps_up"), parse("slack + ps_up * ps_up")])
+    descriptors = Descriptors(two_nodes(), ("slack", "ps_up"), [parse("2 * ps_up"), parse("slack + ps_up * ps_up")])
     # The second imitator scales to 1, 1, 0 and to 1, 8/9, 0. `slack` picks the second candidate, and then the first.
     vote = ((0 + 1) / 2 + (0.25 + 1) / 2) / 2
-    assert habits.of([parse("slack")])[0] == pytest.approx([1, 0.125, vote, feature_cost(["slack"]) / 1000])
+    assert descriptors.of([parse("slack")])[0] == pytest.approx([1, 0.125, vote, feature_cost(["slack"]) / 1000])
     formulas = [*map(parse, ("slack", "slack * 2", "ps_up", "0.5 - slack"))]
-    assert habits.distinct(formulas, 9) == [formulas[0], formulas[2]] and habits.distinct(formulas, 1) == formulas[:1]
+    assert (
+        descriptors.distinct(formulas, 9) == [formulas[0], formulas[2]]
+        and descriptors.distinct(formulas, 1) == formulas[:1]
+    )
 
 
-def test_the_scorers_grade_falls_in_step_with_the_cost_of_the_habits():
-    habits = Habits(two_nodes(), ("slack", "ps_up"), [parse("ps_up")])
+def test_the_scorers_grade_falls_in_step_with_the_cost_of_the_descriptors():
+    descriptors = Descriptors(two_nodes(), ("slack", "ps_up"), [parse("ps_up")])
     formulas = [*map(parse, ("slack", "ps_up", "slack * ps_up"))]
     vocabulary = Vocabulary.of(formulas)
-    nodes, reward = habits.labelled(np.array([-3.0, 0, 0, 0.6]))
+    nodes, reward = descriptors.labelled(np.array([-3.0, 0, 0, 0.6]))
     scorer = FusedScorer(nodes)
     grades = scorer.totals(vocabulary, vocabulary.encode(formulas)).grades / (2 * GRADES)
     assert grades == pytest.approx([1, 0, 0.75], abs=1e-4)
@@ -41,20 +44,20 @@ def test_the_scorers_grade_falls_in_step_with_the_cost_of_the_habits():
 
 def test_the_model_finds_known_costs_whatever_each_instance_takes():
     rng = np.random.default_rng(0)
-    habits, weights = rng.random((30, 6)), np.array([0.8, -0.5, 0, 0, -0.3, 0])
+    descriptors, weights = rng.random((30, 6)), np.array([0.8, -0.5, 0, 0, -0.3, 0])
     fields = [rng.choice(29, 5, replace=False) for _ in range(200)]  # the last formula never solves
-    heats = [(rows, habits[rows] @ weights + rng.normal(0, 0.2, 5) + rng.normal(0, 5)) for rows in fields]
-    model = CostModel(habits, heats)
-    errors = model.costs - habits @ weights
+    cases = [(rows, descriptors[rows] @ weights + rng.normal(0, 0.2, 5) + rng.normal(0, 5)) for rows in fields]
+    model = Surrogate(descriptors, cases)
+    errors = model.costs - descriptors @ weights
     assert np.abs(errors - errors.mean()).max() < 0.1
-    spreads = [np.std([each.draw(rng) for _ in range(50)], axis=0) for each in (model, CostModel(habits, []))]
+    spreads = [np.std([each.draw(rng) for _ in range(50)], axis=0) for each in (model, Surrogate(descriptors, []))]
     assert (spreads[0] < spreads[1]).all()
 
 
 def test_noisy_solves_lead_to_what_imitation_cannot_find():
     first, second, *others = (name for name in NAMES if name not in PLANTED)
     language = {"language.features": [*parse(PLANTED).features, first, second, *others[:4]]}
-    search, _ = searched(language, {"search.iterations": 10, "genetic.children": 256})
+    search, _ = searched(language, {"search.iterations": 10})
     nodes, unseen, rng = planted(3, 100), planted(4), np.random.default_rng(0)
     practice = Practice(search, nodes, imitators := [entry.formula for entry in search.finalists.ranked[:3]])
     # What pays in these simulated solves has no part in the labels.
@@ -64,9 +67,9 @@ def test_noisy_solves_lead_to_what_imitation_cannot_find():
         vocabulary = Vocabulary.of(formulas)
         return -2 * worth[unseen.offsets[:-1] + scorer.picks(vocabulary, vocabulary.encode(formulas))].mean(axis=1)
 
-    for heat in range(16):
-        field = practice.field(heat / 16)
-        assert (heat > 11) == (set(field) <= set(practice.tried))
+    for case in range(16):
+        field = practice.propose(case / 16)
+        assert (case > 11) == (set(field) <= set(practice.tried))
         practice.record(field, costs(field) + rng.normal(0, 0.2, len(field)))
     found, imitator, ideal = costs([next(iter(practice.speedups)), imitators[0], parse(f"{first} * {second}")])
     assert (imitator - found) / (imitator - ideal) > 0.7

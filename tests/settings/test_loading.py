@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from dso_branch import UserError
-from dso_branch.settings.loading import assignment_layer, file_layer, load_settings, save_settings
+from dso_branch.settings.loading import assignment_layer, file_layer, load_settings, save_settings, setting_fields
 
 PAPER = Path(__file__).parents[2] / "settings" / "symb4co.yaml"
 
@@ -17,10 +17,10 @@ def test_the_papers_configuration():
         400,
         None,
     )
-    assert (language.operators, language.min_length, language.max_length) == (["add", "sub", "mul"], 4, 64)
+    assert (language.operators, language.max_length) == (["add", "sub", "mul"], 64)
     assert (agent.layers, agent.units, agent.batch_size, agent.top_k, agent.epochs) == (2, 128, 1024, 48, 8)
     assert (agent.learning_rate, search.iterations, search.patience, search.seconds) == (5e-5, 3000, 1000, None)
-    assert settings.reward.graded == settings.genetic.generations == settings.genetic.replay_size == 0
+    assert settings.reward.graded == settings.genetic.generations == 0
 
 
 def test_later_layers_win_and_folders_keep_scips_defaults(tmp_path):
@@ -36,6 +36,22 @@ def test_saved_settings_load_again(tmp_path):
     settings = load_settings("indset", assignment_layer(changes))
     save_settings(settings, tmp_path / "config.yaml", [settings])
     assert load_settings("indset", file_layer(tmp_path / "config.yaml")).model_dump() == settings.model_dump()
+
+
+def test_a_saved_config_names_every_setting_but_those_in_which_its_families_differ(tmp_path):
+    def missing(*families):
+        each = [load_settings(family) for family in families]
+        save_settings(each[0], tmp_path / "config.yaml", each)
+        return setting_fields().keys() - file_layer(tmp_path / "config.yaml").keys() - {"scip", "collect.dimensions"}
+
+    assert not missing("indset") and missing("setcover", "cauctions") == {"collect.test_samples"}
+
+
+def test_a_number_without_a_point_is_a_number_and_a_letter_stays_one():
+    given = ["scip.limits/gap=1e-4", "scip.lp/pricing=f", "scip.conflict/enable=off", "language.constants=[1e-3]"]
+    settings = load_settings(None, assignment_layer(given))
+    assert settings.scip == {"limits/gap": 1e-4, "lp/pricing": "f", "conflict/enable": False}
+    assert settings.language.constants == [1e-3]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +96,7 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("language.operators=[add, mull]", "Did you mean 'mul'"),
         ("language.operators=[exp]", "Add a binary operator"),
         ("language.features=[slak]", "Did you mean 'slack'"),
-        ("language.min_length=99", "Raise max_length"),
+        ("language.min_length=4", "CHANGELOG"),
         ("search.start=[slack +]", "Malformed formula"),
         ("scip.limits/tme=1", "Did you mean 'limits/time'"),
         ("scip.limits/nodes=0.5", "limits/nodes cannot be 0.5"),

@@ -8,8 +8,7 @@ import pytest
 import dso_branch
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.search.checkpoints import latest_checkpoint
-from dso_branch.solver.rule_files import load_rule, predecessors
-from dso_branch.tuning.journal import read_heats
+from dso_branch.solver.rule_files import load_rule
 from tests.support import models
 
 FORMULA = "((acons_var2 - inference_score) * acons_min3 - acons_var3 + sqrt(acons_nb3)) * dual_rest"
@@ -37,9 +36,7 @@ def test_the_rule_branches():
 
 
 def test_the_solves_and_the_report_open(cli, caplog):
-    tuning = next(Path("run/tuning").iterdir())
-    assert [heat.stage for heat in read_heats(tuning)] == ["timing"]
-    Comparison(tuning, {})
+    Comparison(next(Path("run/tuning").iterdir()), {}, [])
     assert "cannot be read" not in caplog.text
     assert cli("report", "run")[0] == 0
     assert all(text in Path("run/report.html").read_text("utf-8") for text in ("1.12 times", "cauctions-easy"))
@@ -65,17 +62,15 @@ def test_the_run_goes_on_from_its_checkpoint_after_a_move(cli, samples):
         ("run/rule.json", "train --resume run --iterations 3"),
         ("run/finalists.json", "train --resume run --iterations 3"),
         ("run/summary.json", "train --resume run --iterations 3"),
-        (
-            "tuned/tuning/*/heats/*.json",
-            "tune slack*ps_score --instance cauctions --config run/config.yaml --seconds 14 --out tuned",
-        ),
+        ("run/config.yaml", "train --resume run --iterations 3"),
     ],
 )
 def test_a_file_of_a_later_release_is_refused_and_kept(cli, pattern, command):
     path = next(Path().glob(pattern))
-    next(Path().glob("tuned/tuning/*/choice.json")).unlink()
     if path.suffix == ".npz":
         np.savez(path, **{**np.load(path), "version": 99})
+    elif path.suffix == ".yaml":
+        path.write_text(path.read_text().replace("version: 1", "version: 99"))
     else:
         path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
     before = path.read_bytes()
@@ -103,26 +98,12 @@ def test_the_sweep_goes_on(cli):
     assert summary["trials"] == before["trials"] and keys_in(before) <= keys_in(summary)
 
 
-def test_a_tuning_is_played_back_from_its_heats(cli):
-    before, (folder,) = stored_result("tuned/summary.json"), Path("tuned/tuning").iterdir()
-    assert any(heat.stage == "formulas" and len(heat.entrants) > 2 for heat in read_heats(folder))
-    heats = {path: path.read_bytes() for path in folder.glob("heats/*")}
-    (folder / "choice.json").unlink()
-    flags = ["--instance", "cauctions", "--config", "run/config.yaml", "--seconds", 14, "--out", "tuned", "--json"]
-    summary = json.loads(cli("tune", "slack * ps_score", *flags)[1])
-    assert list(Path("tuned/tuning").iterdir()) == [folder] and keys_in(before) <= keys_in(summary)
-    assert summary["tuning"]["formulas"][0]["heats"] and all(path.read_bytes() == old for path, old in heats.items())
-
-
-def test_a_tuning_of_a_shipped_rule_goes_on_after_that_was_replaced(cli):
-    (released,) = predecessors("cauctions")
-    assert load_rule(released).formula != load_rule("cauctions").formula
-    flags = ["--instance", "cauctions", "--config", "run/config.yaml", "--seconds", 5, "--out", "mine", "--json"]
-    before = json.loads(cli("tune", released, *flags)[1])
-    code, out, _ = cli("tune", "cauctions", *flags)
-    assert code == 0 and json.loads(out)["rule"] == before["rule"] and len([*Path("mine/tuning").iterdir()]) == 1
-    code, _, err = cli("tune", "setcover", *flags)
-    assert code == 2 and "Choose another --out" in err
+def test_a_tuning_goes_on_in_its_folder_and_loses_nothing(cli):
+    rule, files = load_rule("tuned"), {path: path.read_bytes() for path in Path("tuned/tuning").rglob("*.json")}
+    flags = ["--instance", "cauctions", "--config", "run/config.yaml", "--seconds", 4, "--out", "tuned", "--json"]
+    assert json.loads(cli("tune", "slack * ps_score", *flags)[1])["check"]["cases"]
+    assert [*map(load_rule, Path("tuned/earlier-rules").iterdir())] == [rule]
+    assert all(path.read_bytes() == old for path, old in files.items())
 
 
 def test_an_evaluation_reuses_its_solves(cli, monkeypatch):

@@ -1,11 +1,11 @@
 import pytest
 
-from dso_branch.evaluation.objective import OBJECTIVES, TIME
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Case, solve_all
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.tuning import calibration
-from dso_branch.tuning.track import Track
+from dso_branch.tuning.history import History
+from dso_branch.tuning.runner import Runner
 from dso_branch.workers import open_pool
 from tests.support.rules import rule_of
 from tests.support.small_runs import FEW_CUTS
@@ -37,23 +37,15 @@ def case(number):
     )
 
 
-def test_a_rule_gets_the_sizes_and_the_work_of_its_solves_and_a_resume_repeats_none(tmp_path):
+def test_a_rule_gets_the_sizes_and_the_work_of_its_solves_and_none_is_repeated(tmp_path):
+    def calibrated(by_time):
+        return calibration.calibrate(Runner(History(tmp_path, str), case, pool, lambda: 0), rule, 60, 600, by_time)
+
     rule = rule_of("frac_product", parameters={"heuristics": "off"})
     with open_pool(1) as pool:
-        found = calibration.calibrate(Track(tmp_path, case, pool, 0), rule, 60, TIME)
-        stored = sorted(tmp_path.rglob("*.json"))
-        assert calibration.calibrate(Track(tmp_path, case, pool, 0), rule, 60, TIME) == found
-        by_gap = calibration.calibrate(Track(tmp_path / "gap", case, pool, 0), rule, 60, OBJECTIVES["gap"])
+        found, stored = calibrated(True), sorted(tmp_path.iterdir())
+        assert calibrated(True) == found
+        by_gap = calibrated(False)
     works = sorted(solve_all(case(number), [rule])[0].outcome.work for number in range(4))
     assert (found.variables, found.usual_work) == ((100, 103), works[1]) and found.max_work >= 3 * works[1]
-    assert sorted(tmp_path.rglob("*.json")) == stored and (by_gap.variables, by_gap.max_work) == ((100, 103), None)
-
-
-def test_the_settings_file_gets_the_parameters_that_did_best_without_a_formula(tmp_path):
-    def stopped_early(number):
-        return Case(case(number).instance, 0, {"limits/nodes": 1, "presolving/maxrounds": 0}, 60)
-
-    tried = [{"heuristics": "off", "separating": "off"}, {"heuristics": "fast", "separating": "off"}]
-    with open_pool(1) as pool:
-        best = calibration.best_without_formula(Track(tmp_path, stopped_early, pool, 0), tried, 60, OBJECTIVES["gap"])
-    assert best == tried[1]
+    assert sorted(tmp_path.iterdir()) == stored and (by_gap.variables, by_gap.max_work) == ((100, 103), None)

@@ -1,9 +1,11 @@
 """A real Ray cluster of two nodes on the loopback interface."""
 
+import json
 import os
 import pickle
 import socket
 import time
+from collections import Counter
 from importlib.util import find_spec
 
 import numpy as np
@@ -112,16 +114,24 @@ def test_a_users_feature_reaches_the_cluster_and_its_fault_comes_back(cluster, t
         dso_branch.evaluate(["faulty"], "cauctions", out=tmp_path / "bad", settings=settings)
 
 
+def test_a_race_pairs_only_solves_of_one_node(cluster, tmp_path):
+    settings = TINY | {"tune.seconds": 30, "trial_solves": 1, "ray": cluster.address, "collect.dimensions.bids": 150}
+    found = dso_branch.tune("slack", "cauctions", out=tmp_path, settings=settings)["tuning"]
+    batches = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("history/*.json"))]
+    raced = [batch for batch in batches if batch["rules"][0]["formula"]]
+    assert found["challengers"] and len({batch["machine"] for batch in raced}) == 2
+    places = Counter((batch["case"], batch["machine"]) for batch in raced for _ in batch["solves"])
+    assert max(each["cases"] for each in found["challengers"]) <= sum(count > 1 for count in places.values())
+
+
 def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_path, monkeypatch):
-    comparison = Comparison(tmp_path, {name: BASELINES[name] for name in ("relpscost", "pscost")})
-    for index in range(8):
-        comparison.add(
-            Case(GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index), 0, FEW_CUTS, 60)
-        )
+    instances = (GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index) for index in range(8))
+    cases = [Case(instance, 0, FEW_CUTS, 60) for instance in instances]
+    comparison = Comparison(tmp_path, {name: BASELINES[name] for name in ("relpscost", "pscost")}, cases)
     store, machines = comparison._store, []
 
-    def store_then_kill(at, which, machine, outcome):
-        store(at, which, machine, outcome)
+    def store_then_kill(at, which, machine, *result):
+        store(at, which, machine, *result)
         machines.append((at, which, machine))
         if len(machines) == 5:
             cluster.remove_node(cluster.second, allow_graceful=False)

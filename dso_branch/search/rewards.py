@@ -41,13 +41,12 @@ class Scored(NamedTuple):
         return merged.take(order[np.sort(firsts)[:count]])
 
 
-class Judge:
+class Rewards:
     """Rewards for formulas over one vocabulary, on one split."""
 
     def __init__(self, samples: Samples, vocabulary: Vocabulary, settings: RewardSettings, make: MakeScorer) -> None:
         self.vocabulary, self.settings, self.count = vocabulary, settings, len(samples)
-        cuts = [int(share * self.count) for share in _STAGES if settings.rejection]
-        cuts = [cut for cut in cuts if cut >= _SMALLEST_STAGE]
+        cuts = [cut for share in _STAGES if (cut := int(share * self.count)) >= _SMALLEST_STAGE]
         # Neighbouring samples come from one solve, so a stage takes its samples from all over.
         parts = np.split(np.random.default_rng(0).permutation(self.count), cuts)
         self._stages = [(make(samples.take(part)), end) for part, end in zip(parts, [*cuts, self.count], strict=True)]
@@ -59,7 +58,7 @@ class Judge:
     def __call__(self, rows: np.ndarray, keep: int | None = None) -> Scored:
         """With `keep`, repeats and formulas with no hope of a place that high may be left out of the results."""
         keys, costs = describe(self.vocabulary, rows)
-        if self.settings.cache and keep is not None:
+        if keep is not None:
             distinct = np.sort(np.unique(keys, return_index=True)[1])
             rows, keys, costs = rows[distinct], keys[distinct], costs[distinct]
         slots = (keys % np.uint64(_CACHE_SLOTS)).astype(np.int64)
@@ -77,9 +76,8 @@ class Judge:
                 # Formulas that pick alike share a place, as they do in `Scored.best`.
                 places = np.sort(so_far[np.unique(totals[1, fresh], return_index=True)[1]])
                 fresh = fresh[so_far >= places[-keep:][0] - _MARGIN / np.sqrt(seen)]
-        if self.settings.cache:
-            stored = fresh[np.unique(slots[fresh], return_index=True)[1]]
-            self._keys[slots[stored]], self._cached[:, slots[stored]] = keys[stored], totals[:, stored]
+        stored = fresh[np.unique(slots[fresh], return_index=True)[1]]
+        self._keys[slots[stored]], self._cached[:, slots[stored]] = keys[stored], totals[:, stored]
         known[fresh] = True
         return self._results(rows[known], totals[:, known], costs[known])
 

@@ -19,10 +19,10 @@ _TOKEN = 0.01
 """Over the root of the number of nodes, a token's price: about what it gains by fitting their accidents."""
 
 
-class Habits:
-    """A formula's habits: the mean over the nodes of each feature of its pick, and of the imitators' vote for it.
+class Descriptors:
+    """A formula's descriptors: the mean over the nodes of each feature of its pick, and of the imitators' vote for it.
 
-    The last entry is the cost of its features in milliseconds. A cost that is linear in the habits is a sum of one
+    The last entry is the cost of its features in milliseconds. A cost that is linear in the descriptors is a sum of one
     number for each pick, which is what the scorers add up.
     """
 

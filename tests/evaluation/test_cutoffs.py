@@ -4,9 +4,9 @@ import numpy as np
 import pyscipopt
 import pytest
 
-from dso_branch.evaluation import short_proofs
+from dso_branch.evaluation import cutoffs
+from dso_branch.evaluation.cutoffs import solve_below_cutoff, tree_costs
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.short_proofs import proof_costs, prove_all
 from dso_branch.evaluation.solving import Case, Solve, Terms
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import plugin
@@ -21,10 +21,10 @@ COVER = Case(GeneratedInstance("setcover", {"rows": 400, "columns": 300}, 0, "va
 
 @pytest.fixture(autouse=True)
 def on_any_machine(monkeypatch):
-    monkeypatch.setattr(short_proofs, "_GRACE", 30)
+    monkeypatch.setattr(cutoffs, "_GRACE", 30)
 
 
-def plain_proof(case, rule, bound):
+def plain_search(case, rule, bound):
     """By PySCIPOpt's own objective limit, which is rounded only where the objective is a whole number."""
     model = case.model()
     plugin.attach(model, rule)
@@ -40,34 +40,34 @@ def plain_proof(case, rule, bound):
 
 @pytest.mark.parametrize("fork", [hasattr(os, "fork"), False])
 def test_each_rule_proves_the_bound_that_the_first_has_reached(fork):
-    first, *proofs = (each.outcome for each in prove_all(AUCTION, [GOOD, GOOD, OTHER], Terms(), 20, fork))
+    first, *searches = (each.outcome for each in solve_below_cutoff(AUCTION, [GOOD, GOOD, OTHER], Terms(), 20, fork))
     whole = outcome(AUCTION, GOOD)
-    assert first.status == "nodelimit" and first.bound > whole.objective and all(proof.finished for proof in proofs)
-    trees = [(proof.nodes, proof.lp_iterations) for proof in proofs]
-    assert trees == [plain_proof(AUCTION, rule, first.bound) for rule in (GOOD, OTHER)] and trees[0] != trees[1]
+    assert first.status == "nodelimit" and first.bound > whole.objective and all(search.finished for search in searches)
+    trees = [(search.nodes, search.lp_iterations) for search in searches]
+    assert trees == [plain_search(AUCTION, rule, first.bound) for rule in (GOOD, OTHER)] and trees[0] != trees[1]
 
 
 def test_a_whole_number_objective_does_not_round_the_tree_away():
-    sizes = [prove_all(COVER, [GOOD, GOOD], Terms(), nodes)[1].outcome.nodes for nodes in (10, 16, 24)]
+    sizes = [solve_below_cutoff(COVER, [GOOD, GOOD], Terms(), nodes)[1].outcome.nodes for nodes in (10, 16, 24)]
     assert sizes == sorted(set(sizes)) and np.allclose(sizes, (10, 16, 24), rtol=0.5)
 
 
 @pytest.mark.parametrize("case", [AUCTION, COVER])
 def test_in_a_small_tree_the_bound_is_the_optimum(case):
-    first, proof = (each.outcome for each in prove_all(case, [GOOD, GOOD], Terms(), 10**6))
+    first, search = (each.outcome for each in solve_below_cutoff(case, [GOOD, GOOD], Terms(), 10**6))
     assert first.bound == pytest.approx(outcome(case, GOOD).objective)
-    assert (proof.nodes, proof.lp_iterations) == plain_proof(case, GOOD, first.bound)
+    assert (search.nodes, search.lp_iterations) == plain_search(case, GOOD, first.bound)
 
 
 @pytest.mark.parametrize("shape", [{"items": 3, "bids": 6}, {"items": 70, "bids": 300}])
 def test_a_tiny_tree_or_none_compares_nothing(shape):
     case = Case(GeneratedInstance("cauctions", shape, 0, "valid", 0), 5, FEW_CUTS, 60)
-    solves = prove_all(case, [GOOD, GOOD, OTHER], Terms(), 3)
-    assert proof_costs(solves) is None and all(solve == solves[0] for solve in solves)
+    solves = solve_below_cutoff(case, [GOOD, GOOD, OTHER], Terms(), 3)
+    assert tree_costs(solves) is None and all(solve == solves[0] for solve in solves)
 
 
-def test_costs_leave_out_the_root_and_a_stopped_proof_is_the_worst():
+def test_costs_leave_out_the_root_and_a_stopped_search_is_the_worst():
     root = Outcome("unknown", 10, nodes=1)
     ends = [("nodelimit", 19), ("infeasible", 12), ("infeasible", 11), ("timelimit", 13.2), ("crashed", 0)]
     solves = [Solve(Outcome(status, seconds, nodes=50), root) for status, seconds in ends]
-    assert np.exp(proof_costs(solves)) == pytest.approx([2, 1, 4, 4])
+    assert np.exp(tree_costs(solves)) == pytest.approx([2, 1, 4, 4])

@@ -16,29 +16,29 @@ from dso_branch.solver import scip
 from dso_branch.solver.rule import Rule
 
 _CAP, _GRACE = 1.6, 0.05
-"""A proof is stopped at this multiple of the first one's time, and so many seconds."""
+"""A tree is stopped at this multiple of the first one's time, and so many seconds."""
 _STOPPED = 1.25
 """It then counts as so much longer."""
 _FEWEST_NODES = 5
 _BEST_FIRST = {"nodeselection/bfs/stdpriority": 10**8, "nodeselection/bfs/maxplungedepth": 0}
 
 
-def prove_all(
+def solve_below_cutoff(
     case: Case, rules: Sequence[Rule], terms: Terms, nodes: int, fork: bool = forking.CAN_FORK
 ) -> list[Solve]:
     """The first solve finds the bound, and the others prove it. Their statuses say nothing about the model."""
-    return _Prover(case, rules, terms, fork, nodes).run()
+    return _BelowCutoff(case, rules, terms, fork, nodes).run()
 
 
 def tree_seconds(solves: Sequence[Solve]) -> np.ndarray:
     return np.array([max(solve.outcome.seconds - (solve.root.seconds if solve.root else 0), 1e-4) for solve in solves])
 
 
-def proof_costs(solves: Sequence[Solve]) -> np.ndarray | None:
-    """The logarithms of the proofs' times, or None if they tell no rule from another."""
-    if len(proofs := solves[1:]) < 2 or not _worth_going_on(solves):
+def tree_costs(solves: Sequence[Solve]) -> np.ndarray | None:
+    """The logarithms of the trees' times, or None if they tell no rule from another."""
+    if len(trees := solves[1:]) < 2 or not _worth_going_on(solves):
         return None
-    seconds, finished = tree_seconds(proofs), np.array([proof.outcome.finished for proof in proofs])
+    seconds, finished = tree_seconds(trees), np.array([tree.outcome.finished for tree in trees])
     return np.log(np.where(finished, seconds, _STOPPED * max(seconds.max(), _CAP * seconds[0])))
 
 
@@ -49,7 +49,7 @@ def _worth_going_on(solves: Sequence[Solve]) -> bool:
     return all(solve.outcome.finished for solve in solves[1:2])
 
 
-class _Prover(Solver):
+class _BelowCutoff(Solver):
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool, nodes: int) -> None:
         super().__init__(case, rules, terms, fork)
         self.nodes, self.ended = nodes, list[float]()

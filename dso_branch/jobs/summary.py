@@ -1,0 +1,71 @@
+"""What a run has done and found. `--json` prints it, and the public functions return it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from dso_branch.data.pooling import Chosen
+from dso_branch.solver.rule import Advice
+from dso_branch.tuning.race import Findings
+from dso_branch.tuning.schedule import WEIGHTS, Schedule
+
+Plain = dict[str, Any]
+
+
+class Summary(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    run: str = ""
+    kind: Literal["training", "tuning", "sweep"]
+    status: Literal["running", "paused", "failed", "pruned", "done"] = "paused"
+    stage: str | None = None
+    error: str | None = None
+    seconds: float = 0.0
+    """That all commands have worked on it."""
+    instances: list[str]
+    paths: list[str] = []
+    """Its families and folders, as they are found from anywhere."""
+    splits: dict[str, str] = {}
+    versions: dict[str, str] = {}
+    commands: list[str] = []
+    own_features: dict[str, str] = {}
+    started_from: str | None = None
+    """The key of the rule that `tune` was given."""
+    inputs: str | None = None
+    """The key of all that its last `tune` depended on."""
+    plan: Schedule | None = None
+    finished: list[str] = []
+    """Steps."""
+
+    first_solves: Plain | None = None
+    parameter_race: Findings | None = None
+    collected_under: Plain = {}
+    """The SCIP parameters that won that race."""
+    samples: str | None = None
+    chosen_samples: Chosen = {}
+    few_samples: int | None = None
+    """The number of training samples, if they were too few to search on."""
+    candidates: Literal["fractional", "pseudo"] = "fractional"
+    search: Plain | None = None
+    practice: Plain | None = None
+    tuning: Findings | None = None
+    calibration: Plain | None = None
+
+    formula: str | None = None
+    rule: Plain | None = None
+    deployment: str | None = None
+    check: Plain | None = None
+    baseline: Plain | None = None
+    """The SCIP parameters of the check, for a rule that was made to beat SCIP's own defaults."""
+    verdict: str | None = None
+    advice: Advice | None = None
+    recommended: bool | None = None
+    test: Plain = {}
+
+    trial: int | None = None
+    varied: Plain | None = None
+    trials: list[Plain] | None = None
+
+    def reopen(self, step: str) -> None:
+        """That step and the later ones are to be done again. The verdict stays that of the rule's file until then."""
+        self.finished = [each for each in self.finished if each in [*WEIGHTS][: [*WEIGHTS].index(step)]]

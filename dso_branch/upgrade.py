@@ -1,0 +1,118 @@
+"""Turns what an earlier release stored into today's form, as it is opened. No other code knows the earlier formats."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+Plain = dict[str, Any]
+
+_GONE: dict[str, Plain] = {
+    "": {"trial_seconds": 60},
+    "language.": {"prune_features": True, "min_length": 3, "prior_width": 16},
+    "agent.": {"clip": 0.2, "entropy_weight": 0.05, "entropy_decay": 0.9, "mixed_precision": False},
+    "reward.": {"rejection": True, "cache": True},
+    "genetic.": {"population": 256, "children": 1024, "restart_after": 40, "replay_size": 32, "replay_weight": 0.05},
+    "search.": {"validate_every": 5, "validate_top": 16, "checkpoint_every": 100, "simplify": True},
+    "practice.": {"heats": 40, "field": 12, "nodes": None, "iterations": 2},
+    "tune.": {"formulas": 10, "measure": "auto"},
+}
+"""Settings, each with the default that it had."""
+_DEFAULT_RULE = {"formula": None, "candidates": "fractional", "max_depth": 15, "max_nodes": -1, "lookahead": 0}
+_DEFAULT_RULE |= {"lookahead_depth": 0, "first_child": "auto"}
+
+
+def document(kind: str, content: Plain, path: Path) -> Plain:
+    if kind == "run":
+        return _run(content, path.parent)
+    return {"rule": _rule, "evaluation": _evaluation, "solve": _solve}.get(kind, dict)(content)
+
+
+def settings(layer: Plain) -> tuple[Plain, Plain]:
+    """By dotted name. Also those that are gone and were not at their default."""
+    gone = {section + name: usual for section, own in _GONE.items() for name, usual in own.items()}
+    left_out = {"tune.scip": False, "objective": "time", "practice.enabled": False} if "tune.enabled" in layer else {}
+    kept = left_out | {name: value for name, value in layer.items() if name not in gone}
+    return kept, {name: layer[name] for name, usual in gone.items() if layer.get(name, usual) != usual}
+
+
+def batches(folder: Path) -> Iterator[Plain]:
+    """The solves of an unfinished race or of a practice, as a history has them but for their key and machine."""
+    for path in [] if (folder / "choice.json").exists() else sorted(folder.glob("heats/*.json")):
+        with suppress(LookupError, TypeError, ValueError):
+            old = json.loads(path.read_bytes())
+            solves = [each | {"root": old["root"], "cap": each["outcome"]["seconds"]} for each in old["laps"]]
+            rules = [rule or _DEFAULT_RULE for rule in old["entrants"]]
+            yield {"case": old["case"], "instance": old["instance"], "rules": rules, "solves": solves}
+
+
+def _factor(before: str, verdict: str) -> float:
+    found = re.search(rf"(?:{before}) (\d+\.\d+)", verdict)
+    return float(found[1]) if found else 1.0
+
+
+def _advised(entries: Plain) -> Plain:
+    """There were two outcomes, and the measured factor stood only in the verdict's text."""
+    if entries.get("recommended") is None:
+        return entries
+    text = str(entries.get("verdict"))
+    lost = _factor("ran at|a factor of", text) < 1 or "optima differ" in text or "it crashed" in text
+    return {"advice": "use it" if entries["recommended"] else "keep the default" if lost else "not proved"} | entries
+
+
+def _rule(content: Plain) -> Plain:
+    if not isinstance(origin := content.get("origin"), dict):
+        return content
+    lost = _factor("parameters alone give", str(origin.get("verdict"))) < 1
+    return content | {"origin": ({"stock_parameters": {}} if lost else {}) | _advised(origin)}
+
+
+def _evaluation(content: Plain) -> Plain:
+    def total(name: str) -> float:
+        return sum(solve["seconds"] for solve in content["solves"] if solve["policy"] == name)
+
+    policies = [{"total_seconds": total(each["name"])} | _advised(each) for each in content["policies"]]
+    return {"objective": "time"} | content | {"policies": policies}
+
+
+def _solve(content: Plain) -> Plain:
+    """There was no safeguard. A solve in which one might have acted gets a policy that no rule has today."""
+    policy, limit = content["policy"], min(content["time_limit"], content["scip"].get("limits/time", 1e20))
+    sections = {name.partition("/")[0] for name in policy["parameters"]}
+    ours = policy["rule"] or sections - {"branching", "limits"}
+    if ours and ("heuristics" in sections or content["outcome"]["seconds"] > 0.2 * limit):
+        policy = {"safeguard": False} | policy
+    return content | {"users_limit": content["time_limit"], "policy": policy}
+
+
+def _run(old: Plain, folder: Path) -> Plain:
+    new = _advised(old) | {"started_from": None, "check": old.get("check") and _evaluation(old["check"])}
+    plan = old.get("plan")
+    new["plan"] = plan and {"budget": plan["budget"], "began": plan.get("after", plan.get("began"))}
+    first, search, tuning = old.get("collected_under"), old.get("search") or {}, old.get("tuning")
+    if first:
+        new |= {"parameter_race": first | {"rule": {"formula": None, "parameters": first["parameters"]}}}
+    else:  # that of a `tune` began with its formula
+        new["parameter_race"], tuning = None, tuning and tuning | {"first_race": old.get("parameter_race")}
+    new["collected_under"] = first["parameters"] if first else {}
+    if "verdict" in old and old["kind"] == "training" and not old.get("chosen_samples"):
+        new["few_samples"] = search.get("train_samples", 0)
+    chosen, finished = old.get("rule"), ["parameters"] * bool(first) + ["collection"] * bool(old.get("chosen_samples"))
+    finished += ["search"] * bool(search.get("stopped_by") and (folder / "finalists.json").exists())
+    if "verdict" in old:
+        finished += ["collection", "search", "practice", "tuning", "safeguard", "check"]
+    elif old.get("stage") in ("tuning", "trial"):
+        finished.append("practice")
+        for path in sorted(folder.glob("tuning/????????/choice.json"), key=lambda path: path.stat().st_mtime):
+            if not path.with_name("rule.json").exists():  # its check was under way
+                choice = json.loads(path.read_bytes())
+                chosen, tuning, finished = choice["rule"], choice["stages"], [*finished, "tuning"]
+    after = ((tuning or {}).get("parameters") or {}).get("time_after")
+    new["tuning"] = tuning and {"compared": True, "time_after": after} | tuning | {"rule": chosen}
+    return new | {
+        "upgraded": True,
+        "finished": finished,
+        "stage": "check" if old.get("stage") == "trial" else old.get("stage"),
+    }

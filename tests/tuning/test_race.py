@@ -1,0 +1,172 @@
+"""The race on simulated solves, where the right answer is known."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from dso_branch.evaluation.objective import OBJECTIVES
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.solving import Solve
+from dso_branch.solver import presets
+from dso_branch.solver.rule import Rule
+from dso_branch.tuning import challengers
+from dso_branch.tuning.history import History
+from dso_branch.tuning.race import Challenger, Race
+from tests.support.rules import rule_of
+from tests.support.simulation import ROOT, World
+
+RULES = [Rule(parameters={"separating/maxrounds": rounds}) for rounds in range(8)]
+PLUGINS = {"heuristics/rens": 50.0, "heuristics/rounding": 1.0, "separating/gomory": 20.0, "separating/clique": 1.0}
+
+
+def offering(rules, **more):
+    return [lambda *_: [Challenger(str(rule.parameters), rule, 0.3, **more) for rule in rules]]
+
+
+def by_speed(speedups):
+    return lambda rule: 10 / speedups.get(rule, 1)
+
+
+@pytest.mark.parametrize(
+    ("speedup", "noise", "least", "most"),
+    [(1 / 1.2, 0.2, 0, 1), (1, 0.1, 0, 16), (1, 0.2, 0, 16), (1, 0.4, 0, 16), (1.2, 0.1, 95, 100), (1.2, 0.2, 80, 100)],
+)
+def test_how_often_in_a_hundred_races_a_challenger_is_kept(speedup, noise, least, most):
+    """Each has the time for about 70 solves. A gain's standard deviation on one case is twice the noise."""
+    worlds = (World(by_speed({RULES[0]: speedup}), seed, noise) for seed in range(100))
+    kept = sum(world.race(Rule(), offering(RULES[:1]), 1000).incumbent == RULES[0] for world in worlds)
+    assert least <= kept <= most
+
+
+def test_the_best_of_many_is_found_and_hopeless_ones_cost_little():
+    speedups, found, wasted = dict(zip(RULES, [0.2, 0.5, 1, 0.3, 1.1, 1.5, 0.8, 0.1], strict=True)), 0, 0
+    for seed in range(20):
+        world = World(by_speed(speedups), seed)
+        found += world.race(Rule(), offering(RULES), 1500).incumbent == RULES[5]
+        wasted += sum(key in (RULES[0].key, RULES[7].key) for key, _, _ in world.solved)
+    assert found >= 18 and wasted <= 20 * 2 * 2
+
+
+def test_a_lucky_streak_does_not_replace_an_incumbent_that_has_run_on_more_cases():
+    history = History(None, str)
+    for case, seconds in enumerate([5, 5, 5, 5, 5, 40, 40, 40]):
+        for rule, own in ((Rule(), [10] * 8), (RULES[0], [seconds]))[bool(case) :]:
+            for at, each in enumerate(own, case):
+                history.add(at, "m", "here", [rule], [Solve(Outcome("optimal", each, nodes=each), ROOT, cap=100)])
+        race = Race(Rule(), offering(RULES[:1]), history, 100)
+        assert race.incumbent == Rule() and (case > 4 or race.ask("here", ["here"], 1e4).case == case + 1)
+
+
+def test_an_incumbent_that_won_by_luck_gives_way_again():
+    class Fickle(World):
+        def solve(self, rule, case, machine, cap):
+            self.slowness = by_speed({RULES[0]: 1.35 if case < 4 else 0.6})
+            return super().solve(rule, case, machine, cap)
+
+    race = Fickle(None, noise=0.01).race(Rule(), offering(RULES[:1]), 1000)
+    assert race.incumbent == Rule() and [each["change"] for each in race.won][1:] == ["an earlier incumbent"]
+
+
+def test_a_longer_race_goes_on_from_a_shorter_one_and_no_solve_is_done_twice():
+    for seed in range(5):
+        world = World(by_speed({RULES[2]: 3, RULES[5]: 5}), seed, hardness=0.3)
+        first = world.race(Rule(), offering(RULES), 250, cap=100).incumbent
+        assert Race(Rule(), offering(RULES), world.history, 100).incumbent == first != Rule()
+        assert world.race(Rule(), offering(RULES), 2000, cap=100).incumbent == RULES[5]
+        assert max(world.solved.values()) == 1
+
+
+def test_a_pair_is_solved_on_one_machine_and_a_machine_that_is_gone_is_made_up_for():
+    for seed in range(5):
+        world = World(by_speed({RULES[1]: 2}), seed, speeds={"slow": 0.2, "fast": 5, "new": 50})
+        race = world.race(Rule(), offering(RULES[:2]), 3000, ["slow", "slow", "fast"])
+        assert race.incumbent == RULES[1] and {machine for _, _, machine in world.solved} == {"slow", "fast"}
+        assert all(each["speedup"] < 3 for each in race.won)  # the machines differ by 25
+        world.slowness = by_speed({RULES[1]: 2, RULES[2]: 1, RULES[3]: 8})
+        assert world.race(Rule(), offering(RULES[:4]), 3000, ["new"]).incumbent == RULES[3]
+
+
+def test_where_no_solve_finishes_the_smaller_gap_wins():
+    world = World(by_speed({RULES[1]: 3}), hardness=0.05, noise=0.02)
+    assert world.race(Rule(), offering(RULES[:2]), 100, cap=2).incumbent == RULES[1]
+
+
+def test_a_formula_is_not_solved_where_scip_does_not_branch_and_shares_roots_where_it_does():
+    def asked(root):
+        history = History(None, str)
+        history.add(0, "m", "here", [formulas[0]], [Solve(Outcome("optimal", 2.0), root, cap=60)])
+        request = Race(formulas[0], [partial(challengers.formulas, formulas)], history, 60).ask("here", ["here"], 1e3)
+        return request.case, request.rules
+
+    formulas = [*map(rule_of, ("slack", "age", "nnzrs"))]
+    assert asked(None) == (1, formulas) and asked(Outcome("unknown", 1.0)) == (0, formulas[1:])
+
+
+def test_a_formula_stays_only_while_it_leads_scips_own_branching():
+    for speedup in (0.85, 1.15):
+        world = World(by_speed({rule_of("slack"): speedup}), noise=0.05)
+        assert bool(world.race(rule_of("slack"), [challengers.no_formula], 600).incumbent.formula) == (speedup > 1)
+
+
+def profile_of(rule):
+    """RENS and Gomory cuts are a waste. Without rounding or clique cuts, the LPs take four times as long."""
+    values = presets.expanded(rule.parameters)
+    times = {name: seconds for name, seconds in PLUGINS.items() if values.get(f"{name}/freq") != -1}
+    lp = 10.0 * 4 ** len({"heuristics/rounding", "separating/clique"} - times.keys())
+    parts = {part: sum(times[name] for name in times if part in name) for part in ("heuristics", "separating")}
+    return times | parts | {"lp": lp, "total": lp + sum(times.values())}
+
+
+def raced_parameters(seed, keep=(), **more):
+    world = World(lambda rule: profile_of(rule)["total"], seed, 0.04, 0.4, profile=profile_of, **more)
+    return world.race(Rule(), [partial(challengers.parameter_changes, keep, False)], 3000), world
+
+
+def test_changes_of_parameters_are_combined_and_the_default_is_solved_seldom():
+    for seed in range(5):
+        race, world = raced_parameters(seed)
+        assert profile_of(race.incumbent)["total"] == 12 and len(world.history.of(Rule())) <= 5
+
+
+def test_what_the_user_has_set_is_not_raced():
+    race, world = raced_parameters(0, keep=["separating/gomory/freq"])
+    tried = [rule.get("parameters", {}) for batch in world.history.batches for rule in batch.rules]
+    assert race.won and not any("separating/gomory/freq" in each for each in tried)
+
+
+def test_a_change_that_alters_the_optimum_is_not_made(caplog):
+    race, _ = raced_parameters(0, optimum=lambda rule: 5.0 if "separating/gomory" in profile_of(rule) else 6.0)
+    assert profile_of(race.incumbent)["total"] == 32 and "That change is not made" in caplog.text
+
+
+@pytest.mark.parametrize("carried", [{}, {"heuristics": "fast", "separating": "off", "conflict/enable": False}])
+def test_every_lever_is_offered_and_none_changes_what_solved_means(carried):
+    parts = ("heuristics", "separating", "presolving", "conflict", "branching/relpscost", "restarts", "lp", *PLUGINS)
+    offered = challengers.parameter_changes(
+        (), False, Rule(parameters=carried), dict.fromkeys(parts, 1.0) | {"total": 5}
+    )
+    touched = {
+        name.split("/")[0] for each in offered for name in presets.expanded(presets.checked(each.rule.parameters))
+    }
+    assert {"heuristics", "separating", "presolving", "conflict", "branching"} <= touched
+    assert not touched & {"limits", "numerics", "exact", "lp"}
+
+
+def test_at_the_users_limit_more_work_is_tried_too():
+    def slowness(rule):
+        return 25 if rule.parameters.get("heuristics") == "aggressive" else 200
+
+    world = World(slowness, 0, 0.02, 0.05, profile=lambda rule: profile_of(Rule()))
+    generators = [partial(challengers.parameter_changes, (), True)]
+    race = world.race(Rule(), generators, 2000, cap=20, objective=OBJECTIVES["gap"])
+    assert race.incumbent.parameters["heuristics"] == "aggressive"
+    assert {solve.cap for batch in world.history.batches for solve in batch.solves} == {20}
+
+
+def test_every_deployment_is_a_valid_rule_that_keeps_the_parameters():
+    rule = replace(rule_of("1e30 * slack - 0.123 * age"), parameters={"heuristics": "off"})
+    for each in challengers.deployments(rule, {}):
+        assert (
+            Rule.from_definition(each.rule.definition) == each.rule != rule and each.rule.parameters == rule.parameters
+        )

@@ -1,0 +1,99 @@
+"""The schedule, on a clock that the tests move and on simulated solves."""
+
+import math
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from dso_branch.settings.loading import load_settings
+from dso_branch.solver.rule import Rule
+from dso_branch.tuning import schedule, timing
+from dso_branch.tuning.runner import Runner
+from dso_branch.tuning.schedule import WEIGHTS, Schedule, case_limit
+from tests.support.simulation import World
+
+WHOLE = load_settings(None, {"tune.scip": True})
+
+
+def divided(budget, solve_seconds, now=0.0, steps=WEIGHTS, settings=WHOLE, workers=1):
+    plan = Schedule(budget=budget, solve_seconds=solve_seconds)
+    plan.divide(now, list(steps), settings, 1, workers)
+    return plan
+
+
+def test_a_plan_worked_out_on_paper():
+    """Eight cases of 2.5 solves of 20 s are 400 s. The search takes its 30 s, and 101 parts share the 2,020 left."""
+    expected = {"parameters": 600, "collection": 320, "search": 30, "practice": 600, "tuning": 440, "safeguard": 60}
+    assert divided(2500, 20, now=50).planned == pytest.approx(expected | {"check": 400})
+
+
+@pytest.mark.parametrize(("solve_seconds", "share", "practises"), [(0.1, 0.15, True), (500, 0.45, False)])
+def test_the_check_has_bounds_and_a_practice_without_room_is_left_out(solve_seconds, share, practises):
+    planned = divided(2000, solve_seconds).planned
+    assert (planned["check"], sum(planned.values())) == pytest.approx((share * 2000, 2000))
+    assert ("practice" in planned) == practises
+
+
+def test_the_plan_is_followed_and_a_step_that_ends_early_passes_its_time_on():
+    plan, now = divided(2500, 20, now=50), 50.0
+    for step, seconds in plan.planned.items():
+        assert plan.begin(step, now) == pytest.approx(seconds)
+        now += seconds
+    early = divided(2500, 20, now=50)
+    early.begin("parameters", 50)
+    assert early.begin("collection", 280) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
+
+
+def test_a_resume_does_not_renew_a_steps_time():
+    (plan := divided(2500, 20, now=50)).begin("parameters", 50)
+    resumed = Schedule.model_validate_json(plan.model_dump_json())
+    assert resumed.begin("parameters", 500) == pytest.approx(600) == resumed.step_left("parameters", 500) + 450
+
+
+def test_without_a_budget_each_step_has_the_time_of_its_setting():
+    settings = load_settings(None, {"tune.seconds": 200, "collect.budget_seconds": 70})
+    plan = divided(None, 0, steps=["collection", "search", "tuning", "safeguard", "check"], settings=settings)
+    assert plan.begin("collection", 0) == 70 and plan.left(10) == pytest.approx(60 + 30 + 200)
+    assert plan.begin("search", 10) == 30 and plan.left(10) == pytest.approx(30 + 200)
+
+
+@pytest.mark.parametrize("spread", [0.5, 1.0, 2.0])
+def test_a_check_of_heavy_tailed_solves_keeps_its_time_and_seldom_lacks_cases(spread):
+    rng, counts = np.random.default_rng(0), []
+    for _ in range(200):
+        left, longest = 8 * 4 * 10 * math.exp(spread**2 / 2) ** 0.5 * 1.5, []
+        while len(longest) < 8 and (
+            limit := case_limit(left / 4, 8 - len(longest), np.median(longest or 0), 1e9, False)
+        ):
+            times = np.minimum(10 * np.exp(rng.normal(0, spread) + rng.normal(0, 0.3, 4)), limit)
+            left, longest = left - times.sum(), [*longest, times.max()]
+        assert left >= -1e-9
+        counts.append(len(longest))
+    assert np.mean(np.equal(counts, 8)) > 0.8
+
+
+def test_a_limit_that_must_be_exact_is_never_cut():
+    assert [case_limit(fit, 8, 1, 20, True) for fit in (19, 20, 500)] == [None, 20, 20]
+
+
+def timed(world, budget):
+    def run_all(requests):
+        for request in requests:
+            solve = world.solve(Rule(), request.case, "here", request.cap)
+            world.history.add(request.case, "m", "here", request.rules, [solve])
+
+    pool = type("OneWorker", (), {"machines": Counter(["here"]), "__len__": lambda _: 1})()
+    real = Runner(world.history, None, pool, lambda: math.inf)
+    runner = SimpleNamespace(pool=pool, solves=real.solves, is_new=real.is_new, run_all=run_all)
+    solves = timing.time_solves(runner, Rule(), schedule.longest_solve(budget, 1, WHOLE), math.inf, 0.06 * budget)
+    return timing.mean_seconds(solves, math.inf), sum(solve.outcome.seconds for solve in solves)
+
+
+def test_hard_days_do_not_get_a_budget_refused_but_hard_models_do():
+    """A third of the days take over 45 s, and one in fifteen over 200 s."""
+    found = [timed(World(lambda _: 25, seed, 0.05, 1.4), 2400) for seed in range(200)]
+    assert all(seconds for seconds, _ in found) and np.mean([spent for _, spent in found]) < 0.06 * 2400
+    seconds, spent = timed(slow := World(lambda _: 400, 0, 0.05, 0.2), 2400)
+    assert seconds is None and spent < 0.2 * 2400 and timed(slow, 40_000)[0] == pytest.approx(400, rel=0.5)
