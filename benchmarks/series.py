@@ -26,6 +26,7 @@ SERIES = {
     "all-1": "--budget 90m",
     "obj-1": "--budget 30m --objective gap --time-limit 20",
     "rhs-obj-2": "--budget 90m",
+    "network-design": "--budget 12m --jobs 1",
 }
 """The flags of `dso-branch train --tune-scip`."""
 
@@ -44,7 +45,7 @@ def measure(name: str, folder: Path) -> list[Solve]:
     stream = case_stream([Source.load(str(folder), Run.open(out).config)], "test")
     cases = [replace(stream(number), time_limit=check["time_limit"]) for number in range(count)]
     comparison = Comparison(Path(check["folder"]), with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}), cases)
-    with open_pool(None) as pool:
+    with open_pool(1 if "--jobs 1" in SERIES[name] else None) as pool:
         comparison.run(pool)
     return [
         {

@@ -120,4 +120,4 @@ def winner(solves: list[Solve]) -> str:
 if __name__ == "__main__":
     for rule in asked_for(RACES, TABLE, __doc__):
         publish(rule, found := race(rule), TABLE, RACES)
-        print(f"{rule}: the winner is {winner(found)}.")
+        print(f"{rule}: the winner is {winner(found)}. Logarithms of the leads, and their errors: {leads(found)}")

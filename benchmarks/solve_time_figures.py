@@ -6,9 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from benchmarks import from_nothing, safeguard, series, shipped_rules
+from benchmarks import from_nothing, safeguard, series
 from benchmarks.solve_time import RUNS, USUAL, Solve, published
 from dso_branch.evaluation.baselines import DEFAULT, parameters_row
 from dso_branch.evaluation.comparison import Row
@@ -102,20 +100,6 @@ def table_from_nothing() -> str:
             rows.append([*before, way, str(seed), f"**{_speedup(rule)}**", nodes])
     header = ["Run", "Instances", "relpscost, s", "Training", "Seed", "Its rule", "Nodes: relpscost / rule"]
     return _markdown(header, rows) + _not_run(from_nothing.RUNS, solves)
-
-
-def table_of_challengers() -> str:
-    rows, solves = [], published(shipped_rules.TABLE)
-    for name, own in solves.items():
-        for policy, by_size in shipped_rules.leads(own).items():
-            cells = {
-                size: f"{np.exp(mean):.2f} ± {error:.2f}, on {shipped_rules.RACES[name][size]}"
-                for size, (mean, error) in by_size.items()
-            }
-            wins = "**yes**" if policy == shipped_rules.winner(own) else "no"
-            rows.append([name, policy, cells["easy"], cells.get("medium", ""), wins])
-    header = ["Shipped rule", "Challenger", "Easy instances", "Medium ones", "Wins"]
-    return _markdown(header, rows) + _not_run(shipped_rules.RACES, solves)
 
 
 def tables_of_formulas() -> str:
@@ -227,8 +211,8 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 def benchmarks_page() -> str:
     tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
-    tables |= {"from_nothing": table_from_nothing(), "challengers": table_of_challengers()}
     tables |= {
+        "from_nothing": table_from_nothing(),
         "safeguard_limits": table_of_limits(),
         "safeguard_cost": table_of_costs(),
         "safeguard_tail": table_of_tail(),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.settings.loading import FAMILY_DEFAULTS, PRACTISING, QUICK, TUNING_SCIP, setting_fields
-from dso_branch.solver.features.catalogue import FEATURES, GROUPS
+from dso_branch.solver.features.catalogue import GROUPS
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKER = "<!-- scripts/write_reference.py writes everything below this line. -->\n"
@@ -23,8 +23,7 @@ def features() -> str:
     text += "\n## Features by group\n"
     for group in GROUPS:
         text += f"\n### {group.name}: {group.cost:g} µs{', computed at the root' * group.root}\n\n"
-        rows = ((FEATURES.index(name), f"`{name}`", meaning) for name, meaning in group.meanings.items())
-        text += table(["Index", "Name", "Meaning"], rows)
+        text += "".join(f"- `{name}`: {meaning}\n" for name, meaning in group.meanings.items())
     return text
 
 

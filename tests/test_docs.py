@@ -1,8 +1,13 @@
+import re
+
 from benchmarks import from_nothing, series
 from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule, shipped_names
+from dso_branch.tuning import challengers
 from scripts.write_reference import pages
+from tests.support.simulation import World
 
 
 def test_the_reference_pages_match_the_definitions():
@@ -20,3 +25,23 @@ def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     for name, solves in published(from_nothing.TABLE).items():
         learnt = {(policy, rule_key(load_rule(path))) for policy, path in from_nothing.policies(name).items()}
         assert {(solve["policy"], solve["rule"]) for solve in solves if solve["rule"]} == learnt
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for page in (*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
+    assert all(f"docs/{page.name}" in (DOCS.parent / "README.md").read_text("utf-8") for page in DOCS.glob("*.md"))
+
+
+def test_the_example_of_a_challenger_runs():
+    (code,) = re.findall(r"```python\n(def depth_first.*?)```", (DOCS / "architecture.md").read_text("utf-8"), re.S)
+    exec(code, names := dict(vars(challengers)))
+    world = World(lambda rule: 2 if rule.parameters else 10)
+    winner = world.race(Rule(), [names["depth_first"]], 500).incumbent
+    assert Rule.from_definition(winner.definition).parameters == {"nodeselection/dfs/stdpriority": 1_000_000}

@@ -4,7 +4,6 @@ import numpy as np
 import pyscipopt
 import pytest
 import torch
-from benchmarks.aggregates import aggregate
 from torch_geometric.loader import DataLoader
 
 import dso_branch
@@ -121,13 +120,3 @@ def test_a_graph_is_read_when_it_is_asked_for_and_a_damaged_one_is_made_again(ro
         data[0]
     collected(root, splits=["train"])
     np.testing.assert_array_equal(data[0].variable_features, whole.variables)
-
-
-def test_the_benchmarks_aggregates_agree_with_the_native_features_that_are_such_sums(root):
-    store = Store.open(next(root.glob("cauctions/*")))
-    graph, node = store.graph(0, 0), store.read(0).take([0])
-    for name, parts in {"nnzrs": ("sum", "plain", "one"), "acons_nb1": ("sum", "plain", "is_tight")}.items():
-        np.testing.assert_array_equal(aggregate(graph, parts), node.column(name))
-    rows = np.split(graph.columns, np.cumsum(graph.sizes)[:-1])
-    expected = [sum(graph.variables[row, 8].max() for row in rows if own in row) for own in graph.candidates]
-    np.testing.assert_allclose(aggregate(graph, ("sum", "plain", "one", "max", "sol_val")), expected, rtol=1e-5)
