@@ -1,6 +1,6 @@
 """What a cap on the scored candidates costs in the quality of the final formula, on auctions.
 
-Every cap trains on the same number of samples. All are judged on fully labelled validation instances of another
+Every cap trains on the same number of samples. All are scored on fully labelled validation instances of another
 seed, so the test split has no part in the choice of defaults.
 """
 

@@ -112,5 +112,6 @@ def test_a_system_without_fork_goes_from_files_to_a_verdict(python, tmp_path, mo
     summary = json.loads(python("-m", "dso_branch", "tune", "slack", *flags).stdout)
     assert summary["check"]["policies"][-1]["rule_calls"] and not summary["check"]["contradictions"]
     batches = [json.loads(path.read_text()) for path in tmp_path.glob("run/history/*")]
-    assert any(len({solve["outcome"]["nodes"] for solve in batch["solves"]}) > 1 for batch in batches)
+    trees = {(batch["case"], solve["outcome"]["nodes"]) for batch in batches for solve in batch["solves"]}
+    assert len(trees) > len({case for case, _ in trees})
     assert python("-c", "from dso_branch.runtime.forking import CAN_FORK; print(CAN_FORK)").stdout == "False\n"

@@ -24,7 +24,7 @@ from dso_branch.solver.node import LARGEST
 MAX_BYTES = 2**28
 """Of one sample, once it is decompressed."""
 FEATURES = (*SYMB4CO, "frac_product", "ps_score")
-"""The last two follow from the 91. The pseudocost baseline and the tuner use them."""
+"""The last two follow from the 91. The pseudocost baseline and the race use them."""
 _PER_FILE = 100
 _SUBFOLDERS = {name: name for name in SPLITS} | {"transfer": "test"}
 _NAME = re.compile(r"[^.].*\.(pkl|pickle)(\.gz)?", re.I)

@@ -41,11 +41,11 @@ _TIMING_SHARE, _SAVED_EVERY = 0.06, 5.0
 
 class Job:
     def __init__(
-        self, run: Run, settings: Settings, sources: Sequence[Source], contenders: Callable[["Job"], list[Rule]]
+        self, run: Run, settings: Settings, sources: Sequence[Source], contenders: Callable[[], list[Rule]]
     ) -> None:
         """`contenders` gives the rules that the race of rules begins with, the best first, as far as they are known."""
         self.run, self.summary, self.settings, self.sources = run, run.summary, settings, sources
-        self.contenders, self.objective = lambda: contenders(self), OBJECTIVES[settings.objective]
+        self.contenders, self.objective = contenders, OBJECTIVES[settings.objective]
         self.limit = settings.users_time_limit or math.inf
         self.cases = case_stream(sources, "valid", settings.tune.size)
         self.step, self.best = "", Rule()
@@ -110,7 +110,7 @@ class Job:
 
     def _plan(self, steps: list[str]) -> None:
         plan, settings = self.schedule, self.settings
-        plan.budget, self.summary.stage = settings.budget, "first solves"
+        plan.budget, self.summary.stage, self.step = settings.budget, "first solves", ""
         self.run.save()
         workers = len(self.pool) if settings.budget else settings.jobs or core_count()
         plan.solve_seconds = self._time_solves(workers, steps) if settings.budget else 0.0

@@ -91,6 +91,9 @@ class Run:
         return load_settings(None, self.config, *layers)
 
     def save_config(self, settings: Settings, sources: Sequence[Source]) -> None:
+        """That of an earlier release is kept beside it, since it may have settings that are gone."""
+        if self.is_upgraded and not (copy := self.folder / f"earlier-{CONFIG_FILE}").exists():
+            storage.write_text(copy, read_text(self.folder / CONFIG_FILE))
         save_settings(settings, self.folder / CONFIG_FILE, [source.settings for source in sources])
 
     def offer_rule(self, rule: Rule) -> None:

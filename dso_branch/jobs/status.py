@@ -26,10 +26,9 @@ def statuses(folder: Path) -> list[dict[str, Any]]:
 
 def status_of(run: Run) -> str:
     """A process that was killed could not say so, but its lock has gone with it. A trial may be under its sweep's."""
-    owners, status = (
-        [run.folder, *[run.folder.resolve().parent.parent] * (run.summary.trial is not None)],
-        run.summary.status,
-    )
+    status, owners = run.summary.status, [run.folder]
+    if run.summary.trial is not None:
+        owners.append(run.folder.resolve().parent.parent)
     return "paused" if status == "running" and not any(map(storage.is_locked, owners)) else status
 
 

@@ -86,12 +86,11 @@ def resume(
     if Run.open(folder).summary.kind != "training":
         raise UserError(f"{folder} was not made by `train`. To go on with it, give its own command again.")
     with storage.exclusive(folder):
-        run = Run.open(folder)
+        _check_features(run := Run.open(folder))
         summary, (before, after) = run.summary, (flatten(run.settings(*more).model_dump()) for more in ([], layers))
         changed = [name for name in before | after if before.get(name) != after.get(name)]
         if "check" in summary.finished and summary.status == "done" and not changed and checkpoint is None:
             return run.result()
-        _check_features(run)
         for name in (name for name in changed if not name.startswith(tuple(CHANGEABLE))):
             raise UserError(f"A resumed run cannot change {name}. Start a new one, with --from {folder} if you like.")
         if root or not Path(summary.samples or "").is_dir():
@@ -175,7 +174,7 @@ def _carry_on(
         "safeguard": (settings.tune.enabled or settings.trial_solves, racing.fit_safeguard),
         "check": (True, checking.check),
     }
-    job = Job(run, settings, sources, lambda job: searched_rules(run, settings, sources))
+    job = Job(run, settings, sources, partial(searched_rules, run, settings, sources))
     run.save_config(settings, sources)
     log.info("The run is in %s. If it stops, `%s` goes on.", run.folder, run.again())
     with run.working(started) as failed_before, interruptions.pausing_after(pause.seconds):

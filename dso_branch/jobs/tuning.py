@@ -84,7 +84,7 @@ def tune(
             "check": partial(checking.check, as_is=as_is),
         }
         with run.working(started) as failed_before:
-            Job(run, settings, sources, lambda job: rules).carry_out(steps, changed or failed_before)
+            Job(run, settings, sources, lambda: rules).carry_out(steps, changed or failed_before)
     return run.result()
 
 

@@ -27,7 +27,7 @@ from dso_branch.workers import core_count
 
 _BLOCK_BYTES = 640 * 1024
 """All formulas pass over one block of tiles before the next is touched, so the block should fit in the L2 cache."""
-_TRIALS, _TRIAL_FORMULAS = 3, 64
+_TIMINGS, _TIMED_FORMULAS = 3, 64
 _HIT_SHIFT = 24
 """A candidate's hit and grade share a word. The sum of a group's grades stays below this bit."""
 
@@ -65,7 +65,7 @@ class FusedScorer:
         shares = np.linspace(0, starts[-1], threads + 1)
         self._cuts = np.unique(starts[np.abs(starts[:, None] - shares).argmin(axis=0)])
         self._block = max(2, _BLOCK_BYTES // max(self._tiles[0].nbytes, 1))
-        self._paces: tuple[list[float], list[float]] = ([], [])
+        self._timings: tuple[list[float], list[float]] = ([], [])
 
     def picks(self, vocabulary: Vocabulary, rows: np.ndarray) -> np.ndarray:
         by_size = np.empty((len(rows), self._groups[-1] * LANES), np.int32)
@@ -105,14 +105,14 @@ class FusedScorer:
             return sums
 
         sums = np.sum(in_threads(share, len(self._cuts) - 1), axis=0)
-        if maskable and len(rows) >= _TRIAL_FORMULAS and len(self._paces[masked]) < _TRIALS:
-            self._paces[masked].append((time.perf_counter() - started) / len(code))
+        if maskable and len(rows) >= _TIMED_FORMULAS and len(self._timings[masked]) < _TIMINGS:
+            self._timings[masked].append((time.perf_counter() - started) / len(code))
         return sums
 
     def _masked_is_next(self) -> bool:
         """The masked path is a quarter faster on AMD's Zen and as much slower on Intel's Xeon, so both are timed."""
-        plain, masked = self._paces
-        return len(masked) < len(plain) if len(masked) < _TRIALS else min(masked) < min(plain)
+        plain, masked = self._timings
+        return len(masked) < len(plain) if len(masked) < _TIMINGS else min(masked) < min(plain)
 
 
 def top1(formulas: Sequence[Formula], samples: Samples) -> list[float]:
@@ -146,7 +146,7 @@ def _update_leaders(typing: Any, scores: Any, payloads: Any, leaders: Any, fresh
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         scores, payloads, leaders, fresh = args
 
-        def entrant(score: Any, payload: Any, row: int) -> tuple[Any, Any]:
+        def candidate_at(score: Any, payload: Any, row: int) -> tuple[Any, Any]:
             score, payload = (vectors.advance(builder, address, row * LANES) for address in (score, payload))
             return vectors.load(builder, score, FLOAT, LANES), vectors.load(builder, payload, INT, LANES)
 
@@ -157,12 +157,12 @@ def _update_leaders(typing: Any, scores: Any, payloads: Any, leaders: Any, fresh
 
         def winner(first: int, count: int) -> tuple[Any, Any]:
             if count == 1:
-                return entrant(scores, payloads, first)
+                return candidate_at(scores, payloads, first)
             return match(winner(first, count // 2), winner(first + count // 2, count // 2))
 
         places = (leaders, vectors.advance(builder, leaders, LANES))
         newcomer = winner(0, REGISTERS)
-        for place, alone, overall in zip(places, newcomer, match(entrant(*places, 0), newcomer), strict=True):
+        for place, alone, overall in zip(places, newcomer, match(candidate_at(*places, 0), newcomer), strict=True):
             vectors.store(builder, place, builder.select(fresh, alone, overall))
         return context.get_dummy_value()
 

@@ -12,7 +12,7 @@ def choose_scored(rankings: Sequence[np.ndarray], cap: int | None, rng: np.rando
     """The indices, ascending, of at most `cap` candidates to score.
 
     Half are promising, taken in turn from the top of each ranking. The rest are drawn at random, so that a formula
-    is also judged on the poor candidates that it will meet when it is deployed.
+    is also scored on the poor candidates that it will meet when it is deployed.
     """
     count = len(rankings[0])
     if cap is None or count <= cap:

@@ -134,7 +134,7 @@ def test_evaluate_and_the_report(trained, cli):
 
     assert cli("report", run)[0] == 0
     page = (run / "report.html").read_text()
-    assert page.count("<svg") == 6 and "<math" in page and "Accuracy lost without it" in page
+    assert page.count("<svg") == 7 and "<math" in page and "Accuracy lost without it" in page
     assert (
         "<b>" not in page
         and ("&lt;b&gt;run" in page) == result["policies"][-1]["recommended"]
