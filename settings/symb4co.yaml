@@ -47,6 +47,9 @@ search:
   patience: 1000
   fit_constants: false
 
+tune:
+  stock_branching: false
+
 practice:
   enabled: false
 

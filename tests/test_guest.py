@@ -109,6 +109,7 @@ def test_a_system_without_fork_goes_from_files_to_a_verdict(python, tmp_path, mo
     for index in range(1, 6):  # SCIP solves the first without branching
         models.small("cauctions", index).writeProblem(str(tmp_path / f"models/{index}.lp"), verbose=False)
     flags = ["--instance", "models", "--seconds", 12, "--scip", "separating/maxroundsroot=0", "--out", "run", "--json"]
+    flags += ["--set", "tune.stock_branching=false"]
     summary = json.loads(python("-m", "dso_branch", "tune", "slack", *flags).stdout)
     assert summary["check"]["policies"][-1]["rule_calls"] and not summary["check"]["contradictions"]
     batches = [json.loads(path.read_text()) for path in tmp_path.glob("run/history/*")]

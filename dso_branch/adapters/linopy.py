@@ -41,7 +41,7 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
     handles: list[Any] = []
     keep = [name for option in options for name in _SECTIONS.get(option, [option])]
     if str(options.get("setEmphasis")).lower() == "default":
-        keep += SECTIONS
+        keep += [*SECTIONS, "lp", "misc", "estimation", "constraints"]
 
     class Model(pyscipopt.Model):
         def __init__(self) -> None:

@@ -39,6 +39,10 @@ TuneScip = Annotated[
         "--tune-scip", help="Choose SCIP's parameters too. The rule carries them, and is held against SCIP's defaults."
     ),
 ]
+ScipSpace = Annotated[
+    Path | None,
+    Option("--scip-space", metavar="FILE", help="Race these too: YAML, from a SCIP parameter to a list of values."),
+]
 Budget = Annotated[
     str | None, Option("--budget", metavar="TIME", help="The wall time of the whole job, such as 90s, 40m or 2h.")
 ]

@@ -39,6 +39,7 @@ def train(
     iterations: Annotated[int | None, Option(help="The most iterations of the search; lifts its time limit.")] = None,
     tune: Annotated[bool | None, Option("--tune/--no-tune", help="End by tuning on real solves (the default).")] = None,
     tune_scip: o.TuneScip = False,
+    scip_space: o.ScipSpace = None,
     budget: o.Budget = None,
     objective: o.Objective = None,
     time_limit: o.TimeLimit = None,
@@ -65,10 +66,10 @@ def train(
     if not resume and (checkpoint is not None or not instance):
         raise UserError("Give --instance for a new run, or --resume RUN (with --checkpoint, if you like). See --help.")
     from dso_branch.jobs import training
-    from dso_branch.settings.loading import aims
+    from dso_branch.settings.loading import aims, space_layer
 
     flags = {"search.iterations": iterations, "tune.enabled": tune, "search.warm_start": warm_start, "device": device}
-    flags |= aims(tune_scip, budget, objective, time_limit)
+    flags |= aims(tune_scip, budget, objective, time_limit) | space_layer(scip_space)
     layers = o.layers(config, assignments, flags | {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
     if iterations is not None:
         layers.insert(2, {"search.seconds": None})  # below --set
@@ -90,6 +91,7 @@ def tune(
         float | None, Option(help="The time for tuning, without --budget; 600 if not given, or 1800 with --tune-scip.")
     ] = None,
     tune_scip: o.TuneScip = False,
+    scip_space: o.ScipSpace = None,
     budget: o.Budget = None,
     objective: o.Objective = None,
     time_limit: o.TimeLimit = None,
@@ -109,10 +111,10 @@ def tune(
 ) -> None:
     """Tune a rule on real solves. It races a run's formulas, and ways to deploy them."""
     from dso_branch.jobs import tuning
-    from dso_branch.settings.loading import aims
+    from dso_branch.settings.loading import aims, space_layer
 
-    flags = {"tune.seconds": seconds, "tune.size": size} | aims(tune_scip, budget, objective, time_limit)
-    flags |= {"seed": seed, "jobs": jobs, "ray": ray}
+    flags = {"tune.seconds": seconds, "tune.size": size, "seed": seed, "jobs": jobs, "ray": ray}
+    flags |= aims(tune_scip, budget, objective, time_limit) | space_layer(scip_space)
     summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj, as_is)
     output.show(summary, as_json, text.tuned)
 

@@ -3,49 +3,45 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from dso_branch.solver.parameters import Parameters
+from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 
-DEFAULT, PSCOST, ROOT = "relpscost", "pscost", "root"
+DEFAULT, PSCOST, ROOT = stock.DEFAULT, stock.PSCOST, "root"
 
-_ABOVE_DEFAULT = 500_000
-_LESS_STRONG_BRANCHING = {"maxreliable": 1.0, "initcand": 10, "maxlookahead": 4, "sbiterquot": 0.1, "sbiterofs": 5000}
-LIGHT = {f"branching/relpscost/{name}": value for name, value in _LESS_STRONG_BRANCHING.items()}
-
-_OTHERS: dict[str, Parameters] = {
-    PSCOST: {"branching/pscost/priority": _ABOVE_DEFAULT},
-    "relpscost-light": LIGHT,
-    "fullstrong": {"branching/fullstrong/priority": _ABOVE_DEFAULT},
-    # Presolving and the root node with a free decision: no branching rule can be faster.
-    ROOT: {"branching/mostinf/priority": _ABOVE_DEFAULT, "limits/totalnodes": 1},
-}
-BASELINES = {DEFAULT: Rule()} | {name: Rule(parameters=own, safeguard=None) for name, own in _OTHERS.items()}
+BASELINES = {name: Rule(parameters=own, safeguard=None) if own else Rule() for name, own in stock.RULES.items()}
+# Presolving and the root node with a free decision: no branching rule can be faster.
+BASELINES[ROOT] = Rule(
+    parameters={"branching/mostinf/priority": stock.ABOVE_DEFAULT, "limits/totalnodes": 1}, safeguard=None
+)
 
 Rules = Mapping[str, Rule]
 """By the names that results show, the default first."""
 
 
-def parameters_row(name: str) -> str:
-    return f"{name}, parameters only"
+def parameters_row(name: str, branching: str = DEFAULT) -> str:
+    """The name of the row that has a rule's parameters, and one of SCIP's rules in place of its formula."""
+    return f"{name}, parameters " + ("only" if branching == DEFAULT else f"with {branching}")
 
 
-def pscost_row(name: str) -> str:
-    return f"{name}, parameters with pscost"
+def parameters_rows(name: str) -> dict[str, str]:
+    """All that a rule may have, each with its branching rule."""
+    return {parameters_row(name, branching): branching for branching in stock.RULES}
 
 
 def with_stock_rows(rules: Rules) -> Rules:
-    """Before each rule that has both parameters and a formula, the same with SCIP's own branching rules."""
+    """Before each rule with parameters and a formula, the same with relpscost, pscost and its race's best of SCIP's."""
     found = {}
     for name, rule in rules.items():
         if rule.formula and rule.parameters:
             found[parameters_row(name)] = plain = rule.without_formula
-            found[pscost_row(name)] = replace(plain, parameters={**plain.parameters, **_OTHERS[PSCOST]})
+            for branching in (each for each in stock.RULES if each in (PSCOST, rule.origin.stock_branching)):
+                own = stock.with_rule(plain.parameters, branching)
+                if branching != DEFAULT and own != plain.parameters:
+                    found[parameters_row(name, branching)] = replace(plain, parameters=own)
         found[name] = rule
     return found
 
 
 def stock_rows(name: str, names: Collection[str]) -> list[str]:
     """Those of `names` that differ from a rule with a formula only in the branching. The first is with relpscost."""
-    if parameters_row(name) in names:
-        return [each for each in (parameters_row(name), pscost_row(name)) if each in names]
-    return [each for each in BASELINES if each in names and each != ROOT]
+    return [each for each in parameters_rows(name) if each in names] or [each for each in stock.RULES if each in names]

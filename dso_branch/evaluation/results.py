@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.evaluation import statistics
-from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_row, pscost_row
+from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_rows
 from dso_branch.evaluation.comparison import Row, versions
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
@@ -26,7 +26,7 @@ def write_results(
     alone = [name for name, rule in rules.items() if rule.is_formula_alone]
     summary, wrong = statistics.summarise(rows, list(rules), objective, alone), statistics.contradictions(rows)
     for figures, (name, rule) in zip(summary["policies"], rules.items(), strict=True):
-        if name not in (*BASELINES, *map(parameters_row, rules), *map(pscost_row, rules)):
+        if name not in BASELINES and not any(name in parameters_rows(other) for other in rules):
             figures["rule"] = rule.definition
             figures["verdict"] = differing_optima(wrong, len(rows)) if wrong else verdict(summary, name)
             figures["advice"] = KEEP if wrong else advise(summary, name)[0]

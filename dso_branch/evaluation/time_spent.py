@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dso_branch.evaluation.solving import Solve
+from dso_branch.solver.profile import BRANCHED_ON
 
 _DEAREST = 3
 _PARTS = {
@@ -15,6 +16,14 @@ _PARTS = {
     "presolving": "presolving",
 }
 """Each with its name in a profile."""
+
+
+def branched_on(solves: Sequence[Solve]) -> dict[str, float]:
+    """The share of the branchings that went to each group of variables, the largest first."""
+    counts = Counter[str]()
+    for solve in solves:
+        counts.update({name: count for name, count in (solve.profile or {}).items() if name.startswith(BRANCHED_ON)})
+    return {name.removeprefix(BRANCHED_ON): count / counts.total() for name, count in counts.most_common()}
 
 
 def where_time_goes(solves: Sequence[Solve]) -> dict[str, Any]:

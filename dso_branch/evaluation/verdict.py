@@ -5,11 +5,12 @@ import math
 import shlex
 from collections.abc import Sequence
 
-from dso_branch.evaluation.baselines import DEFAULT, PSCOST, pscost_row
+from dso_branch.evaluation.baselines import DEFAULT, parameters_rows
 from dso_branch.evaluation.statistics import FEWEST_CASES, Figures
 from dso_branch.runtime.progress import counted
 from dso_branch.solver.advice import KEEP, NOT_PROVED, USE
 from dso_branch.solver.rule import Advice
+from dso_branch.solver.stock import selected
 
 UNSEEN_LOSS = 5.0
 """A gain is proved only if it outweighs a loss by this factor on the share of models that the check may have missed."""
@@ -185,13 +186,26 @@ def _losses(own: Figures) -> str:
     return text
 
 
-def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
-    def seconds(value: float) -> str:
-        return f"{value:,.{min(max(2 - math.floor(math.log10(max(value, 1e-3))), 0), 3)}f} s"
+def amount(summary: Figures, own: Figures, value: float) -> str:
+    """A value of the objective that decides."""
+    return _seconds(value) if deciding(own) is own else aim_text(summary, value)
 
+
+def best_stock(own: Figures) -> str:
+    """The name of the rule of SCIP's that a formula's part is measured against."""
+    row = deciding(own)["parts"].get("stock", DEFAULT)
+    name = parameters_rows(own["name"]).get(row, row)
+    return selected(own.get("rule", {}).get("parameters", {})) if name == DEFAULT else str(name)
+
+
+def _seconds(value: float) -> str:
+    return f"{value:,.{min(max(2 - math.floor(math.log10(max(value, 1e-3))), 0), 3)}f} s"
+
+
+def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
     worst, by_time = deciding(own)["worst"], deciding(own) is own
-    ours, theirs = (seconds(worst[key]) if by_time else aim_text(summary, worst[key]) for key in ("value", "default"))
-    total = f" In total it took {seconds(own['total_seconds'])} against {seconds(default['total_seconds'])}."
+    ours, theirs = (amount(summary, own, worst[key]) for key in ("value", "default"))
+    total = f" In total it took {_seconds(own['total_seconds'])} against {_seconds(default['total_seconds'])}."
     return total * by_time + f" Its worst case was {worst['instance']}, with {ours} against {theirs}."
 
 
@@ -199,15 +213,15 @@ def _parts(own: Figures) -> str:
     def factor(part: Figures) -> str:
         return f"{factor_of(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
 
+    carries = own.get("rule", {}).get("parameters", {})
     if not (parts := deciding(own).get("parts")):
-        return "" if own["rule_calls"] else " The rule has no formula, so that is all its parameters' doing."
-    carries = own.get("rule", {}).get("parameters")
+        alone = f" The rule has no formula: SCIP's own {selected(carries)} branches, and all is its parameters' doing."
+        return "" if own["rule_calls"] else alone
     text = f" Its parameters alone give {factor(parts['parameters'])}." if carries else ""
     if not own["rule_calls"]:
         return text + " Its formula never decided."
-    formula, stock = parts["formula"], parts["stock"]
-    stock = PSCOST if stock == pscost_row(own["name"]) else DEFAULT if carries else stock
-    text += f" Its formula gives {factor(formula)} over {stock}, the best of SCIP's own branching rules"
+    formula = parts["formula"]
+    text += f" Its formula gives {factor(formula)} over {best_stock(own)}, the best of SCIP's own branching rules"
     text += " under those parameters" if carries else " here"
     if formula["ci95"] and formula["ci95"][0] <= 1:
         text += ": the formula does harm" if formula["ci95"][1] < 1 else ", which proves no gain from the formula"

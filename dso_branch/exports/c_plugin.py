@@ -113,7 +113,8 @@ def _parameters(rule: Rule) -> str:
         from_preset = (key for key in presets.PRESETS if key in rule.parameters and name not in rule.parameters)
         owner = next((key for key in from_preset if name in presets.expanded({key: rule.parameters[key]})), name)
         section = next((at for at, key in enumerate(presets.PRESETS) if owner.partition("/")[0] == key), 3)
-        lines.append(f'   {{"{name}", {as_number(value)!r}, {section}, {str(name in weakened).upper()}}},\n')
+        switches = f"{name in weakened}, {presets.lasts(name)}".upper()
+        lines.append(f'   {{"{name}", {as_number(value)!r}, {section}, {switches}}},\n')
     return "".join(lines)
 
 

@@ -13,9 +13,11 @@ from dso_branch.evaluation.verdict import deciding, factor_of
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.evaluating import compare
 from dso_branch.jobs.job import Job
+from dso_branch.jobs.racing import best_stock_branching
 from dso_branch.jobs.runs import RULE_NAME
 from dso_branch.solver.advice import NOT_PROVED, USE
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.stock import selected
 from dso_branch.tuning.schedule import case_limit
 
 _MOST_CASES = 40
@@ -28,7 +30,8 @@ _NOT_TUNED = (
 
 def check(job: Job, as_is: bool = False) -> None:
     """A rule that was not raced may go without, and one that is taken `as_is` then keeps its verdict."""
-    summary, rule, preface = job.summary, job.contenders()[0], ""
+    summary, preface = job.summary, ""
+    rule = first = job.contenders()[0]
     if "safeguard" in summary.finished and summary.calibration:
         rule = replace(Rule.from_definition(summary.calibration["rule"]), origin=rule.origin)
         rule = rule.noting(stock_parameters=summary.calibration["stock_parameters"])
@@ -37,7 +40,14 @@ def check(job: Job, as_is: bool = False) -> None:
         rule = rule.noting(tuned_on=[source.given for source in job.sources])
     elif race:
         preface = _NOT_TUNED
-    job.best = rule = rule.noting(tuned_scip=True) if job.settings.tune.scip and not as_is else rule
+    if race:
+        rule = rule.noting(stock_branching=best_stock_branching(race))
+        if race.compared and first.formula and not rule.formula:
+            preface = f"No formula beat SCIP's own {selected(rule.parameters)} in the race, so that is the rule. "
+            rule = rule.noting(contenders=rule.origin.contenders or [str(first.formula)])
+    if not as_is:
+        rule = rule.noting(tuned_scip=job.settings.tune.scip or first.rivals_defaults)
+    job.best = rule
     if race or job.settings.trial_solves:
         rule = _checked(job, rule, preface)
     else:
@@ -52,7 +62,8 @@ def check(job: Job, as_is: bool = False) -> None:
 
 def _checked(job: Job, rule: Rule, preface: str) -> Rule:
     settings, tuned = job.settings, job.summary.tuning is not None
-    rows = {DEFAULT: Rule(), **({PSCOST: BASELINES[PSCOST]} if rule.is_formula_alone else {}), RULE_NAME: rule}
+    stock = (DEFAULT, PSCOST, rule.origin.stock_branching) if rule.is_formula_alone else (DEFAULT,)
+    rows = {name: own for name, own in BASELINES.items() if name in stock} | {RULE_NAME: rule}
     count = len(with_stock_rows(rows)) if rule.acts else 1
     fewest = (settings.trial_solves or FEWEST_CASES) * (1 if tuned else len(job.sources))
     files = len(job.sources) * max(source.split("test").distinct for source in job.sources)

@@ -1,37 +1,44 @@
 """The rules that a race of rules begins with."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import zip_longest
 
 from dso_branch.data.source import Source, splits_of
+from dso_branch.formula.expression import Formula
+from dso_branch.formula.simplification import READABLE, essential
 from dso_branch.jobs.runs import Run
 from dso_branch.search.finalists import Finalists
 from dso_branch.solver.rule import Rule, parse
+from dso_branch.tuning.challengers import with_formula
 
-_COUNT = 10
+_IMITATORS, _SHORT = 3, 5
+_HOPELESS = 0.9
+"""Below this share of the best graded reward, a short formula is not worth a solve."""
 
 
-def of_search(run: Run, template: Rule) -> list[Rule]:
-    """In turn from the best by validation reward and from the Pareto front, its most accurate first.
+def of_search(run: Run, template: Rule, timed: bool = True) -> list[Rule]:
+    """The practice's best, the readable rungs of the ladder, and the best imitators of any length.
 
-    The best of the run's practice goes before them, and its others after the best imitator.
+    Where solves are `timed`, a readable formula comes first, and a longer one has to prove itself against it.
     """
     finalists, practice = Finalists.load(run.folder), run.summary.practice
-    front = sorted(finalists.front, key=lambda entry: -entry.valid_top1)
-    # The front's tail is short and cheap, and that can pay in real solves. So it is spread over, and not cut off.
-    front = [entry for entry in front if entry.valid_graded >= 0.93 * finalists.ranked[0].valid_graded]
-    front = front[:: max(1, 2 * len(front) // _COUNT)]
-    searched = [entry.formula for pair in zip_longest(finalists.ranked, front) for entry in pair if entry]
-    first, *others = [*dict.fromkeys(searched)][:_COUNT]
-    practised = [parse(entry["formula"]) for entry in practice["formulas"]] if practice else []
-    formulas = [*dict.fromkeys([*practised[:1], first, *practised[1:], *others])]
-    return [replace(template, formula=each).noting(contenders=[*map(str, formulas)]) for each in formulas]
+    practised = [essential(parse(entry["formula"])) for entry in practice["formulas"]] if practice else []
+    short, best = short_formulas(finalists), [entry.formula for entry in finalists.ranked[:_IMITATORS]]
+    readable = [each for each in practised if len(each) <= READABLE]
+    first = [*readable[:1], *short[:1]] if timed else []
+    formulas = [*dict.fromkeys([*first, *readable, *best[:1], *short, *practised, *best])]
+    return [with_formula(template, each).noting(contenders=[*map(str, formulas)]) for each in formulas]
+
+
+def short_formulas(finalists: Finalists) -> list[Formula]:
+    """The best first."""
+    least = _HOPELESS * finalists.ranked[0].valid_graded
+    rungs = [entry for entry in reversed(finalists.ladder) if len(entry.formula) <= READABLE]
+    return [entry.formula for entry in rungs[:_SHORT] if entry is rungs[0] or entry.valid_graded >= least]
 
 
 def of_rule(rule: Rule) -> list[Rule]:
     """The rule, and the other formulas that its origin lists, deployed alike."""
-    others = [replace(rule, formula=parse(text)) for text in rule.origin.contenders or ()]
+    others = [with_formula(rule, parse(text)) for text in rule.origin.contenders or ()]
     return list(dict.fromkeys([rule, *others] if rule.formula else others or [rule]))
 
 

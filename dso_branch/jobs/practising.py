@@ -15,6 +15,7 @@ from dso_branch.data.pooling import load_chosen, spread_of
 from dso_branch.evaluation.cutoffs import solve_below_cutoff, tree_costs, tree_seconds
 from dso_branch.evaluation.solving import Terms
 from dso_branch.jobs.cases import case_keys, case_stream
+from dso_branch.jobs.contenders import short_formulas
 from dso_branch.jobs.job import Job
 from dso_branch.jobs.searching import as_a_guest
 from dso_branch.runtime import storage
@@ -22,6 +23,7 @@ from dso_branch.search import checkpoints, practice
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.loop import Search
 from dso_branch.solver.rule import Rule, parse
+from dso_branch.tuning.challengers import correcting_pseudocosts
 from dso_branch.tuning.history import Batch, History
 from dso_branch.tuning.runner import Request
 from dso_branch.tuning.schedule import FEWEST_PRACTISED
@@ -30,7 +32,7 @@ CASES, NODES = 40, (40, 1000)
 """The most, and the range of a tree's size, within which the cases fill the time."""
 PAYS = 1.1
 """A practice whose best estimate is below this when it is half over passes the rest of its time on."""
-_VOTERS, _HANDED_ON = 5, 3
+_VOTERS, _SEEDS, _HANDED_ON = 5, 4, 4
 _SAMPLES, _CANDIDATES = 500, 100_000
 """At most about so many describe a formula."""
 _PATIENCE, _RECENT = 12, 8
@@ -39,7 +41,9 @@ _PATIENCE, _RECENT = 12, 8
 @as_a_guest()
 def practise(job: Job) -> dict[str, Any]:
     """From the best imitator. Its solves have a cutoff, so they are kept in a history of their own."""
-    run, own, start = job.run, job.settings.tune, job.contenders()[0]
+    run, own, finalists = job.run, job.settings.tune, Finalists.load(job.run.folder)
+    imitators = [entry.formula for entry in finalists.ranked[:_VOTERS]]
+    start = replace(job.contenders()[0], formula=imitators[0])
     iterations, chosen = (run.summary.search or {})["iterations"], run.summary.chosen_samples
     key = storage.key_of([start.definition | start.own_code, own.size, iterations, own.time_limit])
     folder, cases = run.folder / "practice" / key[:8], case_stream(job.sources, "train", own.size)
@@ -49,8 +53,10 @@ def practise(job: Job) -> dict[str, Any]:
     state = checkpoints.latest_checkpoint(folder) or checkpoints.latest_checkpoint(run.folder)
     # The workers have the other cores.
     search = Search(*load_chosen(chosen), job.settings.model_copy(update={"jobs": 1}), state=state)
-    imitators = [entry.formula for entry in Finalists.load(run.folder).ranked[:_VOTERS]]
-    learner = practice.Practice(search, spread_of(chosen, _CANDIDATES, _SAMPLES), imitators)
+    seeds = short_formulas(finalists)[:_SEEDS]
+    if "ps_score" in search.vocabulary.features:  # so that the practice starts level with pscost
+        seeds += [parse("ps_score"), *(correcting_pseudocosts(each) for each in seeds[-2:])]
+    learner = practice.Practice(search, spread_of(chosen, _CANDIDATES, _SAMPLES), imitators, seeds)
     for stale in folder.glob("events.out.tfevents.*"):
         stale.unlink()
     with SummaryWriter(str(folder), flush_secs=10) as board:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from dso_branch.evaluation.baselines import BASELINES, PSCOST
+from dso_branch.evaluation.time_spent import branched_on
 from dso_branch.jobs.job import Job
+from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import calibration, challengers
 from dso_branch.tuning.history import Batch
-from dso_branch.tuning.race import Challenger, Findings, Generator, Race
+from dso_branch.tuning.race import FEWEST, Challenger, Findings, Generator, Race
 from dso_branch.tuning.runner import Request
 
 _SOLVES = 12
@@ -18,16 +19,36 @@ _SOLVES = 12
 
 def race_parameters(job: Job) -> None:
     """With SCIP's own branching. Samples are collected under the winner."""
-    job.summary.parameter_race = found = _race(job, job.raced(Rule()), [_parameter_changes(job)])
-    job.summary.collected_under = found.rule.get("parameters", {})
+    generators = [*_parameter_changes(job), partial(challengers.stock_branching, job.settings.scip, ())]
+    job.summary.parameter_race = found = _race(job, job.raced(Rule()), generators)
+    job.summary.collected_under = dict(stock.with_rule(found.rule.get("parameters", {})))
 
 
 def race_rules(job: Job) -> None:
-    rules = [*map(job.raced, job.contenders())]
-    generators: list[Generator] = [partial(challengers.formulas, rules), challengers.deployments]
-    if job.settings.tune.scip:
-        generators += [challengers.no_formula, _parameter_changes(job)]
-    job.summary.tuning = _race(job, rules[0], generators)
+    """With `--tune-scip` a formula has to keep ahead of SCIP's own branching. Without, that has to prove its lead."""
+    rules, summary, tunes_scip = [*map(job.raced, job.contenders())], job.summary, job.settings.tune.scip
+    first = summary.parameter_race.rule.get("parameters", {}) if summary.parameter_race else {}
+    on_par = (stock.DEFAULT, stock.PSCOST, stock.selected(first)) if tunes_scip else ()
+    generators: list[Generator] = [partial(challengers.formulas, rules), challengers.shorter_formulas]
+    generators.append(challengers.deployments)
+    if job.settings.tune.stock_branching:
+        generators.append(partial(challengers.stock_branching, job.settings.scip, on_par))
+    summary.tuning = _race(job, rules[0], generators + _parameter_changes(job) * tunes_scip)
+    ends = {"default": job.raced(Rule()), "rule": Rule.from_definition(summary.tuning.rule)}
+    summary.branched_on = {name: branched_on([*job.runner().solves(rule).values()]) for name, rule in ends.items()}
+
+
+def best_stock_branching(race: Findings) -> str | None:
+    """Under the winner's parameters, and of those that ran on enough cases to tell."""
+    own = race.rule.get("parameters", {})
+    rivals = [each for each in race.challengers if each["cases"] >= FEWEST and "rule" in each]
+    speedups = {
+        name: each["speedup"]
+        for name in stock.RULES
+        for each in rivals
+        if not each["rule"]["formula"] and each["rule"].get("parameters", {}) == stock.with_rule(own, name)
+    }
+    return max(speedups, key=speedups.__getitem__, default=None)
 
 
 def chosen(job: Job) -> Rule:
@@ -39,23 +60,26 @@ def chosen(job: Job) -> Rule:
 def fit_safeguard(job: Job) -> None:
     """Also finds the parameters for a settings file, which has neither the formula nor the safeguard."""
     job.best = rule = chosen(job)
-    safeguard, stock = rule.safeguard, None
+    safeguard, best = rule.safeguard, None
     if rule.acts and safeguard:
         overtime = job.schedule.overtime(job.settings) / 2
         safeguard = calibration.calibrate(job.runner(), rule, job.limit, overtime, job.settings.objective == "time")
     if rule.formula and rule.parameters:
-        others = {"pscost, for a settings file": {**rule.parameters, **BASELINES[PSCOST].parameters}}
-        others["the first race's parameters, for a settings file"] = job.summary.collected_under or dict(
-            rule.parameters
-        )
-        offered = [Challenger(name, Rule(parameters=own, safeguard=None), 0.3, True) for name, own in others.items()]
-        stock = _race(job, Rule(parameters=rule.parameters, safeguard=None), [lambda *_: offered]).rule["parameters"]
-    job.summary.calibration = {"rule": replace(rule, safeguard=safeguard).definition, "stock_parameters": stock}
+        first, name = job.summary.parameter_race, job.summary.tuning and best_stock_branching(job.summary.tuning)
+        others = {each: stock.with_rule(rule.parameters, each) for each in (stock.PSCOST, name or stock.PSCOST)}
+        others["the first race's parameters"] = (first and first.rule.get("parameters")) or rule.parameters
+        offered = [
+            Challenger(f"{name}, for a settings file", Rule(parameters=own, safeguard=None), 0.3, True)
+            for name, own in others.items()
+        ]
+        best = _race(job, Rule(parameters=rule.parameters, safeguard=None), [lambda *_: offered]).rule["parameters"]
+    job.summary.calibration = {"rule": replace(rule, safeguard=safeguard).definition, "stock_parameters": best}
     job.best = rule
 
 
-def _parameter_changes(job: Job) -> Generator:
-    return partial(challengers.parameter_changes, job.settings.scip, job.settings.objective != "time")
+def _parameter_changes(job: Job) -> list[Generator]:
+    ours = partial(challengers.parameter_changes, job.settings.scip, job.settings.objective != "time")
+    return [partial(challengers.users_candidates, job.settings.tune.space), ours]
 
 
 def _race(job: Job, start: Rule, generators: Sequence[Generator]) -> Findings:

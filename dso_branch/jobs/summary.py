@@ -49,6 +49,8 @@ class Summary(BaseModel):
     search: Plain | None = None
     practice: Plain | None = None
     tuning: Findings | None = None
+    branched_on: dict[str, dict[str, float]] = {}
+    """For `default` and `rule`, the share of the branchings by group of variables."""
     calibration: Plain | None = None
 
     formula: str | None = None

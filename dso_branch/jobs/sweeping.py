@@ -179,7 +179,7 @@ def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -
     finalists = Finalists(
         replace(entry, valid_reward=reward.of(entry.valid_top1, entry.valid_graded, len(entry.formula), entry.cost))
         for each in found
-        for entry in each.ranked + each.front
+        for entry in each.entries
     )
     if summary.verdict and Finalists.load(run.folder).ranked == finalists.ranked:
         return  # its rule comes from a later `tune`

@@ -120,7 +120,9 @@ def searched_rules(run: Run, settings: Settings, sources: Sequence[Source]) -> l
         return contenders.of_rule(
             replace(template, formula=general.formula).noting(contenders=general.origin.contenders)
         )
-    return contenders.of_search(run, template) if "search" in summary.finished and summary.chosen_samples else [plain]
+    if "search" in summary.finished and summary.chosen_samples:
+        return contenders.of_search(run, template, settings.tune.enabled or settings.practises)
+    return [plain]
 
 
 def secure_samples(run: Run, plans: pooling.Plans, settings: Settings) -> None:

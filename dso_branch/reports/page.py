@@ -7,14 +7,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from dso_branch.evaluation.baselines import BASELINES, parameters_row, pscost_row
+from dso_branch.evaluation.baselines import BASELINES, parameters_row, parameters_rows
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.table import cells
 from dso_branch.evaluation.verdict import headline
 from dso_branch.exports.typesetting import mathml
-from dso_branch.reports import charts
+from dso_branch.reports import approval, charts
+from dso_branch.reports.preferences import preference
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.stock import selected
 
 Plain = Mapping[str, Any]
 
@@ -54,6 +56,11 @@ def render(
     return templates.get_template("page.html").render(
         summary=summary,
         rule=rule,
+        tiles=approval.tiles(shown[0], shown[0]["own"]) if shown else [],
+        changes=approval.changes(rule) if rule else [],
+        branching=preference(formula) if formula else selected(rule.parameters if rule else {}),
+        groups=approval.groups(summary.get("branched_on", {})),
+        ladder=approval.ladder(finalists, summary.get("tuning"), rule),
         typeset=typeset,
         font_size=min(1.25, max(0.7, 105 / max(widest, 1))),
         features=features,
@@ -85,8 +92,8 @@ def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
     if own is None:
         return None
     names = [policy["name"] for policy in comparison["policies"]]
-    ours = {own["name"]: "this rule", parameters_row(own["name"]): "its parameters alone"}
-    ours[pscost_row(own["name"])] = "its parameters with pscost"
+    ours = {row: f"its parameters with {branching}" for row, branching in parameters_rows(own["name"]).items()}
+    ours |= {own["name"]: "this rule", parameters_row(own["name"]): "its parameters alone"}
     labels = {name: ours.get(name, name if name in BASELINES else f"rule {name[:24]}") for name in names}
     objective = OBJECTIVES[comparison["objective"]]
     drawn = charts.solve_charts(comparison["solves"], labels, own["name"], objective)

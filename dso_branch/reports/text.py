@@ -98,10 +98,12 @@ def evaluated(result: Result) -> str:
 
 def tuned(result: Result) -> str:
     from dso_branch.evaluation.verdict import headline, next_step
+    from dso_branch.reports.preferences import preference
+    from dso_branch.solver.rule import parse
 
     lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
-        lines.append(f"It decides {result['deployment']}.")
+        lines.append(f"{preference(parse(result['formula']))} It decides {result['deployment']}.")
     if (carried := result["rule"].get("parameters", {})) or result["baseline"] is not None:
         lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
     parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]

@@ -1,4 +1,4 @@
-"""Validated formulas: the best of them, their Pareto front, and the file that keeps both."""
+"""Validated formulas: the best of them, the best of each length, their Pareto front, and the file that keeps them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -39,6 +39,8 @@ class Finalists:
         """Highest validation reward first. Of formulas that score alike only the best stands here."""
         self.front: list[Finalist] = []
         """Those that no other beats in validation accuracy, length and cost at once; shortest first."""
+        self.ladder: list[Finalist] = []
+        """From short to long, each with a higher validation reward than all before it."""
         self.add(entries)
 
     def add(self, entries: Iterable[Finalist]) -> None:
@@ -51,20 +53,29 @@ class Finalists:
             if not any(member.dominates(entry) for member in self.front):
                 self.front = [member for member in self.front if not entry.dominates(member)] + [entry]
         self.front.sort(key=lambda entry: (len(entry.formula), entry.cost))
+        rungs, self.ladder = [*self.ladder, *entries], []
+        for entry in sorted(rungs, key=lambda entry: (len(entry.formula), -entry.valid_reward)):
+            if not self.ladder or entry.valid_reward > self.ladder[-1].valid_reward:
+                self.ladder.append(entry)
+
+    @property
+    def entries(self) -> list[Finalist]:
+        return [*dict.fromkeys([*self.ranked, *self.front, *self.ladder])]
 
     def plain(self) -> dict[str, Any]:
         def listed(entries: list[Finalist]) -> list[dict[str, object]]:
             return [vars(entry) | {"formula": str(entry.formula), "length": len(entry.formula)} for entry in entries]
 
-        return {"ranked": listed(self.ranked), "pareto_front": listed(self.front)}
+        return {"ranked": listed(self.ranked), "pareto_front": listed(self.front), "ladder": listed(self.ladder)}
 
     @classmethod
     def from_plain(cls, content: dict[str, Any]) -> "Finalists":
         def entry(formula: str, length: int, **figures: Any) -> Finalist:
             return Finalist(parse(formula), **figures)
 
-        finalists = cls()
-        finalists.ranked, finalists.front = ([entry(**e) for e in content[key]] for key in ("ranked", "pareto_front"))
+        ranked, front = ([entry(**each) for each in content[key]] for key in ("ranked", "pareto_front"))
+        finalists = cls([*(entry(**each) for each in content.get("ladder", ())), *ranked, *front])
+        finalists.ranked, finalists.front = ranked, front
         return finalists
 
     def save(self, run: Path) -> None:

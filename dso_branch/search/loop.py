@@ -33,7 +33,7 @@ METRICS = (
     *ppo.METRICS,
     *("length", "iteration_seconds", "seconds"),
 )
-_POLISHED = 10
+_POLISHED, _SHORT_GENERATIONS = 10, 12
 _VALIDATE_EVERY, _VALIDATED = 5, 16
 _RESTART_AFTER = 40
 """Generations, after which the population starts again from the agent's formulas."""
@@ -240,7 +240,11 @@ class Search:
     def _polish(self) -> list[Finalist]:
         """Polished formulas join the finalists, where they replace their originals only on merit."""
         originals = [entry.formula for entry in self.finalists.ranked[:_POLISHED] + self.finalists.front]
-        formulas = list(dict.fromkeys(originals))
+        formulas, own = list(dict.fromkeys(originals)), self.settings
+        if own.genetic.generations:
+            bred = (min(self.iteration, _SHORT_GENERATIONS), own.agent.batch_size, self.rng)
+            short = polishing.short_formulas(originals[:_POLISHED], self.train, *bred)
+            formulas += [each for each in short if len(each) <= own.language.max_length]
         if self.settings.search.fit_constants:
             formulas += [polishing.fit_constants(formula, self.train, self.rng) for formula in formulas]
         formulas = [polishing.simplify(formula, [self.valid, self.train]) for formula in dict.fromkeys(formulas)]

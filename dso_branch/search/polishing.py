@@ -1,17 +1,19 @@
-"""The last touches to a finalist: fitted constants, and no needless tokens."""
+"""The last touches to the finalists: fitted constants, no needless tokens, and short formulas made from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dso_branch.formula.expression import Formula, constant
-from dso_branch.formula.simplification import shortenings
+from dso_branch.formula.simplification import READABLE, pruned, shortenings
 from dso_branch.formula.vocabulary import Vocabulary
+from dso_branch.search import genetic
 from dso_branch.search.rewards import Rewards
 
 _STEPS = (0.8, 0.5, 0.3, 0.15)
 """The spread, in natural logarithms, of each round's changes to the constants."""
 _VARIANTS = 48
+_LENGTHS, _PER_LENGTH = (3, 5, 7, 9, READABLE), 4
 
 
 def fit_constants(formula: Formula, rewards: Rewards, rng: np.random.Generator) -> Formula:
@@ -28,6 +30,23 @@ def fit_constants(formula: Formula, rewards: Rewards, rng: np.random.Generator) 
         vocabulary = Vocabulary.of(variants)
         formula = variants[int(rewards.foreign(vocabulary, vocabulary.encode(variants)).reward.argmax())]
     return formula
+
+
+def short_formulas(
+    parents: Sequence[Formula], rewards: Rewards, generations: int, children: int, rng: np.random.Generator
+) -> Iterator[Formula]:
+    """The best few of each of several lengths, bred from the parents' parts and from the best of the length before."""
+    vocabulary, survivors = rewards.vocabulary, max(children // 8, _PER_LENGTH)
+    parts = [Formula((name,)) for name in vocabulary.features]
+    parts += [each for parent in parents for each in (parent, *pruned(parent))]
+    for length in _LENGTHS:
+        spelt = [each for each in parts if len(each) <= length and {*each.tokens} <= {*vocabulary.tokens}]
+        best = rewards(donors := vocabulary.encode(spelt, length)).best(survivors)
+        for _ in range(generations):
+            bred = genetic.breed(vocabulary, best.rows, donors, children, rng)
+            best = best.best(survivors, rewards(bred, keep=survivors // 2))
+        parts += (found := [vocabulary.decode(row) for row in best.rows])
+        yield from found[:_PER_LENGTH]
 
 
 def simplify(formula: Formula, splits: Sequence[Rewards]) -> Formula:

@@ -20,14 +20,18 @@ _FINALS, _FINALISTS = (0.7, 1.0), (0.7, 0.35)
 """Between these shares of the practice, only the best are timed, and their share of the places falls so."""
 _WORST = 1.0
 """A solve counts as at most this far behind, in logarithms, or a few hopeless formulas would decide the regression."""
+_SEEDED = 2
 _REMINDERS = 8
 """So many of the best in the solves join the population and the replay queue before each proposal."""
 
 
 class Practice:
-    def __init__(self, search: Search, nodes: Samples, imitators: Sequence[Formula]) -> None:
-        """`imitators` are the first phase's best formulas, the best first."""
+    def __init__(
+        self, search: Search, nodes: Samples, imitators: Sequence[Formula], seeds: Sequence[Formula] = ()
+    ) -> None:
+        """`imitators` are the first phase's best formulas, the best first. `seeds` are timed on the first cases."""
         self.search, self.descriptors = search, Descriptors(nodes, search.vocabulary.features, imitators)
+        self.seeds = [imitators[0], *seeds]
         self.tried = {imitators[0]: self.descriptors.of(imitators[:1])[0]}
         """The descriptors of each formula that has been solved with, and first those of the best imitator."""
         self.cases: list[tuple[list[int], np.ndarray]] = []
@@ -52,6 +56,8 @@ class Practice:
         if progress > _FINALS[0] and len(ranked) > 1:
             return self.descriptors.distinct(ranked, max(round(np.interp(progress, _FINALS, _FINALISTS) * FORMULAS), 2))
         chosen = self.descriptors.distinct(ranked, int(_LEADERS * FORMULAS))
+        if len(self.cases) < _SEEDED:
+            chosen = self.descriptors.distinct([*chosen, *self.seeds], FORMULAS - _PER_DRAW)
         draws = math.ceil((FORMULAS - len(chosen)) / _PER_DRAW)
         # Once the search has settled, cautious draws give too few formulas that differ, and bolder ones fill up.
         for boldness in np.arange(2 * draws) * _BOLD / max(draws - 1, 1):

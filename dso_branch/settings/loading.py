@@ -17,7 +17,7 @@ from dso_branch.runtime import storage
 from dso_branch.runtime.progress import listed, notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.settings.schema import Settings
-from dso_branch.solver import parameters
+from dso_branch.solver import parameters, presets
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import parse
 
@@ -100,6 +100,8 @@ def load_settings(instance: str | None, *layers: Layer) -> Settings:
         settings = _merged(family or {}, TUNING_SCIP, *layers)
 
     parameters.apply(pyscipopt.Model(), settings.scip)
+    for name in settings.tune.space.keys() & settings.scip.keys():
+        raise UserError(f"{name} is both set with --scip and to be raced. Take it out of one of them.")
     for name in settings.language.features if isinstance(settings.language.features, list) else ():
         if name not in known_features():
             raise unknown_feature(name, known_features())
@@ -160,6 +162,31 @@ def scip_layer(given: Iterable[str]) -> Layer:
         else:
             found |= parameters.changes_in_file(_text_of(Path(text)), text)
     return {f"scip.{name}": value for name, value in found.items()}
+
+
+def space_layer(path: Path | None) -> Layer:
+    """From `--scip-space`, which implies `--tune-scip`."""
+    if path is None:
+        return {}
+    content = _parse_yaml(read_text(path), str(path))
+    if not (content and isinstance(content, dict)):
+        raise UserError(f"{path} holds no candidates. Write lines such as `lp/pricing: [q, d]`.")
+    space = dict(_candidates(str(name).lower(), [] if own is None else own) for name, own in content.items())
+    return {"tune.scip": True} | {f"tune.space.{name}": values for name, values in space.items()}
+
+
+def _candidates(name: str, given: object) -> tuple[str, list[parameters.Value]]:
+    """An entry of `tune.space`, in SCIP's own spelling and types."""
+    name, found = name if name in presets.PRESETS else parameters.spelled(name), []
+    for value in given if isinstance(given, list) else [given]:
+        if name in presets.PRESETS:
+            value = "off" if value is False else str(value).lower()  # YAML reads `off` as a switch
+        else:
+            value = parameters.read_value(name, str(value))
+        found.append(presets.checked({name: value})[name])
+    if not found:
+        raise UserError(f"{name} has no values to race. Give a list, as in `lp/pricing: [q, d]`.")
+    return name, found
 
 
 def as_flags(layers: Sequence[Layer]) -> list[str]:
@@ -239,6 +266,8 @@ def _validate(layer: Layer) -> Settings:
         place = nested
         for parent in parents:
             place = place.setdefault(parent, {})
+        if table == "tune.space":
+            leaf, value = _candidates(leaf, value)
         place[parameters.spelled(leaf) if table == "scip" else leaf] = value
     try:
         return Settings.model_validate(nested)

@@ -23,7 +23,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0)]
 Size = Literal["easy", "medium", "hard"]
-Baseline = Literal["relpscost", "pscost", "relpscost-light", "fullstrong", "root"]
+Baseline = Literal["relpscost", "pscost", "relpscost-light", "inference", "fullstrong", "root"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -177,6 +177,10 @@ class TuneSettings(Section):
     """The time after which you stop a solve; `--time-limit` sets it."""
     scip: bool = False
     """Whether SCIP's parameters are chosen too, against SCIP's own defaults; `--tune-scip` switches it on."""
+    space: dict[str, list[Any]] = {}
+    """Further candidates for that, as lists of values by a SCIP parameter's name; `--scip-space` sets them."""
+    stock_branching: bool = True
+    """Whether SCIP's own branching rules race against the formulas. Without them, the rule always has a formula."""
 
 
 class EvaluateSettings(Section):
@@ -187,7 +191,7 @@ class EvaluateSettings(Section):
     time_limit: PositiveFloat = 3600
     """The time limit of one solve, unless `scip.limits/time` is lower."""
     baselines: list[Baseline] = ["pscost", "relpscost-light"]
-    """Policies besides relpscost: pscost, relpscost-light, fullstrong, and root for the ceiling."""
+    """Policies besides relpscost: pscost, relpscost-light, inference, fullstrong, and root for the ceiling."""
     split: Literal["test", "all"] = "test"
     """Which files of a folder are solved. Use `all` only for a rule that was not trained on that folder."""
 

@@ -69,7 +69,7 @@ def apply(model: pyscipopt.Model, parameters: Parameters) -> None:
             ) from None
 
 
-def _read_value(name: str, text: str) -> Value:
+def read_value(name: str, text: str) -> Value:
     """A value as a .set file writes it. What is malformed stays text, for `apply` to refuse."""
     kind = type(defaults()[name])
     if kind is str:
@@ -93,7 +93,7 @@ def read_settings(text: str, where: str) -> dict[str, Value]:
             if re.match(r"\s*emphasis\s*:", line):
                 found = _emphasised(found, line)
             elif match := _SET_LINE.fullmatch(line):
-                found[spelled(match[1])] = _read_value(spelled(match[1]), match[2])
+                found[spelled(match[1])] = read_value(spelled(match[1]), match[2])
             else:
                 raise UserError(f"Cannot read {quoted(line.strip())}. Write name = value.")
         except UserError as error:

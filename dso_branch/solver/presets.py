@@ -1,5 +1,6 @@
 """The SCIP parameters that a rule carries. Presets keep their names, so a rule outlives SCIP's list of plugins."""
 
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
 
@@ -13,7 +14,12 @@ PRESETS = {"presolving": "setPresolve", "separating": "setSeparating", "heuristi
 """Each with PySCIPOpt's method for it."""
 LEVELS = ("off", "fast", "aggressive")
 SECTIONS = (*PRESETS, "conflict", "branching", "propagating", "nodeselection", "cutselection")
-"""They steer the search. The others hold limits, tolerances and file names, which are never a rule's to set."""
+"""They steer the search. The others mostly hold limits, tolerances and file names, which are never a rule's to set."""
+_ALSO_STEERING = re.compile(
+    r"lp/(pricing|(init|resolve)algorithm|scaling|presolving|fastmip|solutionpolishing|refactorinterval|rowrepswitch"
+    r"|(row|col)agelimit|cleanup\w+)|misc/usesymmetry|estimation/restarts/\w+"
+    r"|constraints/\w+/(sepafreq|propfreq|max(pre)?rounds\w*|maxsepacuts\w*)"
+)
 MARKER = "heuristics/completesol/freq"
 """That heuristic runs only on a user's partial start, such as PuLP's or Pyomo's warm start, which must not be lost.
 So a rule's presets leave it alone, and a change to it shows that the user has applied one."""
@@ -35,6 +41,16 @@ def expanded(carried: Parameters) -> dict[str, parameters.Value]:
     return found | {name: value for name, value in carried.items() if name not in PRESETS}
 
 
+@cache
+def emphasis(name: str) -> Parameters:
+    """One of SCIP's emphasis settings, as presets and the single parameters that they leave."""
+    singles = {
+        key: value for key, value in parameters.read_settings(f"emphasis: {name}", name).items() if key != MARKER
+    }
+    named = {key: level for key in PRESETS for level in LEVELS if _preset(key, level).items() <= singles.items()}
+    return named | {key: value for key, value in singles.items() if key not in expanded(named)}
+
+
 def checked(carried: object) -> Parameters:
     """The `parameters` entry of a rule file."""
     if not isinstance(carried, Mapping):
@@ -44,10 +60,10 @@ def checked(carried: object) -> Parameters:
         if name in PRESETS and value not in LEVELS:
             raise UserError(f"The preset {name} cannot be {quoted(value)}. Use {', '.join(LEVELS)}.")
         text = name not in PRESETS and isinstance(default := parameters.defaults()[name], str) and len(default) != 1
-        if name.partition("/")[0] not in SECTIONS or text:
+        if text or not (name.partition("/")[0] in SECTIONS or _ALSO_STEERING.fullmatch(name)):
             raise UserError(
-                f"A rule cannot set {name}, only numbers and switches under {', '.join(SECTIONS)}. "
-                "Set it with --scip or on the model."
+                f"A rule cannot set {name}. It may steer the search, but not change what counts as solved, or what "
+                "is read or written. Set it with --scip or on the model."
             )
     if singles := {name: value for name, value in found.items() if name not in PRESETS}:
         parameters.apply(model := pyscipopt.Model(), singles)
@@ -59,6 +75,11 @@ def weakened_heuristics(carried: Parameters) -> set[str]:
     """The single parameters by which a rule may keep SCIP from finding solutions."""
     own = {name: value for name, value in carried.items() if (name, value) != ("heuristics", "aggressive")}
     return {name for name in expanded(own) if name.startswith("heuristics/")}
+
+
+def lasts(name: str) -> bool:
+    """Whether it must stay for a whole solve: SCIP refuses to switch symmetry on, and SoPlex crashes if rescaled."""
+    return name.startswith(("misc/", "lp/")) and name != "lp/pricing"
 
 
 def applicable(carried: Parameters, users: Parameters, keep: Collection[str] = ()) -> dict[str, parameters.Value]:

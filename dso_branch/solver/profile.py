@@ -1,7 +1,9 @@
 """Where a solve's time went, by SCIP's own statistics."""
 
 import json
+import re
 import tempfile
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,11 @@ import pyscipopt
 from dso_branch.solver import parameters, scip, watching
 
 Profile = dict[str, float]
-"""Seconds by part: `total`, `presolving`, `lp`, `conflict`, `separating`, `heuristics` and `branching`, and by single
-plugin, as in `heuristics/rens`. `restarts` is a count."""
+"""Seconds by part: `total`, `presolving`, `lp`, `conflict`, `propagating`, `symmetry`, `separating`, `heuristics` and
+`branching`, and by single plugin, as in `heuristics/rens`. `restarts` and each `branched on/GROUP` are counts."""
+
+BRANCHED_ON = "branched on/"
+_MOST_GROUPS = 20
 
 
 def profile_of(model: pyscipopt.Model) -> Profile:
@@ -47,4 +52,29 @@ def profile_of(model: pyscipopt.Model) -> Profile:
             name: value for name, value in seconds.items() if value and f"{name}/{switch}" in parameters.defaults()
         }
     found["separating"] += sum(row.get("separation_time", 0) for row in rows("constiming").values())
-    return {name: round(value, 4) for name, value in found.items()}
+    found["propagating"] = sum(
+        row.get("propagation_time", 0) for table in ("propagator", "constiming") for row in rows(table).values()
+    )
+    found["symmetry"] = rows("propagator").get("symmetry", {}).get("total_time", 0)
+    return {name: round(value, 4) for name, value in found.items()} | _branchings(model)
+
+
+def _branchings(model: pyscipopt.Model) -> Profile:
+    """By group of variables: those with the same type and the same name up to its indices, with or without a cost."""
+    if model.getNTotalNodes() < 2:
+        return {}
+    made = [
+        (variable, count)
+        for variable in model.getVars(transformed=True)
+        if (count := variable.getNBranchings(scip.DOWN) + variable.getNBranchings(scip.UP))
+    ]
+    # Indices need not be numbers, as in open_Berlin. Names may also tell nothing.
+    for stem in (r"[^\d\[(#]*", r"[^\W\d_]*", ""):
+        groups = Counter[str]()
+        for variable, count in made:
+            name = re.findall(stem, variable.name.removeprefix("t_"))[0].strip("_ ")[:40]
+            kind = f"{variable.vtype().lower()}, {'with a' if variable.getObj() else 'no'} cost"
+            groups[BRANCHED_ON + (f"{name}… ({kind})" if name else kind)] += count
+        if len(groups) <= _MOST_GROUPS:
+            break
+    return dict(groups)

@@ -86,6 +86,8 @@ class Origin(BaseModel):
     verdict: str | None = None
     recommended: bool | None = None
     advice: Advice | None = None
+    stock_branching: str | None = None
+    """The best of SCIP's own branching rules under its parameters, in its race."""
     stock_parameters: dict[str, Any] | None = None
     """The SCIP parameters that did best without the formula."""
 
@@ -135,7 +137,7 @@ class Rule:
     @property
     def rivals_defaults(self) -> bool:
         """Whether it was made to beat SCIP's own defaults, even on a family, and not the papers' settings."""
-        return bool(self.parameters or self.origin.tuned_scip)
+        return bool(self.parameters) if self.origin.tuned_scip is None else self.origin.tuned_scip
 
     @property
     def definition(self) -> dict[str, Any]:

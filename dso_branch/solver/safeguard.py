@@ -61,7 +61,7 @@ class Handler:
             return int(scip.function("getParam")(scip.address(model), name.encode()))
 
         weakened, usual = presets.weakened_heuristics(rule.parameters), parameters.defaults()
-        number = parameters.as_number
+        number, changed = parameters.as_number, {name: own for name, own in changed.items() if not presets.lasts(name)}
         rows = [(param(name), number(own), number(usual[name]), name in weakened, 0) for name, own in changed.items()]
         self._changes = np.array(rows, _CHANGE)
         self._set(changes=self._changes.ctypes.data, change_count=len(rows), time_limit=math.nan)

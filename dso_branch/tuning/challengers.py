@@ -1,37 +1,45 @@
 """The rules that are worth a race against an incumbent, given where its time goes. Each idea is one generator."""
 
 from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dso_branch.evaluation.baselines import LIGHT
 from dso_branch.formula.evaluation import evaluate
 from dso_branch.formula.expression import Formula, constant
-from dso_branch.solver import parameters, presets
+from dso_branch.formula.simplification import READABLE, agreement, essential, pruned
+from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import Rule
+from dso_branch.tuning.parameter_edits import SLIGHT, Edit, edits
 from dso_branch.tuning.race import Challenger
 
-_DEAREST = 3
-"""So many heuristics, and as many separators, are switched off singly."""
-_SLIGHT = 0.03
-_NO_RESTARTS = {"presolving/maxrestarts": 0}
-_RELPSCOST = "branching/relpscost/"
-
-Edit = Mapping[str, Value | None]
-"""None goes back to SCIP's default."""
-
-_MORE_WORK: list[tuple[Edit, float]] = [({"heuristics": "aggressive"}, 0.4), ({"separating": "aggressive"}, 0.15)]
+_STILL_ALIKE = 0.85
+"""A pruned formula is worth a race down to this rank correlation with the whole."""
+_ASKED_FOR = 0.5
+"""The share that a user's candidate is given, so that it is among the first to be tried."""
 
 
 def formulas(contenders: Sequence[Rule], incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
     """The `contenders` come best first."""
     for rank, each in enumerate(each for each in contenders if each.formula):
-        rule = replace(incumbent if incumbent.formula else each, formula=each.formula, parameters=incumbent.parameters)
+        if incumbent.formula:
+            rule = replace(incumbent, formula=each.formula)
+        else:
+            rule = replace(each, parameters=_tidied(stock.with_branching_of(each.parameters, incumbent.parameters)))
         yield Challenger(f"the formula {each.formula}", rule, 0.4 * 0.9**rank * _tree_share(profile))
+
+
+def shorter_formulas(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
+    """Its own, without idle parts, and then without those that matter least: the next two readable steps."""
+    if (formula := incumbent.formula) is None:
+        return
+    steps = [each for each in pruned(essential(formula)) if len(each) <= READABLE]
+    alike = [each for each in steps if each is steps[0] or agreement(formula, each) >= _STILL_ALIKE]
+    for each in (essential(formula), *map(essential, alike[:2])):
+        yield Challenger(f"the formula {each}", with_formula(incumbent, each), 0.15 * _tree_share(profile))
 
 
 def deployments(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
@@ -43,31 +51,48 @@ def deployments(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
     yield Challenger("the formula down to depth 8", incumbent.deployed(max_depth=8), 0.1 * tree)
     for child in ("up", "down"):
         yield Challenger(f"the {child} child first", incumbent.deployed(first_child=child), 0.25 * tree)
-    if formula.tokens[-1] != "ps_score":  # imitation undervalues what pays over a whole tree
-        yield Challenger("pseudocosts blended in", replace(incumbent, formula=blended(formula, "ps_score")), 0.3 * tree)
+    if "ps_score" not in formula.features:  # imitation undervalues what pays over a whole tree
+        for each in (blended(formula, "ps_score"), correcting_pseudocosts(formula)):
+            yield Challenger(f"the formula {each}", with_formula(incumbent, each), 0.25 * tree)
 
 
-def no_formula(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
-    yield Challenger("SCIP's own branching", incumbent.without_formula, 0.3, on_par=True)
+def stock_branching(
+    keep: Collection[str], on_par: Collection[str], incumbent: Rule, profile: Profile
+) -> Iterator[Challenger]:
+    """SCIP's own rules under the incumbent's parameters. Those `on_par` replace a formula with any lead."""
+    for name, own in stock.RULES.items():
+        rule = replace(incumbent.without_formula, parameters=stock.with_rule(incumbent.parameters, name))
+        if name in (stock.DEFAULT, stock.PSCOST) or name in on_par:
+            share = 0.3 if incumbent.formula else max(0.6 * _share(profile, "branching"), 0.1)
+        else:
+            share = 0.15 * _tree_share(profile)
+        if not own.keys() & keep and (incumbent.formula or profile.get("tree")):
+            yield Challenger(f"SCIP's own {name}", rule, share, bool(incumbent.formula) and name in on_par)
 
 
 def parameter_changes(keep: Collection[str], at_limit: bool, incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
-    """None touches the parameters in `keep`, which the user has set.
+    """None touches the parameters in `keep`, which the user has set."""
+    stock_branches = incumbent.formula is None or incumbent.deployment.max_depth >= 0
+    found = edits(incumbent.parameters, profile, stock_branches, at_limit)
+    if incumbent.formula:  # another branching rule could come before it
+        found = (each for each in found if stock.selected(_applied({}, each[0])) in (stock.DEFAULT, stock.LIGHT))
+    return _edited(keep, incumbent, found)
 
-    Where solves are compared `at_limit`, the user's, more work on solutions or on the bound may pay too.
-    """
 
-    def effect(of: Parameters) -> frozenset[tuple[str, Value]]:
-        return frozenset(item for item in presets.expanded(of).items() if item[0] not in keep)
+def users_candidates(space: Mapping[str, Sequence[Value]], incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
+    return _edited((), incumbent, (({name: value}, _ASKED_FOR) for name, values in space.items() for value in values))
 
-    seen = {effect(carried := incumbent.parameters)}
-    for edit, share in [*_edits(carried, profile), *_MORE_WORK * bool(at_limit and profile.get("unfinished"))]:
-        edit = {name: value for name, value in edit.items() if name not in keep}
-        edited = _tidied({name: value for name, value in {**carried, **edit}.items() if value is not None})
-        if share >= _SLIGHT and effect(edited) not in seen:
-            seen.add(effect(edited))
-            name = ", ".join(f"{name} = {'default' if value is None else value}" for name, value in edit.items())
-            yield Challenger(name, replace(incumbent, parameters=edited), share)
+
+def with_formula(rule: Rule, formula: Formula) -> Rule:
+    """It takes the place of a branching rule that the parameters select."""
+    return replace(
+        rule, formula=formula, parameters=rule.parameters if rule.formula else stock.with_rule(rule.parameters)
+    )
+
+
+def correcting_pseudocosts(formula: Formula) -> Formula:
+    """The formula as a factor on pscost's score. The constant leaves it the say where that score is low."""
+    return Formula(("mul", *formula.tokens, "add", "ps_score", 0.2))
 
 
 def blended(formula: Formula, feature: str) -> Formula:
@@ -80,47 +105,29 @@ def blended(formula: Formula, feature: str) -> Formula:
     return Formula(("add", *formula.tokens, "mul", constant(min(float(f"{0.4 * (spread or 1):.2g}"), 1e38)), feature))
 
 
+def _share(profile: Profile, part: str) -> float:
+    return profile.get(part, 0.0) / max(profile.get("total", 0.0), 1e-9)
+
+
 def _tree_share(profile: Profile) -> float:
-    return min(max(profile.get("tree", 0.0) / max(profile.get("total", 0.0), 1e-9), 0.25), 1.0)
+    return min(max(_share(profile, "tree"), 0.25), 1.0)
 
 
-def _edits(carried: Parameters, profile: Profile) -> Iterator[tuple[Edit, float]]:
-    def share(part: str) -> float:
-        return profile.get(part, 0.0) / max(profile.get("total", 0.0), 1e-9)
+def _edited(keep: Collection[str], incumbent: Rule, offered: Iterable[tuple[Edit, float]]) -> Iterator[Challenger]:
+    def effect(of: Parameters) -> frozenset[tuple[str, Value]]:
+        return frozenset(item for item in presets.expanded(of).items() if item[0] not in keep)
 
-    heuristics, separating, presolving = map(share, ("heuristics", "separating", "presolving"))
-    strong = share("branching/relpscost")
-    # Cuts cost more than their separation: they make every later LP larger.
-    rows = min(0.5 * (share("lp") + strong), 10 * separating)
-    restarts = 0.3 * bool(profile.get("restarts"))
+    seen = {effect(incumbent.parameters)}
+    for edit, share in (each for each in offered if each[1] >= SLIGHT):
+        edit = {name: value for name, value in edit.items() if name not in keep}
+        if (own := effect(edited := _tidied(_applied(incumbent.parameters, edit)))) not in seen:
+            seen.add(own)
+            name = ", ".join(f"{name} = {'default' if value is None else value}" for name, value in edit.items())
+            yield Challenger(name, replace(incumbent, parameters=edited), share)
 
-    # Savings can hide each other. Without cuts alone, say, the heuristics' sub-problems may grow.
-    if "separating" not in carried and heuristics and separating:
-        lean: Edit = {"heuristics": carried.get("heuristics", "fast"), **_NO_RESTARTS}
-        yield {**lean, "separating": "off"}, heuristics + separating + rows + restarts
-    yield {"heuristics": "fast"}, 0.9 * heuristics
-    yield {"heuristics": "off"}, heuristics * (1 if "heuristics" in carried else 0.5)
-    yield {"separating": "off"}, separating + rows
-    yield {"separating": "fast"}, 0.5 * separating
-    yield {"separating/maxroundsroot": 5}, 0.5 * (separating + rows)
-    yield {"separating/maxrounds": 0}, 0.5 * (separating + rows)
-    for part in ("heuristics", "separating"):
-        plugins = sorted((name for name in profile if name.startswith(f"{part}/")), key=share, reverse=True)
-        for name in plugins[:_DEAREST]:
-            yield {f"{name}/freq": -1}, share(name) * (1 + rows / separating if part == "separating" else 1)
-    yield _NO_RESTARTS, restarts
-    yield {"presolving": "fast"}, presolving + _SLIGHT
-    yield {"presolving": "off"}, presolving - 0.1
-    yield {"conflict/enable": False}, 2 * share("conflict") + _SLIGHT
-    usual: Edit = {name: None for name in carried if name.startswith(_RELPSCOST)}
-    yield {**usual, **LIGHT}, 0.8 * strong
-    yield {**usual, f"{_RELPSCOST}maxreliable": 1.0}, 0.5 * strong
-    yield {**usual, f"{_RELPSCOST}minreliable": 0.0, f"{_RELPSCOST}maxreliable": 0.0}, 0.4 * strong
 
-    # A change that won among others, or before a formula came, may be a loss by now.
-    yield usual, min(strong, 0.1)
-    for name in (name for name in carried if name not in usual):
-        yield {name: None}, 0.1
+def _applied(carried: Parameters, edit: Edit) -> dict[str, Value]:
+    return {name: value for name, value in {**carried, **edit}.items() if value is not None}
 
 
 def _tidied(carried: dict[str, Value]) -> Parameters:

@@ -19,6 +19,7 @@ from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.solving import SLACK, Solve, Terms
 from dso_branch.evaluation.statistics import contradictions
 from dso_branch.evaluation.time_spent import where_time_goes
+from dso_branch.formula.simplification import READABLE
 from dso_branch.runtime.progress import counted, log
 from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import Rule
@@ -33,6 +34,10 @@ _CAP, _TAIL = 2.0, 4.0
 """A challenger is capped at so many times the incumbent's solve, and the incumbent at so many times its median."""
 _TREE_NOISE, _CLOCK_NOISE, _PRESUMED = 0.25, 0.04, 3
 """Standard deviations of a gain, where a change alters the tree and where it does not, and their weight in cases."""
+_BREVITY = 0.05
+"""What a shorter formula may lose, within the noise, and still be preferred."""
+_PROOF = 1.4
+"""Times the usual margin, for a longer formula. The test is repeated after each case, so that one passes too often."""
 _SHARING = 4
 """The most challengers that share a root."""
 
@@ -66,6 +71,8 @@ class Findings(BaseModel):
 @dataclass
 class _Standing:
     challenger: Challenger
+    brevity: float
+    """The loss that is forgiven for its shorter formula, or if negative the gain that its longer one owes."""
     gains: list[float] = field(default_factory=list)
     """The logarithm of its speed-up on each case that showed something."""
     missing: list[int] = field(default_factory=list)
@@ -82,7 +89,11 @@ class _Standing:
         if (count := len(self.gains)) < FEWEST:
             return False
         margin = max(stdtrit(count - 1 + _PRESUMED, _CONFIDENCE) * self.noise / math.sqrt(count), _SLIGHT)
-        return bool(np.mean(self.gains) > (0 if self.challenger.on_par else margin))
+        needed = 0.0 if self.challenger.on_par else margin
+        if self.brevity:
+            owed = min(_PROOF * margin, abs(self.brevity))
+            needed = -owed if self.brevity > 0 else max(needed, owed)
+        return bool(np.mean(self.gains) > needed)
 
     def hope(self, earlier: Sequence[float], running: int) -> float:
         """An optimistic guess at its gain. Those over `earlier` incumbents count half.
@@ -94,6 +105,7 @@ class _Standing:
         weight = (self.noise / (0.4 * most + 0.02)) ** 2
         known = weight + len(self.gains) + len(earlier) / 2
         mean = (weight * 0.3 * most + sum(self.gains) + sum(earlier) / 2) / known
+        mean += min(max(self.brevity, 0.0), 2 * _BREVITY)
         return mean + (doubt if self.challenger.on_par else self.noise) / math.sqrt(known + running)
 
 
@@ -124,7 +136,7 @@ class Race:
         self._settle()
 
     def findings(self) -> Findings:
-        tried = [each.result for each in self._standings if each.gains]
+        tried = [each.result | {"rule": each.challenger.rule.definition} for each in self._standings if each.gains]
         before, after = (where_time_goes(self._solves(rule)) for rule in (self.start, self.incumbent))
         found: dict[str, Any] = {"won": self.won, "challengers": tried, "time_before": before, "time_after": after}
         compared = bool(self.won) or any(each["cases"] >= FEWEST for each in tried)
@@ -217,7 +229,8 @@ class Race:
             self.incumbent = rule
             held.add(rule.key)
             self.won.append(found := best.result)
-            log.info("Better by %.2f on %s: %s.", found["speedup"], counted(found["cases"], "case"), found["change"])
+            lead = f"Better by {found['speedup']:.2f}" if found["speedup"] > 1 else "Shorter, and within the noise"
+            log.info("%s on %s: %s.", lead, counted(found["cases"], "case"), found["change"])
 
     def _measured(self) -> list[_Standing]:
         profile = Counter[str]()
@@ -236,7 +249,8 @@ class Race:
         return found
 
     def _standing(self, challenger: Challenger) -> _Standing:
-        standing, own = _Standing(challenger), self.history.of(challenger.rule)
+        standing = _Standing(challenger, _brevity(challenger.rule, self.incumbent))
+        own = self.history.of(challenger.rule)
         for case, rivals in self.history.of(self.incumbent).items():
             pairs = [(rival, own[case][machine]) for machine, rival in rivals.items() if machine in own.get(case, ())]
             if any(rival.outcome.status == CRASHED for rival in rivals.values()):
@@ -268,6 +282,14 @@ class Race:
             shows = rival != own and TIME.compares(pair) and not (self.by_time and (early or in_root))
             self._gains[key] = float(-np.diff(self.objective.costs(pair))[0]) if shows else None
         return self._gains[key]
+
+
+def _brevity(challenger: Rule, incumbent: Rule) -> float:
+    """A formula that is too long to read must be proved faster than a readable one."""
+    if not (challenger.formula and incumbent.formula):
+        return 0.0
+    own, other = len(challenger.formula), len(incumbent.formula)
+    return math.copysign(math.inf if (own > READABLE) != (other > READABLE) else _BREVITY * (own != other), other - own)
 
 
 def _deviation(samples: Sequence[Sequence[float]], presumed: float) -> float:

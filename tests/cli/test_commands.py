@@ -152,7 +152,7 @@ def test_a_rule_file_alone_brings_its_contenders_to_a_tuning(trained, cli):
     flags = ["--instance", "cauctions", "--seconds", 0.1, "--set", "trial_solves=1", "--jobs", 1, "--json", *TINY_FLAGS]
     summary = json.loads(cli("tune", "mine.json", *flags)[1])
     commands = json.loads(Path(summary["run"], "rule.json").read_text())["origin"]["commands"]
-    assert len(contenders.of_rule(load_rule("mine.json"))) > 5 and [line.split()[1] for line in commands] == [
+    assert len(contenders.of_rule(load_rule("mine.json"))) > 2 and [line.split()[1] for line in commands] == [
         "train",
         "tune",
     ]

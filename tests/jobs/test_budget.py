@@ -127,6 +127,7 @@ def test_a_job_waits_for_anothers_samples_only_as_long_as_its_budget_allows_and_
 @pytest.mark.parametrize("objective", ["gap", "integral"])
 def test_a_tuning_for_a_time_limit_is_judged_and_later_evaluated_by_its_objective(cli, tmp_path, objective):
     settings = {"collect.dimensions": {"items": 60, "bids": 300}, "jobs": 2, "tune.seconds": 10, "trial_solves": 2}
+    settings["tune.stock_branching"] = False
     lean = {"separating/maxroundsroot": 0, "presolving/maxrounds": 0, "limits/nodes": 2}
     aim = {"objective": objective, "time_limit": 30, "scip": lean, "settings": settings}
     summary = dso_branch.tune("slack", "cauctions", out=tmp_path / "run", **aim)
@@ -144,7 +145,8 @@ def test_a_tuning_for_a_time_limit_is_judged_and_later_evaluated_by_its_objectiv
 
 
 def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
-    flags = ["--instance", "cauctions", "--tune-scip", "--budget", "45s", "--out", "run", *flags_of(SMALL)]
+    flags = ["--instance", "cauctions", "--tune-scip", "--budget", "45s", "--out", "run"]
+    flags += flags_of(SMALL | {"tune.stock_branching": True})
     assert cli("train", *flags, "--pause-after", 1)[0] == cli("report", "run")[0] == 0
     assert "This run is paused, at the step search" in (tmp_path / "run/report.html").read_text()
     code, out, err = cli("train", "--resume", "run")
@@ -157,6 +159,10 @@ def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
     assert cli("report", "run")[0] == 0
     page, advice = (tmp_path / "run/report.html").read_text(), out.splitlines()[-2].partition(".")[0]
     assert advice in page.replace("&#39;", "'") and "Where the time goes" in page and "30 training and 12" in page
+    first_screen = page[: page.index("Where it branches")]
+    assert all(words in first_screen for words in ("Speed-up", "Worst case", "What changes in SCIP", "Branching."))
+    assert summary["check"]["policies"][-1]["worst"]["instance"] in first_screen and "From short to long" in page
+    assert all(sum(shares.values()) == pytest.approx(1) for shares in summary["branched_on"].values())
 
 
 def test_there_is_no_search_on_a_handful_of_samples(tmp_path, caplog):

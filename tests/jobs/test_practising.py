@@ -11,9 +11,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dso_branch.data.pooling import spread_of
 from dso_branch.data.source import Source
 from dso_branch.data.store import Store
+from dso_branch.formula.simplification import essential
 from dso_branch.jobs import practising, training
 from dso_branch.jobs.runs import Run
 from dso_branch.search import checkpoints
+from dso_branch.solver.rule import parse
 from dso_branch.solver.rule_files import load_rule
 from tests.support.small_runs import SEARCH
 
@@ -86,8 +88,10 @@ def test_a_resume_keeps_the_solves_and_the_agent_and_draws_each_point_once(run, 
 def test_a_later_tuning_races_its_formulas_and_only_those_that_the_run_found(run, cli):
     summary = json.loads(cli("tune", run, "--seconds", 6, "--jobs", 1, "--json")[1])
     raced = [rule["formula"] for batch in batches_of(run) for rule in batch["rules"] if rule["formula"]]
-    assert raced[0] == summary["practice"]["formulas"][0]["formula"] and len({*raced}) > 1
-    assert all(each in load_rule(run).origin.contenders or each.endswith("ps_score") for each in raced)
+    practised = [essential(parse(each["formula"])) for each in summary["practice"]["formulas"]]
+    assert raced[0] == str(next(each for each in practised if len(each) <= 12)) and len({*raced}) > 1
+    found = [{*parse(each).features, "ps_score"} for each in load_rule(run).origin.contenders]
+    assert all(any({*parse(each).features} <= features for features in found) for each in raced)
 
 
 def test_without_it_the_rule_is_the_imitators_again(run):

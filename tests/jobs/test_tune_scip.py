@@ -3,6 +3,8 @@ import json
 import pytest
 
 import dso_branch
+from dso_branch.evaluation.baselines import stock_rows, with_stock_rows
+from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from tests.support.rules import rule_of
@@ -48,3 +50,32 @@ def test_a_tuning_that_could_compare_nothing_says_so_and_does_not_call_the_rule_
     settings = {"tune.seconds": 1, "jobs": 1, "trial_solves": 1, "scip.limits/time": 0.01}
     summary = dso_branch.tune("slack", "cauctions", out=tmp_path, settings=settings)
     assert "the rule is not tuned" in summary["verdict"] and load_rule(tmp_path).origin.tuned_on is None
+
+
+def test_where_scips_own_branching_wins_it_is_the_rule_and_the_verdict_says_so(cli):
+    """The formula picks the variable that is nearest to a whole number and in the fewest rows."""
+    flags = ["--instance", "cauctions", "--seconds", 15, "--out", "run", "--json", *flags_of(SEARCH | {"jobs": 2})]
+    summary = json.loads(
+        cli("tune", "1 - slack * nnzrs", *flags, "--set", "rule.max_depth=-1", "--set", "tune.stock_branching=true")[1]
+    )
+    rule = load_rule("run")
+    assert rule.formula is None and all(name.startswith("branching/") for name in rule.parameters)
+    assert f"No formula beat SCIP's own {stock.selected(rule.parameters)} in" in summary["verdict"]
+    assert not rule.rivals_defaults and rule.origin.contenders == ["1 - slack * nnzrs"]
+
+
+def test_a_users_candidates_are_raced_and_a_bad_one_is_refused_before_any_solve(cli, tmp_path):
+    flags = ["tune", "slack * nnzrs", "--instance", "cauctions", "--scip-space", "space.yaml", "--out", "run"]
+    (tmp_path / "space.yaml").write_text("limits/gap: [0.1]\n")
+    code, _, err = cli(*flags)
+    assert code == 2 and "limits/gap" in err and not (tmp_path / "run").exists()
+    (tmp_path / "space.yaml").write_text("lp/refactorinterval: [77]\n")
+    assert cli(*flags, *flags_of(SMALL | {"tune.seconds": 10, "trial_solves": 1}))[0] == 0
+    assert any('"lp/refactorinterval": 77' in path.read_text() for path in tmp_path.glob("run/history/*"))
+
+
+def test_the_check_has_a_row_for_the_stock_rule_that_did_best_in_the_race():
+    rule = rule_of("slack", parameters=LEAN).noting(stock_branching="inference")
+    rows = with_stock_rows({"rule": rule})
+    assert [stock.selected(each.parameters) for each in rows.values()][:3] == ["relpscost", "pscost", "inference"]
+    assert stock_rows("rule", rows) == [*rows][:3] and all(LEAN.items() <= r.parameters.items() for r in rows.values())

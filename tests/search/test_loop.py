@@ -59,3 +59,13 @@ def test_the_pareto_front():
     finalists = Finalists([entry("age + 1", 0.1, 2), short, cheap, accurate, entry("age * age * 2", 0.5, 9)])
     assert finalists.front == [short, cheap, accurate]
     assert finalists.ranked[:3] == [accurate, short, cheap]
+
+
+def test_the_ladder_has_the_best_short_formulas_and_survives_a_file(tmp_path):
+    """Of the planted formula's three terms, a formula of three tokens can hold the two that vary most."""
+    finalists = searched({"search.iterations": 40})[0].finalists
+    rungs = {len(entry.formula): entry for entry in finalists.ladder}
+    assert rungs[3].formula == parse("cdeg_var - acons_min4") and rungs[7].valid_top1 == 1 and max(rungs) == 7
+    assert rungs[3].valid_reward < rungs[5].valid_reward < rungs[7].valid_reward
+    finalists.save(tmp_path)
+    assert Finalists.load(tmp_path).ladder == finalists.ladder

@@ -39,10 +39,12 @@ def test_saved_settings_load_again(tmp_path):
 
 
 def test_a_saved_config_names_every_setting_but_those_in_which_its_families_differ(tmp_path):
+    tables = {"scip", "collect.dimensions", "tune.space"}
+
     def missing(*families):
         each = [load_settings(family) for family in families]
         save_settings(each[0], tmp_path / "config.yaml", each)
-        return setting_fields().keys() - file_layer(tmp_path / "config.yaml").keys() - {"scip", "collect.dimensions"}
+        return setting_fields().keys() - file_layer(tmp_path / "config.yaml").keys() - tables
 
     assert not missing("indset") and missing("setcover", "cauctions") == {"collect.test_samples"}
 

@@ -2,7 +2,7 @@ import pyscipopt
 import pytest
 
 from dso_branch import UserError
-from dso_branch.settings.loading import file_layer, load_settings, save_settings, scip_layer
+from dso_branch.settings.loading import file_layer, load_settings, save_settings, scip_layer, space_layer
 from dso_branch.solver.parameters import read_settings
 
 
@@ -62,3 +62,47 @@ def test_a_line_at_scips_default_is_no_choice_unless_it_is_fixed_or_typed(tmp_pa
     path.write_text("conflict/enable = TRUE fix\n")
     kept = {"conflict/enable": True, "separating/maxrounds": -1}
     assert load_settings(None, scip_layer([str(path), "separating/maxrounds=-1"])).scip == kept
+
+
+def space_of(tmp_path, text, *layers):
+    (tmp_path / "space.yaml").write_text(text)
+    return load_settings(None, space_layer(tmp_path / "space.yaml"), *layers)
+
+
+def test_a_space_is_read_in_scips_own_types_and_stored_with_the_run(tmp_path):
+    text = "LP/Pricing: [q, 'd']\nheuristics: [off, Fast]\nseparating/minefficacy: [1e-3, 1]\nconflict/enable: FALSE\n"
+    settings = space_of(tmp_path, text + "separating/maxcuts:\n  - 2e1\n")
+    assert settings.tune.scip and settings.tune.space == {
+        "lp/pricing": ["q", "d"],
+        "heuristics": ["off", "fast"],
+        "separating/minefficacy": [0.001, 1.0],
+        "conflict/enable": [False],
+        "separating/maxcuts": [20],
+    }
+    save_settings(settings, tmp_path / "config.yaml", [settings])
+    assert load_settings(None, file_layer(tmp_path / "config.yaml")).tune == settings.tune
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("lp/pricng: [q]", "lp/pricng.*lp/pricing"),
+        ("lp/pricing: [q, z]", "lp/pricing cannot be 'z'"),
+        ("lp/pricing: [quick]", "lp/pricing cannot be 'quick'"),
+        ("separating/maxcuts: [10, -5]", "separating/maxcuts cannot be -5"),
+        ("separating/maxcuts: [0.5]", "separating/maxcuts cannot be 0.5"),
+        ("separating/maxcuts: [yes]", "separating/maxcuts cannot be 'True'"),
+        ("separating/maxcuts: 10, 20", "separating/maxcuts cannot be '10, 20'"),
+        ("separating/maxcuts: [[1]]", "separating/maxcuts cannot be"),
+        ("separating/maxcuts:", "separating/maxcuts has no values"),
+        ("separating/maxcuts: {}", "separating/maxcuts"),
+        ("heuristics: [quick]", "heuristics cannot be 'quick'"),
+        *((f"{name}: [0]", f"cannot set {name}") for name in ("limits/gap", "numerics/feastol", "lp/checkprimfeas")),
+        ("separating/maxrounds: [1]", "separating/maxrounds is both set with --scip and to be raced"),
+        ("- lp/pricing", "holds no candidates"),
+        ("", "holds no candidates"),
+    ],
+)
+def test_a_bad_space_is_refused_by_name(tmp_path, text, words):
+    with pytest.raises(UserError, match=words):
+        space_of(tmp_path, text, {"scip.separating/maxrounds": 0})

@@ -1,6 +1,8 @@
 import itertools
 import json
+from collections import Counter
 
+import numpy as np
 import pyscipopt
 import pytest
 
@@ -9,6 +11,7 @@ from dso_branch.instances.families import FAMILIES
 from dso_branch.instances.files import read_model
 from dso_branch.solver import presets
 from dso_branch.solver.parameters import changed_in
+from dso_branch.solver.profile import BRANCHED_ON, profile_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models
@@ -78,3 +81,23 @@ def test_a_preset_of_the_users_keeps_its_whole_section(tmp_path, section, users,
     Rule(parameters={section: rules, "conflict/enable": False}).save(tmp_path / "rule.json")
     dso_branch.attach(model, tmp_path)
     assert changed_in(model) == before | {"conflict/enable": False}
+
+
+@pytest.mark.parametrize("index", [str, lambda j: f"[{j},3]", lambda j: f"_{chr(65 + j // 26)}{chr(97 + j % 26)}"])
+def test_a_profile_counts_the_branchings_by_group_of_variables(index):
+    model = models.bare(pyscipopt.Model())
+    x = [model.addVar(("open" if j % 2 else "use") + index(j), "B", obj=j % 2) for j in range(60)]
+    for row in np.random.default_rng(0).integers(1, 100, (5, 60)).tolist():
+        model.addCons(pyscipopt.quicksum(a * v for a, v in zip(row, x, strict=True)) == sum(row) // 2)
+    chosen = Counter()
+
+    def visit(model):
+        if branchings := model.getCurrentNode().getParentBranchings():
+            chosen[branchings[0][0].name[2]] += 1
+
+    models.Watcher(model, visit).solve(1000)
+    counts = {name: count for name, count in profile_of(model).items() if name.startswith(BRANCHED_ON)}
+    opened, used = (
+        counts.pop(BRANCHED_ON + name) for name in ("open… (binary, with a cost)", "use… (binary, no cost)")
+    )
+    assert not counts and opened / (opened + used) == pytest.approx(chosen["o"] / chosen.total(), abs=0.1)

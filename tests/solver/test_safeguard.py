@@ -159,3 +159,25 @@ def test_it_is_stored_with_the_rule_and_can_be_switched_off(tmp_path):
     handle = dso_branch.attach(model := quick_auction(), path, safeguard=False)
     model.optimize()
     assert handle.calls and handle.fell_back is None
+
+
+@pytest.mark.parametrize(
+    "carried",
+    [
+        {"misc/usesymmetry": 0},
+        {"lp/pricing": "q", "lp/scaling": 2, "lp/resolvealgorithm": "d", "constraints/logicor/propfreq": -1},
+        {"nodeselection/dfs/stdpriority": 10**6, "nodeselection/childsel": "u", "propagating/maxrounds": 0},
+        {"branching/collectancpscost": True, "branching/treemodel/enable": True},
+        {"branching/relpscost/dynamiclookahead": True, "branching/relpscost/filtercandssym": True},
+        {"branching/inference/priority": 10**5},
+        presets.emphasis("feasibility"),
+    ],
+)
+def test_it_falls_back_from_any_kind_of_parameter_on_a_symmetric_model(carried, capfd):
+    path, optimum = models.miplib("stein27")
+    model = read_model(path)
+    model.setParams({"separating/maxroundsroot": 1, "branching/relpscost/initcand": 1})
+    handle = plugin.attach(model, guarded(Rule(parameters=presets.checked(carried)), max_work=600.0))
+    model.optimize()
+    assert (handle.fell_back, model.getObjVal()) == ("work", pytest.approx(optimum))
+    assert model.getNTotalNodes() > model.getNNodes() and "ERROR" not in capfd.readouterr().err

@@ -16,6 +16,7 @@ TINY = {
     "collect.per_instance": 6,
     "collect.node_probability": 0.6,
     "collect.cap": 12,
+    "tune.stock_branching": False,  # on such small trees, chance would decide whether the rule has a formula
 } | {f"scip.{name}": value for name, value in FEW_CUTS.items()}
 SEARCH = TINY | {
     "collect.train_samples": 200,  # enough for rejection to begin

@@ -106,7 +106,11 @@ def test_a_formula_is_not_solved_where_scip_does_not_branch_and_shares_roots_whe
 def test_a_formula_stays_only_while_it_leads_scips_own_branching():
     for speedup in (0.85, 1.15):
         world = World(by_speed({rule_of("slack"): speedup}), noise=0.05)
-        assert bool(world.race(rule_of("slack"), [challengers.no_formula], 600).incumbent.formula) == (speedup > 1)
+        assert bool(
+            world.race(
+                rule_of("slack"), [partial(challengers.stock_branching, (), ["relpscost"])], 900
+            ).incumbent.formula
+        ) == (speedup > 1)
 
 
 def profile_of(rule):
@@ -138,19 +142,6 @@ def test_what_the_user_has_set_is_not_raced():
 def test_a_change_that_alters_the_optimum_is_not_made(caplog):
     race, _ = raced_parameters(0, optimum=lambda rule: 5.0 if "separating/gomory" in profile_of(rule) else 6.0)
     assert profile_of(race.incumbent)["total"] == 32 and "That change is not made" in caplog.text
-
-
-@pytest.mark.parametrize("carried", [{}, {"heuristics": "fast", "separating": "off", "conflict/enable": False}])
-def test_every_lever_is_offered_and_none_changes_what_solved_means(carried):
-    parts = ("heuristics", "separating", "presolving", "conflict", "branching/relpscost", "restarts", "lp", *PLUGINS)
-    offered = challengers.parameter_changes(
-        (), False, Rule(parameters=carried), dict.fromkeys(parts, 1.0) | {"total": 5}
-    )
-    touched = {
-        name.split("/")[0] for each in offered for name in presets.expanded(presets.checked(each.rule.parameters))
-    }
-    assert {"heuristics", "separating", "presolving", "conflict", "branching"} <= touched
-    assert not touched & {"limits", "numerics", "exact", "lp"}
 
 
 def test_at_the_users_limit_more_work_is_tried_too():

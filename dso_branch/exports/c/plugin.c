@@ -38,10 +38,11 @@
 #define FIRST_CHILD $first_child
 
 /* SCIP parameters that go with the rule. One that the program has changed or fixed by then is left alone, and so is a
- * section (presolving, separating or heuristics, from 0) for which it has applied a preset. */
-static const struct { const char* name; double value; int section; SCIP_Bool weakens; } PARAMETERS[] =
+ * section (presolving, separating or heuristics, from 0) for which it has applied a preset. One that
+ * lasts cannot be changed during a solve. */
+static const struct { const char* name; double value; int section; SCIP_Bool weakens, lasts; } PARAMETERS[] =
 {
-$parameters   {NULL, 0, 0, FALSE}
+$parameters   {NULL, 0, 0, FALSE, FALSE}
 };
 #define NPARAMETERS (sizeof(PARAMETERS) / sizeof(PARAMETERS[0]))
 #define MARKER      "$marker" /* no rule sets it, and each of SCIP's presets for heuristics does */

@@ -117,7 +117,7 @@ static SCIP_DECL_EVENTINIT(eventInitDso)
    for( int i = 0; PARAMETERS[i].name != NULL; ++i )
    {
       data->in_force[i] = data->changed[i] != NULL && value_of(data->changed[i], FALSE) == PARAMETERS[i].value
-         && !(PARAMETERS[i].weakens && users_preset);
+         && !PARAMETERS[i].lasts && !(PARAMETERS[i].weakens && users_preset);
       data->weakens = data->weakens || (data->in_force[i] && PARAMETERS[i].weakens);
    }
    if( VARIABLES > 0 )
