@@ -76,8 +76,14 @@ class _Standing:
     gains: list[float] = field(default_factory=list)
     """The logarithm of its speed-up on each case that showed something."""
     missing: list[int] = field(default_factory=list)
-    same_trees: bool = True
+    other_trees: int = 0
+    """The cases on which it did other work than the incumbent."""
     noise: float = _TREE_NOISE
+
+    @property
+    def same_trees(self) -> bool:
+        """So that only the clock's noise is left. One or two easy models do not show that."""
+        return not self.other_trees and len(self.gains) >= FEWEST - 1
 
     @property
     def result(self) -> dict[str, Any]:
@@ -101,11 +107,11 @@ class _Standing:
         One that is on par is hoped for longer, so that an incumbent's narrow lead is put to further cases.
         """
         most = -math.log(1 - min(self.challenger.share, 0.9))
-        doubt = 3 * (self.noise if self.gains and self.same_trees else max(self.noise, _TREE_NOISE))
+        doubt = 2.5 * (self.noise if self.same_trees else max(self.noise, _TREE_NOISE))
         weight = (self.noise / (0.4 * most + 0.02)) ** 2
         known = weight + len(self.gains) + len(earlier) / 2
         mean = (weight * 0.3 * most + sum(self.gains) + sum(earlier) / 2) / known
-        mean += min(max(self.brevity, 0.0), 2 * _BREVITY)
+        mean += min(max(self.brevity, 0.0), _BREVITY)
         return mean + (doubt if self.challenger.on_par else self.noise) / math.sqrt(known + running)
 
 
@@ -243,9 +249,9 @@ class Race:
         found = [self._standing(each) for key, each in reversed(distinct.items()) if key != self.incumbent.key]
         found = [each for each in found if each.challenger.rule.key not in self._barred]
         # The other challengers tell how noisy these models are, where a few lucky cases of its own would not.
-        pooled = _deviation([each.gains for each in found if not each.same_trees], _TREE_NOISE)
+        pooled = _deviation([each.gains for each in found if each.other_trees], _TREE_NOISE)
         for each in found:
-            each.noise = _deviation([each.gains], _CLOCK_NOISE if each.gains and each.same_trees else pooled)
+            each.noise = _deviation([each.gains], _CLOCK_NOISE if each.same_trees else pooled)
         return found
 
     def _standing(self, challenger: Challenger) -> _Standing:
@@ -259,7 +265,7 @@ class Race:
                 standing.missing.append(case)
             elif (gain := self._gain(challenger, *pairs[-1])) is not None:
                 standing.gains.append(gain)
-                standing.same_trees &= pairs[-1][0].outcome.work == pairs[-1][1].outcome.work
+                standing.other_trees += pairs[-1][0].outcome.work != pairs[-1][1].outcome.work
         return standing
 
     def _is_settled(self, rival: Solve, own: Solve) -> bool:

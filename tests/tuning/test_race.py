@@ -161,3 +161,13 @@ def test_every_deployment_is_a_valid_rule_that_keeps_the_parameters():
         assert (
             Rule.from_definition(each.rule.definition) == each.rule != rule and each.rule.parameters == rule.parameters
         )
+
+
+def test_an_easy_first_model_on_which_all_rules_do_the_same_rules_none_out():
+    class EasyStart(World):
+        def solve(self, rule, case, machine, cap):
+            easy = Solve(Outcome("optimal", 8 + len(rule.parameters) / 100, nodes=3), ROOT, cap=cap)
+            return super().solve(rule, case, machine, cap) if case else easy
+
+    world = EasyStart(by_speed({RULES[0]: 1.5}), hardness=0.1)
+    assert world.race(Rule(), offering(RULES[:1]), 2000).incumbent == RULES[0]
