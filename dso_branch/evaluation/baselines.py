@@ -29,12 +29,12 @@ def parameters_rows(name: str) -> dict[str, str]:
 
 
 def with_stock_rows(rules: Rules) -> Rules:
-    """Before each rule with parameters and a formula, the same with relpscost, pscost and its race's best of SCIP's."""
+    """Before each rule with parameters and a formula, the same with relpscost and with its other stock rivals."""
     found = {}
     for name, rule in rules.items():
         if rule.formula and rule.parameters:
             found[parameters_row(name)] = plain = rule.without_formula
-            for branching in (each for each in stock.RULES if each in (PSCOST, rule.origin.stock_branching)):
+            for branching in (each for each in stock.RULES if each in (rule.origin.stock_rivals or [PSCOST])):
                 own = stock.with_rule(plain.parameters, branching)
                 if branching != DEFAULT and own != plain.parameters:
                     found[parameters_row(name, branching)] = replace(plain, parameters=own)

@@ -13,7 +13,7 @@ from dso_branch.evaluation.verdict import deciding, factor_of
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.evaluating import compare
 from dso_branch.jobs.job import Job
-from dso_branch.jobs.racing import best_stock_branching
+from dso_branch.jobs.racing import stock_rivals
 from dso_branch.jobs.runs import RULE_NAME
 from dso_branch.solver.advice import NOT_PROVED, USE
 from dso_branch.solver.rule import Rule
@@ -41,7 +41,7 @@ def check(job: Job, as_is: bool = False) -> None:
     elif race:
         preface = _NOT_TUNED
     if race:
-        rule = rule.noting(stock_branching=best_stock_branching(race))
+        rule = rule.noting(stock_rivals=stock_rivals(race))
         if race.compared and first.formula and not rule.formula:
             preface = f"No formula beat SCIP's own {selected(rule.parameters)} in the race, so that is the rule. "
             rule = rule.noting(contenders=rule.origin.contenders or [str(first.formula)])
@@ -62,7 +62,7 @@ def check(job: Job, as_is: bool = False) -> None:
 
 def _checked(job: Job, rule: Rule, preface: str) -> Rule:
     settings, tuned = job.settings, job.summary.tuning is not None
-    stock = (DEFAULT, PSCOST, rule.origin.stock_branching) if rule.is_formula_alone else (DEFAULT,)
+    stock = (DEFAULT, *(rule.origin.stock_rivals or [PSCOST])) if rule.is_formula_alone else (DEFAULT,)
     rows = {name: own for name, own in BASELINES.items() if name in stock} | {RULE_NAME: rule}
     count = len(with_stock_rows(rows)) if rule.acts else 1
     fewest = (settings.trial_solves or FEWEST_CASES) * (1 if tuned else len(job.sources))

@@ -15,6 +15,7 @@ from dso_branch.tuning.runner import Request
 
 _SOLVES = 12
 """One solve may take at most this part of a race's time, which leaves room for a challenger to win."""
+_HOPELESS = 0.4
 
 
 def race_parameters(job: Job) -> None:
@@ -38,17 +39,24 @@ def race_rules(job: Job) -> None:
     summary.branched_on = {name: branched_on([*job.runner().solves(rule).values()]) for name, rule in ends.items()}
 
 
-def best_stock_branching(race: Findings) -> str | None:
-    """Under the winner's parameters, and of those that ran on enough cases to tell."""
+def stock_rivals(race: Findings) -> list[str]:
+    """The best of SCIP's own rules under the winner's parameters, and pscost unless it was far behind that.
+
+    The check has a row for each, and a hopeless one would take the time that the verdict needs.
+    """
     own = race.rule.get("parameters", {})
-    rivals = [each for each in race.challengers if each["cases"] >= FEWEST and "rule" in each]
-    speedups = {
-        name: each["speedup"]
-        for name in stock.RULES
-        for each in rivals
-        if not each["rule"]["formula"] and each["rule"].get("parameters", {}) == stock.with_rule(own, name)
+    results = {
+        name: each
+        for each in race.challengers
+        for name in reversed(stock.RULES)
+        if "rule" in each
+        and not each["rule"]["formula"]
+        and each["rule"].get("parameters", {}) == stock.with_rule(own, name)
     }
-    return max(speedups, key=speedups.__getitem__, default=None)
+    known = {name: each["speedup"] for name, each in results.items() if each["cases"] >= FEWEST}
+    best, pscost = max(known, key=known.__getitem__, default=stock.PSCOST), results.get(stock.PSCOST)
+    hopeless = pscost and pscost["cases"] > 1 and pscost["speedup"] < _HOPELESS * known.get(best, 0)
+    return [best] if hopeless or best == stock.PSCOST else [best, stock.PSCOST]
 
 
 def chosen(job: Job) -> Rule:
@@ -65,8 +73,10 @@ def fit_safeguard(job: Job) -> None:
         overtime = job.schedule.overtime(job.settings) / 2
         safeguard = calibration.calibrate(job.runner(), rule, job.limit, overtime, job.settings.objective == "time")
     if rule.formula and rule.parameters:
-        first, name = job.summary.parameter_race, job.summary.tuning and best_stock_branching(job.summary.tuning)
-        others = {each: stock.with_rule(rule.parameters, each) for each in (stock.PSCOST, name or stock.PSCOST)}
+        first, last = job.summary.parameter_race, job.summary.tuning
+        others = {
+            name: stock.with_rule(rule.parameters, name) for name in (stock_rivals(last) if last else [stock.PSCOST])
+        }
         others["the first race's parameters"] = (first and first.rule.get("parameters")) or rule.parameters
         offered = [
             Challenger(f"{name}, for a settings file", Rule(parameters=own, safeguard=None), 0.3, True)

@@ -86,8 +86,8 @@ class Origin(BaseModel):
     verdict: str | None = None
     recommended: bool | None = None
     advice: Advice | None = None
-    stock_branching: str | None = None
-    """The best of SCIP's own branching rules under its parameters, in its race."""
+    stock_rivals: list[str] | None = None
+    """SCIP's own branching rules that its formula is held against beside relpscost, as its race found them."""
     stock_parameters: dict[str, Any] | None = None
     """The SCIP parameters that did best without the formula."""
 

@@ -4,9 +4,11 @@ import pytest
 
 import dso_branch
 from dso_branch.evaluation.baselines import stock_rows, with_stock_rows
+from dso_branch.jobs.racing import stock_rivals
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
+from dso_branch.tuning.race import Findings
 from tests.support.rules import rule_of
 from tests.support.small_runs import SEARCH, flags_of
 
@@ -75,7 +77,13 @@ def test_a_users_candidates_are_raced_and_a_bad_one_is_refused_before_any_solve(
 
 
 def test_the_check_has_a_row_for_the_stock_rule_that_did_best_in_the_race():
-    rule = rule_of("slack", parameters=LEAN).noting(stock_branching="inference")
+    def race(**speedups):
+        rules = {name: Rule(parameters=stock.with_rule(LEAN, name)).definition for name in speedups}
+        results = [{"rule": rules[name], "speedup": speedup, "cases": 5} for name, speedup in speedups.items()]
+        return Findings(rule=rule_of("slack", parameters=LEAN).definition, compared=True, challengers=results)
+
+    assert stock_rivals(race(relpscost=0.9, pscost=0.2)) == ["relpscost"] and stock_rivals(race()) == ["pscost"]
+    rule = rule_of("slack", parameters=LEAN).noting(stock_rivals=stock_rivals(race(pscost=0.5, inference=0.9)))
     rows = with_stock_rows({"rule": rule})
     assert [stock.selected(each.parameters) for each in rows.values()][:3] == ["relpscost", "pscost", "inference"]
     assert stock_rows("rule", rows) == [*rows][:3] and all(LEAN.items() <= r.parameters.items() for r in rows.values())
