@@ -2,7 +2,10 @@
 
 import argparse
 import itertools
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pyscipopt
@@ -39,9 +42,30 @@ def microseconds(features: list[str]) -> np.ndarray:
     return 1e6 * seconds / calls
 
 
-def ten_features() -> None:
+def drawn() -> list[list[str]]:
     rng = np.random.default_rng(0)
-    draws = [microseconds(rng.choice(SYMB4CO, 10, replace=False).tolist()) for _ in range(7)]
+    return [rng.choice(SYMB4CO, 10, replace=False).tolist() for _ in range(7)]
+
+
+def beside(release: Path) -> None:
+    """In turn with an earlier release, each draw in a process of its own."""
+    program = "import sys; from benchmarks.decisions import microseconds; print(microseconds(sys.argv[1:])[1])"
+    times = [
+        [
+            float(subprocess.check_output([sys.executable, "-c", program, *features], cwd=folder))
+            for folder in (release, Path(__file__).parents[1])
+        ]
+        for features in drawn()
+    ]
+    then, now = np.median(times, axis=0)
+    print_table(
+        ["µs with the branching, median", release.name, "now", "ratio"],
+        [["ten features", f"{then:.0f}", f"{now:.0f}", f"{now / then:.2f}"]],
+    )
+
+
+def ten_features() -> None:
+    draws = [*map(microseconds, drawn())]
     one_a_group = {GROUP_OF[name].name: name for name in SYMB4CO}
     dearest = sorted(one_a_group.values(), key=lambda name: -GROUP_OF[name].cost)[:10]
     rows = [
@@ -101,5 +125,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["ten", "groups"])
     parser.add_argument("--families", nargs="+", default=ALL_FAMILIES)
+    parser.add_argument("--beside", type=Path, metavar="FOLDER", help="for `ten`: a checkout of an earlier release")
     arguments = parser.parse_args()
-    ten_features() if arguments.what == "ten" else group_costs(arguments.families)
+    if arguments.what == "groups":
+        group_costs(arguments.families)
+    else:
+        beside(arguments.beside) if arguments.beside else ten_features()

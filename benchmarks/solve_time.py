@@ -1,4 +1,4 @@
-"""The shipped rules against SCIP's own: the runs behind the tables in docs/benchmarks.md and the README's plot.
+"""The shipped formulas against SCIP's own branching: the runs behind tables in docs/benchmarks.md.
 
 It does the named runs, or all that solve_time.csv lacks, and writes their solves there. A stopped run goes on.
 """
@@ -16,7 +16,6 @@ from benchmarks.common import command_line
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
-from dso_branch.solver.rule_files import load_rule
 
 TABLE = Path(__file__).with_suffix(".csv")
 COLUMNS = ("instance", "seed", "policy", "status", "seconds", "nodes", "fair_nodes", "gap", "objective")
@@ -26,11 +25,7 @@ LLM4BRANCH = "benchmarks/llm4branch.json"
 
 _OTHER_MEDIUM = "benchmarks/from_nothing_rules/cauctions-medium-1.json"
 
-USUAL = "usual relpscost"
-"""A rule's parameters without those that limit relpscost, and without its formula."""
-
 _COUNTS = {
-    "fast": {"setcover": 12, "cauctions": 20, "facilities": 8, "indset": 12},
     "easy": {"setcover": 20, "cauctions": 20, "facilities": 12, "indset": 12},
     "medium": {"setcover": 8, "cauctions": 8, "facilities": 6, "indset": 6},
     "default": dict.fromkeys(FAMILIES, 10),
@@ -48,9 +43,8 @@ Solve = dict[str, str]
 
 
 def _arguments(family: str, kind: str) -> list[str]:
-    rules = [f"{family}-fast" if kind == "fast" else family]
-    rules += [LLM4BRANCH] * (family == "indset" and kind in ("easy", "medium"))
-    return [*rules, *_FLAGS.get(kind, "").split(), "--instance", family, "--count", str(_COUNTS[kind][family])]
+    rules = [family, *[LLM4BRANCH] * (family == "indset" and kind in ("easy", "medium"))]
+    return [*rules, *_FLAGS[kind].split(), "--instance", family, "--count", str(_COUNTS[kind][family])]
 
 
 RUNS = {
@@ -94,13 +88,8 @@ def trained(out: Path, *flags: str, constants: Mapping[str, object] | None = Non
 
 
 def measure(name: str, *more: str) -> list[Solve]:
-    out, usual = f"logs/solve_time/{name}", Path(f"logs/solve_time/{name}.json")
-    carried = load_rule(RUNS[name][0]).parameters
-    if carried != (others := {key: value for key, value in carried.items() if "/relpscost/" not in key}):
-        Rule(parameters=others).save(usual)
-        more = (str(usual), *more)
-    labels = {file: Path(file).stem for file in (LLM4BRANCH, _OTHER_MEDIUM)} | {str(usual): USUAL}
-    return evaluated(name, [*RUNS[name], *more, "--out", out], labels)
+    labels = {file: Path(file).stem for file in (LLM4BRANCH, _OTHER_MEDIUM)}
+    return evaluated(name, [*RUNS[name], *more, "--out", f"logs/solve_time/{name}"], labels)
 
 
 def evaluated(name: str, arguments: list[str], labels: dict[str, str]) -> list[Solve]:

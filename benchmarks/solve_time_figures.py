@@ -1,26 +1,27 @@
 """Writes the solve-time tables in docs/benchmarks.md and the README's plot, from the stored solves."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import from_nothing, safeguard, series
-from benchmarks.solve_time import RUNS, USUAL, Solve, published
-from dso_branch.evaluation.baselines import DEFAULT, parameters_row
+from benchmarks import from_nothing, safeguard, series, shipped_rules
+from benchmarks.rivals import RIVALS
+from benchmarks.solve_time import RUNS, Solve, published
+from dso_branch.evaluation.baselines import DEFAULT, parameters_rows
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.statistics import summarise
+from dso_branch.evaluation.verdict import factor_of
 from dso_branch.instances.families import FAMILIES
-from dso_branch.reports.charts import BLUE, GREY, ORANGE, chart
+from dso_branch.reports.charts import BLUE, GREY, ORANGE, chart, plain_logarithmic
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
+from dso_branch.solver.stock import selected
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TABLES = re.compile(r"(<!-- solve_time_figures: (\w+) -->\n).*?(<!-- end -->)", re.S)
-_WITH_PARAMETERS = [f"{family}-fast" for family in FAMILIES]
 
 Figures = dict[str, dict[str, Any]]
 """By policy. A family's own rule is "rule"."""
@@ -34,11 +35,12 @@ def figures(run: str, solves: list[Solve]) -> Figures:
         name = re.sub(rf"^({run}|{run.split('-')[0]})(?=,|$)", "rule", solve["policy"])
         cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
-    summary = summarise(rows, list(rows[0].outcomes), OBJECTIVES[_flag(run, "--objective") or "time"])
-    found = {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
-    if USUAL in found:
-        pairs = [replace(row, outcomes={DEFAULT: row.outcomes[USUAL], "rule": row.outcomes["rule"]}) for row in rows]
-        found["over usual"] = summarise(pairs, [DEFAULT, "rule"])["policies"][1]
+    objective, found = OBJECTIVES[_flag(run, "--objective") or "time"], {}
+    # The rivals have solved only the first cases.
+    for names in ([DEFAULT, *RIVALS], [name for name in rows[0].outcomes if name not in RIVALS]):
+        if whole := [row for row in rows if row.outcomes.keys() >= {*names}]:
+            summary = summarise(whole, names, objective)
+            found |= {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
     return found
 
 
@@ -47,26 +49,33 @@ def _flag(run: str, flag: str) -> str | None:
     return words[words.index(flag) + 1] if flag in words else None
 
 
-def table_of_series() -> str:
-    rows, solves = [], published(series.TABLE)
-    for name, own in solves.items():
-        found, rule = figures(name, own), load_rule(series.RULES / f"{name}.json")
+def _whole_rules(runs: dict[str, list[Solve]], rules: Callable[[str], Rule]) -> str:
+    rows = []
+    for name, own in runs.items():
+        found, rule = figures(name, own), rules(name)
         whole, default = found["rule"].get("aim", found["rule"]), found[DEFAULT]
-        parts = whole.get("parts") or {"formula" if rule.formula else "parameters": whole}
-        before = f"gap {default['aim']['value']:.2%}" if "aim" in default else f"{default['seconds']:.0f} s"
+        before = f"gap {default['aim']['value']:.2%}" if "aim" in default else f"{default['seconds']:.1f} s"
         unsolved = [_unsolved(each) * ("aim" not in default) for each in (default, found["rule"])]
-        gains = [f"**{_factor(whole)}**{unsolved[1]}"]
-        gains += [_factor(parts[part]) if part in parts else "" for part in ("parameters", "formula")]
-        rows.append(
-            [
-                name,
-                f"{float(own[0]['job_seconds']) / 60:.1f} of {str(_flag(name, '--budget'))[:-1]}",
-                before + unsolved[0],
-                *(["**nothing beat the defaults**", "", ""] if rule == Rule() else gains),
-            ]
-        )
-    header = ["Series", "Minutes", "SCIP's defaults", "Whole rule", "Its parameters alone"]
-    return _markdown([*header, "Its formula on top"], rows) + _not_run(series.SERIES, solves)
+        gains = ["**nothing beat the defaults**" if rule == Rule() else f"**{_factor(whole)}**{unsolved[1]}", "", ""]
+        if parts := whole.get("parts"):
+            stock, branching = found[parts["stock"]], parameters_rows("rule")[parts["stock"]]
+            branching = selected(rule.parameters) if branching == DEFAULT else branching
+            gains[1:] = [f"{factor_of(stock.get('aim', stock)):.2f}, {branching}", _factor(parts["formula"])]
+        others = [f"{found[rival]['speedup']:.2f}" if rival in found else "" for rival in RIVALS]
+        tokens = str(len(rule.formula)) if rule.formula else "none"
+        rows.append([name, str(default["cases"]), before + unsolved[0], *gains, tokens, *others])
+    header = ["Run", "Cases", "SCIP's defaults", "Whole rule", "With the best stock branching", "The formula over that"]
+    return _markdown([*header, "Tokens", *RIVALS], rows)
+
+
+def table_of_series() -> str:
+    solves = published(series.TABLE)
+    minutes = ", ".join(
+        f"`{name}` {float(own[0]['job_seconds']) / 60:.0f} of {str(_flag(name, '--budget'))[:-1]}"
+        for name, own in solves.items()
+    )
+    table = _whole_rules(solves, lambda name: load_rule(series.RULES / f"{name}.json"))
+    return f"{table}\nMinutes taken: {minutes}.\n{_not_run(series.SERIES, solves)}"
 
 
 def _factor(own: dict[str, Any]) -> str:
@@ -74,18 +83,8 @@ def _factor(own: dict[str, Any]) -> str:
 
 
 def tables_of_parameters() -> str:
-    rows = []
-    for name, solves in published().items():
-        if name in _WITH_PARAMETERS:
-            found = figures(name, solves)
-            own, default = found["rule"], found[DEFAULT]
-            both = own.get("parts", {"parameters": own})
-            parts = [both["parameters"], both.get("formula"), found.get("over usual")]
-            cells = [_factor(each) if each else "" for each in parts]
-            seconds = f"{default['seconds']:.1f}{_unsolved(default)}"
-            rows.append([name, str(own["cases"]), seconds, f"**{_speedup(own)}**", *cells])
-    header = ["Run", "Instances", "SCIP's defaults, s", "Whole rule", "Its parameters alone", "Its formula on top"]
-    return _markdown([*header, "Its formula over usual relpscost"], rows)
+    solves = published(shipped_rules.TABLE)
+    return _whole_rules(solves, lambda name: load_rule(name.split()[0])) + _not_run(shipped_rules.RUNS, solves)
 
 
 def table_from_nothing() -> str:
@@ -223,20 +222,35 @@ def benchmarks_page() -> str:
 
 
 def plot() -> str:
-    solves, drawn = published() | published(series.TABLE), []
-    names = [name for name in (*series.SERIES, *_WITH_PARAMETERS) if name in solves and not _flag(name, "--objective")]
-    lines = (("rule", "whole rule", BLUE, -0.14), (parameters_row("rule"), "its parameters alone", ORANGE, 0.14))
-    with chart(drawn, "speed-up over SCIP's defaults, with 95% intervals", "", (6.4, 0.9 + 0.4 * len(names))) as axes:
-        for policy, label, colour, shift in lines:
-            for row, name in enumerate(names):
-                found = figures(name, solves[name])
-                own = found.get(policy, found["rule"])
-                axes.plot(own["ci95"], [row + shift] * 2, color=colour, linewidth=1.5)
-                axes.plot(own["speedup"], row + shift, "o", color=colour, label=None if row else label)
-        axes.axvline(1, color=GREY, linewidth=1)
-        axes.set_yticks(range(len(names)), names)
+    solves, drawn = published(series.TABLE) | published(shipped_rules.TABLE), []
+    runs = {name: figures(name, own) for name, own in solves.items() if not _flag(name, "--objective")}
+    runs = {name: found for name, found in runs.items() if "parts" in found["rule"]}
+    with chart(drawn, "speed-up over SCIP's defaults", "", (6.8, 1.1 + 0.38 * len(runs))) as axes:
+        for row, found in enumerate(runs.values()):
+            whole, parts = found["rule"]["speedup"], found["rule"]["parts"]
+            stock = found[parts["stock"]]["speedup"]
+            axes.barh(row, stock - 1, 0.6, 1, color=ORANGE, label="parameters, with SCIP's best own branching")
+            axes.barh(
+                row,
+                whole - stock,
+                0.6,
+                stock,
+                color=BLUE if whole > stock else GREY,
+                label="_" * (whole <= stock) + "what the formula adds",
+            )
+            axes.annotate(
+                f"{whole:.1f}; formula {_factor(parts['formula'])}",
+                (max(whole, stock), row),
+                (4, -3),
+                textcoords="offset points",
+                fontsize=8.5,
+            )
+        axes.set(xscale="log", xlim=(1, 4 * max(found["rule"]["speedup"] for found in runs.values())))
+        plain_logarithmic(axes.xaxis)
+        axes.set_yticks(range(len(runs)), list(runs))
         axes.invert_yaxis()
-        axes.figure.legend(loc="outside upper right", ncols=2)
+        labelled = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+        axes.figure.legend(labelled.values(), labelled, loc="outside upper center", ncols=2)
     return drawn[0]
 
 

@@ -29,10 +29,13 @@ from dso_branch.solver.submatrix import release
 
 Candidates = Literal["fractional", "pseudo"]
 
-_FIELDS = ("pseudo", "steps", "step_count", "root_step_count", "slots", "root_slots", "root", "root_first", "root_span")
-_STATE = np.dtype([(field, np.intp) for field in _FIELDS])
-"""A slot is a row of the output. `steps` holds a group's function, first slot and needed group's first slot, root
-groups first. `root` keeps their values in a row of `root_slots` floats for each column index from `root_first`."""
+_LAYOUT = ("pseudo", "steps", "root_steps", "static_steps", "all_steps", "root_slots", "static_slots", "slots")
+_STATE = np.dtype([(field, np.intp) for field in (*_LAYOUT, "table", "first_index", "span", "lp_hash", "lp_number")])
+"""A slot is a row of the output. `steps` holds a group's function, first slot and needed group's first slot. Root
+groups come first and static ones next, and each count includes those before it.
+
+`table` has a row for each column index from `first_index`: its root and static values, and then the number of the LP
+that the static ones are from. That is 0 for none, and -1 for a column that has no root values either."""
 
 state_at = record_cast(_STATE)
 State = Any
@@ -56,10 +59,10 @@ class Extractor:
         steps = [(functions[g.compute], first[g.compute], first[g.needs] if g.needs else 0) for g in self.groups]
         steps += [(ctypes.cast(step, ctypes.c_void_p).value, self.slots[name], 0) for name, step in self._own.items()]
         self._steps = np.array(steps, np.intp)
-        roots = [group for group in self.groups if group.root]
-        root_slots = sum(len(group.meanings) for group in roots)
-        fields = (candidates == "pseudo", self._steps.ctypes.data, len(steps), len(roots), len(self.slots), root_slots)
-        self._state = np.array([(*fields, 0, 0, 0)], _STATE)
+        kinds = ([g for g in self.groups if g.root], [g for g in self.groups if g.root or g.static])
+        slots = (sum(len(group.meanings) for group in kind) for kind in kinds)
+        layout = (candidates == "pseudo", self._steps.ctypes.data, *map(len, (*kinds, steps)), *slots, len(self.slots))
+        self._state = np.array([(*layout, 0, 0, 0, 0, 0)], _STATE)
         self.address: int = self._state.ctypes.data
 
     def extract(self, scip_address: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,14 +98,16 @@ def _candidates(state: State, solver: int) -> tuple[int, np.ndarray, int]:
 
 
 @helper
-def run_groups(state: State, solver: int, root: bool, found: np.ndarray, count: int, values: np.ndarray) -> int:
-    """Run the root groups, or the others, on the first `count` of `found`."""
+def run_steps(
+    state: State, solver: int, first: int, end: int, found: np.ndarray, count: int, values: np.ndarray
+) -> int:
+    """Run the steps from `first` to `end` on the first `count` of `found`."""
     place = stack_words()
     node, steps, stride = node_at(place), addresses(state.steps), values.shape[1]
     node.scip, node.count, node.stride = solver, count, stride
     node.variables, node.columns = found.ctypes.data, found.ctypes.data + found.strides[0]
     code = scip.OKAY
-    for step in range(0 if root else state.root_step_count, state.root_step_count if root else state.step_count):
+    for step in range(first, end):
         node.out = values.ctypes.data + 4 * stride * steps[3 * step + 1]
         node.needed = values.ctypes.data + 4 * stride * steps[3 * step + 2]
         code = call_address(steps[3 * step], place)
@@ -114,8 +119,8 @@ def run_groups(state: State, solver: int, root: bool, found: np.ndarray, count: 
 
 @helper
 def forget_root(state: State) -> None:
-    free(state.root)
-    state.root = state.root_span = 0
+    free(state.table)
+    state.table = state.span = 0
 
 
 @helper
@@ -128,34 +133,84 @@ def _cache_root(state: State, solver: int) -> int:
             found[0, count], found[1, count] = scip.colGetVar(columns[j]), columns[j]
             low, high = min(low, scip.colGetIndex(columns[j])), max(high, scip.colGetIndex(columns[j]))
             count += 1
-    values = np.empty((state.root_slots, count), np.float32)
-    code = run_groups(state, solver, np.bool_(True), found, count, values)
+    values = np.zeros((state.static_slots + 1, count), np.float32)
+    code = run_steps(state, solver, np.int64(0), state.root_steps, found, count, values)
     if code != scip.OKAY:
         return code
-    state.root = malloc(4 * (high - low + 1) * state.root_slots)
-    if not state.root:
+    width = state.static_slots + 1
+    state.table = malloc(4 * (high - low + 1) * width)
+    if not state.table:
         return scip.NOMEMORY
-    state.root_first, state.root_span = low, high - low + 1
-    table = floats(state.root)
-    for row in range(state.root_span):
-        table[row * state.root_slots] = np.nan
+    state.first_index, state.span = low, high - low + 1
+    table = floats(state.table)
+    for row in range(state.span):
+        table[row * width + width - 1] = -1
     for k in range(count):
-        for slot in range(state.root_slots):
-            table[(scip.colGetIndex(found[1, k]) - low) * state.root_slots + slot] = values[slot, k]
+        for slot in range(width):
+            table[(scip.colGetIndex(found[1, k]) - low) * width + slot] = values[slot, k]
     return scip.OKAY
 
 
 @helper
-def _copy_root(state: State, found: np.ndarray, count: int, values: np.ndarray) -> bool:
-    """False if a candidate is not cached: at a run's first decision, or when a pricer has added a column."""
-    table = floats(state.root)
+def _locate(state: State, found: np.ndarray, count: int, starts: np.ndarray) -> bool:
+    """Where each candidate's row of the table starts. One has none at a run's first decision, or after pricing."""
+    table, width = floats(state.table), state.static_slots + 1
     for k in range(count):
-        row = scip.colGetIndex(found[1, k]) - state.root_first
-        if not 0 <= row < state.root_span or np.isnan(table[row * state.root_slots]):
+        row = scip.colGetIndex(found[1, k]) - state.first_index
+        if not 0 <= row < state.span or table[row * width + width - 1] < 0:
             return False
-        for slot in range(state.root_slots):
-            values[slot, k] = table[row * state.root_slots + slot]
+        starts[k] = row * width
     return True
+
+
+@helper
+def _number_lp(state: State, solver: int) -> None:
+    """A new cut may have the address of a freed row, so the cuts are counted too."""
+    rows, key = addresses(scip.getLPRows(solver)), np.int64(scip.getNCutsApplied(solver))
+    key = (key * 1_000_003 + scip.getNLPCols(solver)) * 1_000_003 + scip.getNVars(solver)
+    for at in range(scip.getNLPRows(solver)):
+        key = key * 1_000_003 + rows[at]
+    if key != state.lp_hash:
+        state.lp_hash, state.lp_number = key, state.lp_number % 2**24 + 1
+
+
+@helper
+def _refresh_static(state: State, solver: int, found: np.ndarray, count: int, starts: np.ndarray) -> int:
+    _number_lp(state, solver)
+    table, stale, missing = floats(state.table), np.empty((3, count), np.intp), 0
+    for k in range(count):
+        if table[starts[k] + state.static_slots] != state.lp_number:
+            stale[0, missing], stale[1, missing], stale[2, missing] = found[0, k], found[1, k], starts[k]
+            missing += 1
+    if not missing:
+        return scip.OKAY
+    values = np.empty((state.static_slots + 1, missing), np.float32)
+    for k in range(missing):
+        for slot in range(state.root_slots):
+            values[slot, k] = table[stale[2, k] + slot]
+        values[state.static_slots, k] = state.lp_number
+    code = run_steps(state, solver, state.root_steps, state.static_steps, stale, missing, values)
+    for k in range(missing if code == scip.OKAY else 0):
+        for slot in range(state.root_slots, state.static_slots + 1):
+            table[stale[2, k] + slot] = values[slot, k]
+    return code
+
+
+@helper
+def _copy_kept(state: State, solver: int, found: np.ndarray, count: int, values: np.ndarray) -> int:
+    """The values of the root groups and the static ones."""
+    starts, code = np.empty(count, np.intp), scip.OKAY
+    if not _locate(state, found, count, starts):
+        code = _cache_root(state, solver)
+        if code == scip.OKAY and not _locate(state, found, count, starts):
+            code = scip.ERROR
+    if code == scip.OKAY and state.static_steps > state.root_steps:
+        code = _refresh_static(state, solver, found, count, starts)
+    table = floats(state.table)
+    for k in range(count if code == scip.OKAY else 0):
+        for slot in range(state.static_slots):
+            values[slot, k] = table[starts[k] + slot]
+    return code
 
 
 @helper
@@ -166,12 +221,10 @@ def extract(state: State, solver: int, multiple: int) -> tuple[int, np.ndarray, 
     """
     code, found, count = _candidates(state, solver)
     values = np.zeros((state.slots, (count + multiple - 1) // multiple * multiple), np.float32)
-    if count and state.root_slots and not _copy_root(state, found, count, values):
-        code = _cache_root(state, solver)
-        if code == scip.OKAY and not _copy_root(state, found, count, values):
-            code = scip.ERROR
+    if count and state.static_slots:
+        code = _copy_kept(state, solver, found, count, values)
     if count and code == scip.OKAY:
-        code = run_groups(state, solver, np.bool_(False), found, count, values)
+        code = run_steps(state, solver, state.static_steps, state.all_steps, found, count, values)
     return code, found[0, :count], values
 
 

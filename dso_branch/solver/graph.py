@@ -7,7 +7,7 @@ import numpy as np
 
 from dso_branch.native import addresses, doubles, kernel
 from dso_branch.solver import scip
-from dso_branch.solver.extractor import Extractor, run_groups, state_at
+from dso_branch.solver.extractor import Extractor, run_steps, state_at
 from dso_branch.solver.node import ratio
 
 VARIABLE_FEATURES = (
@@ -67,7 +67,11 @@ def _columns(state: int, solver: int) -> tuple[int, np.ndarray, np.ndarray]:
         found[0, j], found[1, j] = scip.colGetVar(columns[j]), columns[j]
         places[j] = scip.varGetProbindex(found[0, j])
     values = np.zeros((state_at(state).slots, count), np.float32)
-    return run_groups(state_at(state), solver, np.bool_(False), found, count, values), places, values
+    return (
+        run_steps(state_at(state), solver, np.int64(0), state_at(state).all_steps, found, count, values),
+        places,
+        values,
+    )
 
 
 @kernel

@@ -54,7 +54,8 @@ def groups_for(features: Iterable[str]) -> list[Group]:
     for group in reversed(GROUPS):
         if group.compute in wanted and group.needs:
             wanted.add(group.needs)
-    return sorted((group for group in GROUPS if group.compute in wanted), key=lambda group: not group.root)
+    found = (group for group in GROUPS if group.compute in wanted)
+    return sorted(found, key=lambda group: (not group.root, not group.static))
 
 
 def most_fractional(features: Iterable[str]) -> int:

@@ -21,6 +21,8 @@ class Group:
     """An earlier group whose values it reads with `needed`."""
     quadratic: bool
     """Whether each candidate can cost as much as a pass over the LP."""
+    static: bool = False
+    """Whether it depends on the LP's matrix and sides alone, so that a column's values hold until those change."""
 
     @property
     def name(self) -> str:
@@ -31,12 +33,18 @@ GROUPS: list[Group] = []
 
 
 def group(
-    meanings: dict[str, str], *, cost: float, root: bool = False, needs: Compute | None = None, quadratic: bool = False
+    meanings: dict[str, str],
+    *,
+    cost: float,
+    root: bool = False,
+    needs: Compute | None = None,
+    quadratic: bool = False,
+    static: bool = False,
 ) -> Callable[[Compute], Compute]:
     """Register a function that calls `put` for every candidate and returns a SCIP return code. Numba compiles it."""
 
     def register(compute: Compute) -> Compute:
-        GROUPS.append(Group(compute, meanings, cost, root, needs, quadratic))
+        GROUPS.append(Group(compute, meanings, cost, root, needs, quadratic, static))
         return compute
 
     return register

@@ -56,6 +56,7 @@ def root_coefficients(node: Node) -> int:
     _described("cdeg", _STATISTICS, "its rows' numbers of LP columns")
     | {f"cdeg_{kind}_ratio": f"cdeg_{kind} / (cdeg_{kind} + root_cdeg_{kind})" for kind in ("max", "mean", "min")},
     cost=43,
+    static=True,
     needs=root_degrees,
 )
 def degrees(node: Node) -> int:
@@ -78,6 +79,7 @@ def degrees(node: Node) -> int:
     _described("prhs_ratio", _EXTREMES, "a / (|a| + |b|) over its rows' sides b >= 0, each written as a x <= b")
     | _described("nrhs_ratio", _EXTREMES, "a / (|a| + |b|) over its rows' sides b < 0, each written as a x <= b"),
     cost=45,
+    static=True,
 )
 def side_ratios(node: Node) -> int:
     matrix = all_rows(node)
@@ -117,6 +119,7 @@ def signed_sums(row: int) -> tuple[float, float]:
     | _described("ota_np", _EXTREMES, "|a| / (|a| + P) over a < 0")
     | _described("ota_nn", _EXTREMES, "|a| / N over a < 0"),
     cost=79,
+    static=True,
 )
 def one_to_all(node: Node) -> int:
     matrix = all_rows(node)
