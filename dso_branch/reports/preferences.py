@@ -71,7 +71,7 @@ def preference(formula: Formula) -> str:
     if not phrases:
         return "None of its features favours a variable by being high or low alone."
     *others, last = [*phrases.values()][:_MOST]
-    return f"It prefers variables that {''.join(f'{each}, ' for each in others)}{'and that ' * bool(others)}{last}."
+    return f"It prefers variables that {''.join(f'{each}, ' for each in others)}{'and ' * bool(others)}{last}."
 
 
 def _template(feature: str) -> str:

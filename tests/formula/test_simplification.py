@@ -32,7 +32,7 @@ def test_pruning_drops_the_weakest_term_first():
 
 def test_the_sentence_has_each_features_direction_and_the_strongest_first():
     assert preference(parse("slack - 3 * nnzrs + 0.001 * age")) == (
-        "It prefers variables that appear in few rows, and that are far from a whole number."
+        "It prefers variables that appear in few rows, and are far from a whole number."
     )
     assert preference(parse("ps_up * ps_down")) == "It prefers variables that have high pseudocosts."
     assert preference(parse("slack - slack")).startswith("None of its features")
