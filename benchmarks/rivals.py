@@ -1,11 +1,12 @@
 """A finished run's check, beside what its user could pick instead: SCIP's emphasis easycip, and HiGHS."""
 
-import tempfile
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import highspy
+import pyscipopt
 
 from benchmarks.solve_time import COLUMNS, Solve, cell, rule_key
 from dso_branch.data.source import Source
@@ -31,9 +32,7 @@ def by_highs(case: Case) -> Outcome:
     options = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "time_limit": case.limit}
     for name, value in (options | {"random_seed": case.seed}).items():
         highs.setOptionValue(name, value)
-    with tempfile.TemporaryDirectory() as folder:
-        model.writeProblem(path := str(Path(folder, "model.mps")), genericnames=True, verbose=False)
-        highs.readModel(path)
+    _pass_model(model, highs)
     started = time.process_time()
     highs.run()
     seconds, info = time.process_time() - started, highs.getInfo()
@@ -42,6 +41,23 @@ def by_highs(case: Case) -> Outcome:
     return Outcome(
         status, seconds, nodes=info.mip_node_count, maximising=model.getObjectiveSense() != "minimize", **found
     )
+
+
+def _pass_model(model: pyscipopt.Model, highs: highspy.Highs) -> None:
+    """Not by a file. A variable may stand twice in a row, and HiGHS's MPS reader would drop one of the two."""
+    places = {variable.name: at for at, variable in enumerate(model.getVars())}
+    for at, variable in enumerate(model.getVars()):
+        highs.addCol(variable.getObj(), variable.getLbOriginal(), variable.getUbOriginal(), 0, [], [])
+        if variable.vtype() != "CONTINUOUS":
+            highs.changeColIntegrality(at, highspy.HighsVarType.kInteger)
+    for row in model.getConss():
+        terms = Counter[int]()
+        for variable, value in zip(model.getConsVars(row), model.getConsVals(row), strict=True):
+            terms[places[variable.name]] += value
+        highs.addRow(model.getLhs(row), model.getRhs(row), len(terms), [*terms], [*terms.values()])
+    highs.changeObjectiveOffset(model.getObjoffset())
+    if model.getObjectiveSense() != "minimize":
+        highs.changeObjectiveSense(highspy.ObjSense.kMaximize)
 
 
 def solved(folder: Path, rules: Rules, cases: list[Case]) -> list[Row]:

@@ -33,7 +33,7 @@ _COUNTS = {
 """Few enough instances that all runs but the hard one take about three hours on two cores."""
 
 _FLAGS = {
-    "easy": "general root --time-limit 180 --set evaluate.baselines=[pscost]",
+    "easy": "root --time-limit 180 --set evaluate.baselines=[pscost]",
     "medium": "--size medium --time-limit 600 --set evaluate.baselines=[]",
     "default": "--scip default --time-limit 600 --set evaluate.baselines=[]",
 }

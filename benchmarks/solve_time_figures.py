@@ -112,7 +112,7 @@ def tables_of_formulas() -> str:
                 name,
                 f"{found['relpscost']['seconds']:.1f}" + _unsolved(found["relpscost"]),
                 *(_speedup(found[policy]) if policy in found else "" for policy in policies),
-                " / ".join(f"{nodes:.0f}" for each in ("relpscost", policies[0]) if (nodes := found[each]["nodes"])),
+                " / ".join(f"{found[each]['nodes']:.0f}" for each in ("relpscost", policies[0]) if each in found),
             ]
             for name in names
             if (found := runs.get(name))
@@ -120,7 +120,7 @@ def tables_of_formulas() -> str:
         return _markdown(header, rows)
 
     parts = [
-        table([f"{name}-easy" for name in FAMILIES], ["rule", "general", "pscost", "llm4branch", "root"]),
+        table([f"{name}-easy" for name in FAMILIES], ["rule", "pscost", "llm4branch", "root"]),
         table([f"{name}-medium" for name in FAMILIES], ["rule", "llm4branch"]),
         table([f"{name}-default" for name in FAMILIES], ["rule"]),
         table(["miplib3"], ["general", "pscost"]),

@@ -1,6 +1,6 @@
 import re
 
-from benchmarks import from_nothing, series
+from benchmarks import from_nothing, series, shipped_rules
 from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
 from dso_branch.solver.rule import Rule
@@ -17,9 +17,13 @@ def test_the_reference_pages_match_the_definitions():
 
 def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     assert (DOCS / "benchmarks.md").read_text("utf-8") == benchmarks_page(), "run benchmarks.solve_time_figures"
+    shipped = {name: rule_key(load_rule(name)) for name in shipped_names()}
     timed = {(solve["policy"], solve["rule"]) for solves in published().values() for solve in solves}
-    shipped = {(name, rule_key(load_rule(name))) for name in shipped_names()}
-    assert {pair for pair in timed if pair[0] in shipped_names()} == shipped
+    for name, solves in published(shipped_rules.TABLE).items():
+        timed |= {(name.split()[0], solve["rule"]) for solve in solves if solve["rule"]}
+    assert all(shipped[name] == key for name, key in timed if name in shipped)
+    timed |= {("", solve["rule"]) for solves in published(from_nothing.TABLE).values() for solve in solves}
+    assert {*shipped.values()} <= {key for _, key in timed}
     for name, solves in published(series.TABLE).items():
         assert {solve["rule"] for solve in solves} == {"", rule_key(load_rule(series.RULES / f"{name}.json"))}
     for name, solves in published(from_nothing.TABLE).items():

@@ -19,7 +19,7 @@ from dso_branch.tuning.race import Challenger
 _STILL_ALIKE = 0.85
 """A pruned formula is worth a race down to this rank correlation with the whole."""
 _ASKED_FOR = 0.5
-"""The share that a user's candidate is given, so that it is among the first to be tried."""
+"""The share that puts a challenger among the first: a user's candidate, or a readable part of a long formula."""
 
 
 def formulas(contenders: Sequence[Rule], incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
@@ -38,8 +38,9 @@ def shorter_formulas(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
         return
     steps = [each for each in pruned(essential(formula)) if len(each) <= READABLE]
     alike = [each for each in steps if each is steps[0] or agreement(formula, each) >= _STILL_ALIKE]
+    share = 0.15 * _tree_share(profile) if len(formula) <= READABLE else _ASKED_FOR
     for each in (essential(formula), *map(essential, alike[:2])):
-        yield Challenger(f"the formula {each}", with_formula(incumbent, each), 0.15 * _tree_share(profile))
+        yield Challenger(f"the formula {each}", with_formula(incumbent, each), share)
 
 
 def deployments(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
