@@ -38,7 +38,7 @@ def short_formulas(finalists: Finalists) -> list[Formula]:
 
 def of_rule(rule: Rule) -> list[Rule]:
     """The rule, and the other formulas that its origin lists, deployed alike."""
-    others = [with_formula(rule, parse(text)) for text in rule.origin.contenders or ()]
+    others = [with_formula(rule, essential(parse(text))) for text in rule.origin.contenders or ()]
     return list(dict.fromkeys([rule, *others] if rule.formula else others or [rule]))
 
 

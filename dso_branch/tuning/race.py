@@ -222,7 +222,10 @@ class Race:
         held = {self.incumbent.key}
         while True:
             self._standings = self._measured()
-            winners = [each for each in self._standings if each.leads and not each.missing]
+            # A formula that is too long to read has no claim to its place, however many cases it has run on.
+            winners = [
+                each for each in self._standings if each.leads and (not each.missing or each.brevity == math.inf)
+            ]
             if not (winners := [each for each in winners if each.challenger.rule.key not in held]):
                 return
             best = max(winners, key=lambda each: np.mean(each.gains))

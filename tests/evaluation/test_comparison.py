@@ -40,7 +40,7 @@ def test_every_baseline_finds_the_published_optimum_in_its_own_way():
     path, optimum = models.miplib("stein27")
     found = {name: outcome(Case(FileInstance(path), 0, {}, 60), policy) for name, policy in BASELINES.items()}
     root = found.pop("root")
-    assert [each.objective for each in found.values()] == pytest.approx([optimum] * 4)
+    assert [each.objective for each in found.values()] == pytest.approx([optimum] * 5)
     assert (root.nodes, root.finished, root.strong_iterations) == (1, False, 0)
     assert (
         found["pscost"].fair_nodes == found["pscost"].nodes

@@ -71,8 +71,9 @@ def test_a_profile_names_the_plugins_that_ran_and_no_others():
     rules = Rule(), replace(RULES[3], safeguard=None)
     usual, lean = (solve_all(case(scip={}), [rule], Terms(profiled=True))[0].profile for rule in rules)
     assert usual["separating/gomory"] + usual["separating/aggregation"] <= usual["separating"] < usual["total"]
-    assert {"heuristics", "separating", "branching"} == {name.split("/")[0] for name in usual if "/" in name}
-    assert {name for name in lean if "/" in name} - {"heuristics/completesol"} == {"branching/relpscost"}
+    usual, lean = ({name for name in each if "/" in name and not name.startswith("branched")} for each in (usual, lean))
+    assert {"heuristics", "separating", "branching"} == {name.split("/")[0] for name in usual}
+    assert lean - {"heuristics/completesol"} == {"branching/relpscost"}
 
 
 def test_a_models_name_cannot_spoil_its_profile():

@@ -105,3 +105,11 @@ def test_a_users_candidates_are_tried_first_and_combined():
     generators = [partial(challengers.parameter_changes, (), False), partial(challengers.users_candidates, space)]
     world = World(slowness, noise=0.03, hardness=0.2, profile=lambda rule: {"total": 10, "heuristics": 2})
     assert world.race(Rule(), generators, 300).incumbent.parameters == {"presolving": "off", "lp/scaling": 2}
+
+
+def test_a_long_formula_gives_way_even_if_the_time_ends_before_a_readable_one_has_run_on_all_its_cases():
+    world = World(lambda rule: 10, noise=0.05)
+    for rule, cases in ((LONG, 14), (MIDDLE, 7)):
+        for case in range(cases):
+            world.history.add(case, "model", "here", [rule], [world.solve(rule, case, "here", 1000)])
+    assert world.race(LONG, [partial(challengers.formulas, [MIDDLE])], 0).incumbent == MIDDLE
