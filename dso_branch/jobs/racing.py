@@ -20,7 +20,10 @@ _HOPELESS = 0.4
 
 def race_parameters(job: Job) -> None:
     """With SCIP's own branching. Samples are collected under the winner."""
-    generators = [*_parameter_changes(job), partial(challengers.stock_branching, job.settings.scip, ())]
+    generators: list[Generator] = [
+        *_parameter_changes(job),
+        partial(challengers.stock_branching, job.settings.scip, ()),
+    ]
     job.summary.parameter_race = found = _race(job, job.raced(Rule()), generators)
     job.summary.collected_under = dict(stock.with_rule(found.rule.get("parameters", {})))
 

@@ -61,8 +61,8 @@ class Extractor:
         self._steps = np.array(steps, np.intp)
         kinds = ([g for g in self.groups if g.root], [g for g in self.groups if g.root or g.static])
         slots = (sum(len(group.meanings) for group in kind) for kind in kinds)
-        layout = (candidates == "pseudo", self._steps.ctypes.data, *map(len, (*kinds, steps)), *slots, len(self.slots))
-        self._state = np.array([(*layout, 0, 0, 0, 0, 0)], _STATE)
+        layout = (candidates == "pseudo", self._steps.ctypes.data, *map(len, kinds), len(steps), *slots)
+        self._state = np.array([(*layout, len(self.slots), 0, 0, 0, 0, 0)], _STATE)
         self.address: int = self._state.ctypes.data
 
     def extract(self, scip_address: int) -> tuple[np.ndarray, np.ndarray]:

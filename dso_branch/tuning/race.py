@@ -142,10 +142,10 @@ class Race:
         self._settle()
 
     def findings(self) -> Findings:
-        tried = [each.result | {"rule": each.challenger.rule.definition} for each in self._standings if each.gains]
+        tried = [{**each.result, "rule": each.challenger.rule.definition} for each in self._standings if each.gains]
         before, after = (where_time_goes(self._solves(rule)) for rule in (self.start, self.incumbent))
         found: dict[str, Any] = {"won": self.won, "challengers": tried, "time_before": before, "time_after": after}
-        compared = bool(self.won) or any(each["cases"] >= FEWEST for each in tried)
+        compared = bool(self.won) or any(len(each.gains) >= FEWEST for each in self._standings)
         return Findings(rule=self.incumbent.definition, compared=compared, **found)
 
     def _choose(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:

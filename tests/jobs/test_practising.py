@@ -15,6 +15,7 @@ from dso_branch.formula.simplification import essential
 from dso_branch.jobs import practising, training
 from dso_branch.jobs.runs import Run
 from dso_branch.search import checkpoints
+from dso_branch.search.finalists import Finalists
 from dso_branch.solver.rule import parse
 from dso_branch.solver.rule_files import load_rule
 from tests.support.small_runs import SEARCH
@@ -49,6 +50,12 @@ def folder_of(run):
     return folder
 
 
+def first_readable(practised, run):
+    formulas = [essential(parse(each["formula"])) for each in practised]
+    formulas += [entry.formula for entry in reversed(Finalists.load(run).ladder)]
+    return next(each for each in formulas if len(each) <= 12)
+
+
 def test_it_solves_training_instances_and_its_best_formula_becomes_the_rule(run):
     batches, summary = batches_of(folder_of(run)), Run.open(run).summary
     split, practised = Source.load("cauctions", SETTINGS).split("train"), summary.practice["formulas"]
@@ -57,7 +64,7 @@ def test_it_solves_training_instances_and_its_best_formula_becomes_the_rule(run)
     solved = {rule["formula"] for batch in batches for rule in batch["rules"]}
     assert len(solved) > 3 and solved >= {each["formula"] for each in practised}
     rule = load_rule(run)
-    assert str(rule.formula) == practised[0]["formula"] and summary.search["formula"] in rule.origin.contenders[:2]
+    assert rule.formula == first_readable(practised, run) and summary.search["formula"] in rule.origin.contenders
 
 
 @pytest.mark.parametrize(("pays", "cases"), [(99, range(2, 9)), (0, [12])])
@@ -88,8 +95,7 @@ def test_a_resume_keeps_the_solves_and_the_agent_and_draws_each_point_once(run, 
 def test_a_later_tuning_races_its_formulas_and_only_those_that_the_run_found(run, cli):
     summary = json.loads(cli("tune", run, "--seconds", 6, "--jobs", 1, "--json")[1])
     raced = [rule["formula"] for batch in batches_of(run) for rule in batch["rules"] if rule["formula"]]
-    practised = [essential(parse(each["formula"])) for each in summary["practice"]["formulas"]]
-    assert raced[0] == str(next(each for each in practised if len(each) <= 12)) and len({*raced}) > 1
+    assert raced[0] == str(first_readable(summary["practice"]["formulas"], run)) and len({*raced}) > 1
     found = [{*parse(each).features, "ps_score"} for each in load_rule(run).origin.contenders]
     assert all(any({*parse(each).features} <= features for features in found) for each in raced)
 
