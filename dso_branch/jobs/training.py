@@ -121,7 +121,7 @@ def searched_rules(run: Run, settings: Settings, sources: Sequence[Source]) -> l
             replace(template, formula=general.formula).noting(contenders=general.origin.contenders)
         )
     if "search" in summary.finished and summary.chosen_samples:
-        return contenders.of_search(run, template, settings.tune.enabled or settings.practises)
+        return contenders.of_search(run, template, settings.tune.enabled or bool(summary.practice))
     return [plain]
 
 
