@@ -15,6 +15,7 @@ TABLE = Path(__file__).with_suffix(".csv")
 RULES = Path(__file__).with_name("series_rules")
 
 SERIES = {
+    "power-grid": "--budget 60m --jobs 1 --scip limits/gap=0.005 --time-limit 120",
     "network-design": "--budget 40m --jobs 1",
     "maxsat": "--budget 40m --jobs 1",
     "rhs-2": "--budget 40m",

@@ -24,7 +24,7 @@ from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import QUICK, Layer, aims, as_flags, file_layer, flatten, load_settings, scip_layer
 from dso_branch.settings.schema import Baseline
 from dso_branch.solver import plugin
-from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.features.catalogue import GROUP_OF
 from dso_branch.solver.rule import parse
 from dso_branch.solver.rule_files import shipped_names
 
@@ -48,7 +48,8 @@ def attach(model: pyscipopt.Model, rule: RuleLike, *, force: bool = False, safeg
     those left to SCIP because the formula told no candidates apart. The rule stays attached without the handle.
 
     A rule whose verdict is to keep the default is applied only with `force`. The `safeguard` goes back to SCIP's
-    defaults where the rule does badly, and the handle's `fell_back` then says why.
+    defaults where the rule does badly, and the handle's `fell_back` then says why. A run's memory of earlier
+    solves comes with its rule, and the handle's `memory` says what it gave.
     """
     if library := library_of(model):
         raise UserError(
@@ -67,7 +68,7 @@ def feature(function: Function) -> Function:
     name = function.__name__.lower() if inspect.isfunction(function) else ""
     if not re.fullmatch(r"[a-z_][a-z0-9_]*", name) or keyword.iskeyword(name):
         raise UserError("A feature needs a name of ASCII letters, digits and _. Write `def name(model, variables)`.")
-    if name in (*FEATURES, *OPERATORS, *shipped_names(), *get_args(Baseline)):
+    if name in (*GROUP_OF, *OPERATORS, *shipped_names(), *get_args(Baseline)):
         raise UserError(f"{name} is already a feature, an operator or a rule of dso-branch. Rename your function.")
     OWN[name] = function
     return function

@@ -99,6 +99,7 @@ def _pointer_cast(element: Any) -> Any:
 
 doubles = _pointer_cast(types.float64)
 floats = _pointer_cast(types.float32)
+chars = _pointer_cast(types.uint8)
 ints = _pointer_cast(types.int32)
 addresses = _pointer_cast(types.intp)
 

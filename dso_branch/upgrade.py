@@ -33,8 +33,10 @@ def document(kind: str, content: Plain, path: Path) -> Plain:
 def settings(layer: Plain) -> tuple[Plain, Plain]:
     """By dotted name. Also those that are gone and were not at their default."""
     gone = {section + name: usual for section, own in _GONE.items() for name, usual in own.items()}
-    left_out = {"tune.scip": False, "objective": "time", "practice.enabled": False} if "tune.enabled" in layer else {}
-    kept = left_out | {name: value for name, value in layer.items() if name not in gone}
+    left_out = {"tune.scip": False, "tune.memory": False, "objective": "time", "practice.enabled": False}
+    kept = (left_out if "tune.enabled" in layer else {}) | {
+        name: value for name, value in layer.items() if name not in gone
+    }
     return kept, {name: layer[name] for name, usual in gone.items() if layer.get(name, usual) != usual}
 
 

@@ -1,7 +1,7 @@
 """One solve of one instance, labelling nodes on the way: the unit of work in collection."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from dso_branch.instances.sources import Instance
 from dso_branch.solver import labels, parameters, scip
 from dso_branch.solver.calling import Caller, variables_at
 from dso_branch.solver.extractor import Candidates, Extractor
-from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.features.catalogue import FEATURES, PAST
 from dso_branch.solver.graph import graph_of
+from dso_branch.solver.heuristic import Heuristic
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.watching import Watcher
 
 _PSEUDOCOST_PRIORITY = 50_000
@@ -40,16 +42,19 @@ class Recipe:
     own_features: dict[str, str] = field(default_factory=dict)
     """The digest of each."""
     thin_after: int | None = None
+    memory: Rule | None = None
+    """With its hints."""
 
     @property
     def features(self) -> tuple[str, ...]:
-        return (*FEATURES, *self.own_features)
+        return (*FEATURES, *(PAST if self.memory else ()), *self.own_features)
 
     @property
     def description(self) -> dict[str, Any]:
         """A store's key hashes it, so what the first release lacked is left out while it is not in use."""
-        added = ("graphs", "own_features", "thin_after")
-        return {name: value for name, value in asdict(self).items() if value or name not in added}
+        added = ("graphs", "own_features", "thin_after", "memory")
+        memory = self.memory and self.memory.memory and [self.memory.memory.digest, *self.memory.hints]
+        return {name: value for name, value in (vars(self) | {"memory": memory}).items() if value or name not in added}
 
     def share_labelled(self, nodes: int) -> float:
         """After so many nodes. With thinning, each doubling of the tree gives as many samples as the last."""
@@ -87,6 +92,7 @@ class Recorder(Watcher):
         self.graphs = Packer()
         self.dropped = 0
         self.run_is_new = True
+        self.heuristic: Heuristic | None = None
 
     def visit(self) -> None:
         # The first decision of a run fixes the root features, here as in the deployed rule.
@@ -150,6 +156,8 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         limit = min(recipe.instance_seconds, model.getParam("limits/time"))
         budget = max(budget - (time.monotonic() - started), 0.0)
         model.setParams({"limits/time": min(limit, budget), "misc/catchctrlc": False})
+        if recipe.memory:
+            recorder.heuristic = Heuristic(model, recipe.memory.timed_on(instance.sha256))
         recorder.solve(model)
         ended = model.getStatus()
     finally:

@@ -41,7 +41,7 @@ def plan_splits(source: Source, root: Path, splits: Sequence[str] = SPLITS) -> d
     def plans_with(seed: int) -> dict[str, Plan]:
         plans = {}
         for split in splits:
-            instances, recipe = source.split(split, seed), _recipe(settings, split, seed)
+            instances, recipe = source.split(split, seed), _recipe(source, split, seed)
             description = {**instances.identity(), **recipe.description, "scip_version": scip.version()}
             matching = (store for store in stored[split] if not _differences(store, description))
             store = max(matching, key=len, default=Store.new(home, description, recipe.features))
@@ -136,8 +136,8 @@ def stored_split(instance: str, split: str, root: Path, *layers: Layer, graphs: 
     return store
 
 
-def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
-    collect, testing = settings.collect, split == "test"
+def _recipe(source: Source, split: str, seed: int) -> Recipe:
+    collect, testing = source.settings.collect, split == "test"
     return Recipe(
         split=split,
         seed=seed,
@@ -146,19 +146,22 @@ def _recipe(settings: Settings, split: str, seed: int) -> Recipe:
         node_probability=collect.node_probability,
         cap=collect.test_cap if testing else collect.cap,
         instance_seconds=float(collect.instance_seconds),
-        scip=dict(settings.scip),
+        scip=dict(source.settings.scip),
         graphs=collect.graphs,
         thin_after=collect.thin_after,
+        memory=source.hinted,
         own_features=own_features.digests(own_features.OWN),
     )
 
 
 def _differences(store: Store, wanted: dict[str, Any]) -> list[str]:
-    found, wanted, reasons = store.description, {"thin_after": None} | wanted, []
+    found, wanted, reasons = store.description, {"thin_after": None, "memory": None} | wanted, []
     for key in (key for key in wanted if key not in ("graphs", "own_features") and found.get(key) != wanted[key]):
         if key == "scip":  # a preset alone is dozens of them
             names = sorted({name for name, _ in found.get(key, {}).items() ^ wanted[key].items()})
             reasons.append(f"their SCIP parameters differ in {', '.join(names[:3])}{' and more' * (len(names) > 3)}")
+        elif key == "memory":
+            reasons.append("they were collected with another memory or none")
         else:
             reasons.append(f"their {key} is {found.get(key)}, not {wanted[key]}")
     if wanted.get("graphs") and not store.has_graphs:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.instances import families, folders
-from dso_branch.instances.sources import GeneratedSplit, Split, is_family, source_name
+from dso_branch.instances import families, folders, series
+from dso_branch.instances.sources import FileSplit, GeneratedSplit, Split, is_family, source_name
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import presets
-from dso_branch.solver.parameters import Parameters
+from dso_branch.solver.rule import Rule
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Source:
     """As the user names it."""
     settings: Settings
     earlier: folders.Earlier = field(default_factory=dict)
+    hinted: Rule | None = None
+    """The hints and the memory under which its samples are collected."""
 
     @classmethod
     def load(cls, given: str, *layers: Layer) -> "Source":
@@ -32,12 +34,30 @@ class Source:
     def split(self, stream: str, seed: int | None = None) -> Split:
         """A folder has no more instances to draw, so its "unseen" ones are its test files."""
         if not is_family(self.given):
-            return folders.split_folder(Path(self.given), self.earlier)["test" if stream == "unseen" else stream]
+            return self.file_splits()["test" if stream == "unseen" else stream]
         collect = self.settings.collect
         seed = next(each for each in (seed, collect.seed, self.settings.seed) if each is not None)
         return GeneratedSplit(
             self.given, families.dimensions(self.given, collect.size, collect.dimensions), seed, stream
         )
+
+    @property
+    def is_series(self) -> bool:
+        """Whether a run on it keeps a memory."""
+        if is_family(self.given) or not (self.settings.tune.scip and self.settings.tune.memory):
+            return False
+        return series.share_names(folders.all_files(Path(self.given), self.earlier).files)
+
+    def file_splits(self) -> dict[str, FileSplit]:
+        return folders.split_folder(Path(self.given), self.earlier, self.is_series)
+
+    def to_remember(self, most: int) -> dict[str, Path]:
+        """The last files before the test files, in order. Those in a test/ folder may be numbered on their own."""
+        splits = {name: split.files for name, split in self.file_splits().items()}
+        first = min(map(series.natural, splits["test"].values()))
+        others = series.in_order({**splits["train"], **splits["valid"]}).items()
+        usable = [(key, path) for key, path in others if key not in splits["test"]]
+        return dict(([each for each in usable if series.natural(each[1]) < first] or usable)[-most:])
 
     def remembering(self, earlier: folders.Earlier) -> "Source":
         return replace(self, earlier=earlier)
@@ -45,10 +65,11 @@ class Source:
     def collecting(self, **changes: Any) -> "Source":
         return replace(self, settings=self.settings.collecting(**changes))
 
-    def under(self, carried: Parameters) -> "Source":
-        """For collecting under a rule's parameters. The user's own win."""
-        scip = presets.applicable(carried, self.settings.scip) | self.settings.scip
-        return replace(self, settings=self.settings.model_copy(update={"scip": scip}))
+    def under(self, rule: Rule) -> "Source":
+        """For collecting under a rule's parameters and memory. The user's own parameters win."""
+        scip = presets.applicable(rule.parameters, self.settings.scip) | self.settings.scip
+        hinted = Rule(hints=rule.hints, memory=rule.memory) if rule.memory else None
+        return replace(self, settings=self.settings.model_copy(update={"scip": scip}), hinted=hinted)
 
 
 def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, list[Source]]:
@@ -65,7 +86,7 @@ def splits_of(sources: Sequence[Source]) -> dict[str, str]:
     for source in sources:
         found |= source.earlier
     for source in (source for source in sources if not is_family(source.given)):
-        for name, split in reversed(folders.split_folder(Path(source.given), source.earlier).items()):
+        for name, split in reversed(source.file_splits().items()):
             found |= {key[: folders.SHORT_HASH]: name for key in split.files}
     return found
 

@@ -173,8 +173,10 @@ def _key(sha256: str, seed: int, scip: dict[str, Any], users_limit: float | None
 
 def _policy(rule: Rule) -> dict[str, Any]:
     """A rule as stored solves and their keys have it."""
-    branching = replace(rule, parameters={}, safeguard=Safeguard()).definition if rule.formula else None
+    branching = replace(rule, parameters={}, safeguard=Safeguard(), hints=()).definition if rule.formula else None
     found = {"rule": branching, "parameters": dict(rule.parameters)} | rule.own_code
+    if rule.hints:
+        found["hints"] = list(rule.hints)
     if rule not in BASELINES.values() and "safeguard" in rule.definition:
         found["safeguard"] = rule.definition["safeguard"]
     return found

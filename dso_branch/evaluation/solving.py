@@ -8,7 +8,7 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
@@ -20,6 +20,7 @@ from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.instances.sources import Instance
 from dso_branch.runtime import forking
 from dso_branch.solver import parameters, plugin, scip, watching
+from dso_branch.solver.memory import Memory, Past, past_of
 from dso_branch.solver.profile import Profile, profile_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
@@ -91,6 +92,21 @@ def solve_all(
     return Solver(case, rules, terms or Terms(), fork).run()
 
 
+def solve_to_remember(case: Case, rule: Rule) -> Past | None:
+    """None if it finds no solution."""
+    model = case.model()
+    try:
+        plugin.attach(model, rule, keep=case.scip)
+        model.optimizeNogil()
+        return past_of(model, case.instance.name, case.instance.sha256)
+    except Exception as error:
+        if not scip.is_its_error(error):
+            raise
+        return None
+    finally:
+        scip.free(model)
+
+
 def load_native_code() -> float:
     """Compile the rule's code, or load it from numba's cache, once here and not in every worker. Returns the time."""
     started = time.process_time()
@@ -127,13 +143,13 @@ class Solver:
     def solve_next(self) -> None:
         """Solves a root, and from it the trees of the next rules that can share it."""
         first = self.rules[start := len(self.solves)]
-        alike = takewhile(lambda rule: rule.without_formula == first.without_formula, self.rules[start:])
-        self.end = start + len(list(alike))
+        alike = [*takewhile(first.shares_root_with, self.rules[start:])]
+        self.end, memory = start + len(alike), next((rule.memory for rule in alike if rule.uses_memory), None)
         self.root: Outcome | None = None
         self.model = model = self.case.model()
         try:
             size = scip.size(scip.address(model))
-            self.handle = plugin.attach(model, first, keep=self.case.scip)
+            self.handle = plugin.attach(model, self._with(first, memory), keep=self.case.scip)
             plugin.safeguard_of(self.handle).assume(self.users_limit)
             if self.terms.profiled:
                 model.setProbName("model")
@@ -160,6 +176,10 @@ class Solver:
             self.record(Solve(Outcome(CRASHED), self.root))
         finally:
             scip.free(model)
+
+    def _with(self, rule: Rule, memory: Memory | None) -> Rule:
+        rule = replace(rule, memory=memory)
+        return rule.timed_on(self.case.instance.sha256) if memory else rule
 
     def at_first_branching(self) -> None:
         """Returns in a process that is to search a tree, or else with the solve interrupted."""

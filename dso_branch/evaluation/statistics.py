@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row, stock_rows
+from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row, row_without_memory, stock_rows
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.solver.scip import CRASHED
@@ -83,9 +83,15 @@ def summarise(
 
     def parts(name: str, compared: Callable[[str, str], Figures], key: str) -> Figures:
         """The formula is credited only with its gain over the best of SCIP's own branching rules."""
-        stock = stock_rows(name, names)
+        if (bare := row_without_memory(name)) in names:
+            return {"parts": {"parameters": compared(bare, DEFAULT), "memory": compared(name, bare)}}
+        stock, hinted = stock_rows(name, names), parameters_row(name, DEFAULT, True)
+        bare = parameters_row(name) if parameters_row(name) in names else DEFAULT
+        if bare == DEFAULT and hinted not in names and not (name in alone and len(stock) > 1):
+            return {}
         best = min(stock, key=lambda row: compared(name, row)[key] or 0.0)
-        return {"parts": {"parameters": compared(stock[0], DEFAULT), "formula": compared(name, best), "stock": best}}
+        found = {"parameters": compared(bare, DEFAULT), "formula": compared(name, best), "stock": best}
+        return {"parts": found | ({"memory": compared(hinted, bare)} if hinted in names else {})}
 
     def figures(name: str) -> Figures:
         own = [row.outcomes[name] for row in whole]
@@ -106,12 +112,11 @@ def summarise(
             "rule_seconds": sum(outcome.rule_seconds for outcome in own),
             "rule_ties": sum(outcome.rule_ties for outcome in own),
         }
-        has_formula = parameters_row(name) in names or (name in alone and len(stock_rows(name, names)) > 1)
-        found |= parts(name, gain, "speedup") if has_formula else {}
+        found |= parts(name, gain, "speedup")
         if objective != TIME:
             values = [outcome.objective for outcome in own if outcome.objective is not None]
             found["aim"] = aimed(name, DEFAULT) | {"worst": _worst(whole, name, objective)}
-            found["aim"] |= parts(name, aimed, "factor") if has_formula else {}
+            found["aim"] |= parts(name, aimed, "factor")
             ended = all(row.outcomes[each].finished for row in whole for each in (name, DEFAULT))
             found["aim"]["decides"] = not (objective.name == "gap" and ended)
             found["best_objective"] = float(np.mean(values)) if values and len(values) == len(own) else None

@@ -31,6 +31,7 @@ def where_time_goes(solves: Sequence[Solve]) -> dict[str, Any]:
     seconds = Counter[str]()
     for solve in solves:
         seconds.update(solve.profile or {})
+    seconds["heuristics"] += seconds["memory"]
     # SCIP's clocks overlap a little: an LP that a separator solves counts for both.
     total = max(seconds["total"], sum(seconds[name] for name in _PARTS.values()), 1e-9)
     shares = {part: seconds[name] / total for part, name in _PARTS.items()}

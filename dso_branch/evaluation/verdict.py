@@ -147,7 +147,7 @@ def next_step(run: Figures) -> str:
 
 
 def _acted(own: Figures) -> bool:
-    return bool(own["rule_calls"] or own.get("rule", {}).get("parameters"))
+    return bool(own["rule_calls"] or own.get("rule", {}).keys() & {"parameters", "hints"})
 
 
 def _is_default(own: Figures) -> bool:
@@ -213,16 +213,21 @@ def _parts(own: Figures) -> str:
     def factor(part: Figures) -> str:
         return f"{factor_of(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
 
-    carries = own.get("rule", {}).get("parameters", {})
-    if not (parts := deciding(own).get("parts")):
-        alone = f" The rule has no formula: SCIP's own {selected(carries)} branches, and all is its parameters' doing."
-        return "" if own["rule_calls"] else alone
+    carries, parts = own.get("rule", {}).get("parameters", {}), deciding(own).get("parts", {})
+    no_formula = f" The rule has no formula: SCIP's own {selected(carries)} branches"
+    if not parts:
+        whose = "parameters'" if carries else "memory's"
+        return "" if own["rule_calls"] else f"{no_formula}, and all is its {whose} doing."
     text = f" Its parameters alone give {factor(parts['parameters'])}." if carries else ""
+    if "memory" in parts:
+        text += f" Its memory gives {factor(parts['memory'])}{' over those' * bool(carries)}."
+    if "formula" not in parts:
+        return f"{text}{no_formula}."
     if not own["rule_calls"]:
         return text + " Its formula never decided."
     formula = parts["formula"]
     text += f" Its formula gives {factor(formula)} over {best_stock(own)}, the best of SCIP's own branching rules"
-    text += " under those parameters" if carries else " here"
+    text += " with that memory" if "memory" in parts else " under those parameters" if carries else " here"
     if formula["ci95"] and formula["ci95"][0] <= 1:
         text += ": the formula does harm" if formula["ci95"][1] < 1 else ", which proves no gain from the formula"
     return text + "."

@@ -2,7 +2,8 @@
 
 from dso_branch.errors import unknown
 from dso_branch.exports import c_plugin, programs, settings_file, typesetting
-from dso_branch.solver.rule import Rule
+from dso_branch.runtime.progress import notice_once
+from dso_branch.solver.rule import HINTS, Rule
 
 _WRITERS = {
     "c": c_plugin.plugin,
@@ -17,4 +18,10 @@ def exported(rule: Rule, form: str) -> str:
     """Only the parsed formula and checked numbers and names go into it, and no text from the user's file."""
     if form.lower() not in _WRITERS:
         raise unknown("format", form, _WRITERS)
+    if rule.uses_memory and form.lower() != "latex":
+        lacks = [HINTS[hint] for hint in rule.hints] + ["the past_* features"] * rule.formula_reads_memory
+        notice_once(
+            f"An export has no memory, and so lacks {', and '.join(lacks)}. The rule's verdict does not hold for it. "
+            "For the whole rule, use `attach`, an adapter or `dso-branch solve`."
+        )
     return _WRITERS[form.lower()](rule)

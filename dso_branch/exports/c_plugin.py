@@ -79,6 +79,8 @@ def plugin(rule: Rule) -> str:
         ),
         "parameters": _parameters(rule),
         "description": own.describe(),
+        "memory_note": " * The rule also has a memory of earlier solves, which this file lacks.\n *\n"
+        * rule.uses_memory,
         "priority": PRIORITY,
         "most_fractional": most_fractional(used),
         "pseudo": int(rule.candidates == "pseudo"),

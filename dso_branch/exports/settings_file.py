@@ -18,7 +18,7 @@ def settings_file(rule: Rule) -> str:
         notice_once("The file weakens heuristics and has no safeguard, so a solve at its limit may have no solution.")
     lines = [
         "# Written by dso-branch export. Use it as in: scip -s THIS_FILE -f MODEL",
-        "# It holds the best SCIP parameters for SCIP's own branching, and not the formula or the safeguard.",
+        "# It holds the best SCIP parameters for SCIP's own branching, and no formula, memory or safeguard.",
         f"# In short: {listed(best) or 'no change'}"[:1000],
     ]
     for name, value in presets.expanded(best).items():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dso_branch.errors import UserError
-from dso_branch.instances import twins
+from dso_branch.instances import series, twins
 from dso_branch.instances.families import SPLITS
 from dso_branch.instances.files import content_hash, model_files
 from dso_branch.instances.sources import FileSplit
@@ -24,11 +24,11 @@ Earlier = Mapping[str, str]
 """The split that each file had in an earlier run, by its short hash."""
 
 
-def split_folder(folder: Path, earlier: Earlier | None = None) -> dict[str, FileSplit]:
+def split_folder(folder: Path, earlier: Earlier | None = None, ordered: bool = False) -> dict[str, FileSplit]:
     """Subfolders named after the splits are honoured. A split without one gets a fifth of the remaining files.
 
     Copies of one model count once. Files stay in their `earlier` splits, and one that was seen is never a test file.
-    Only with too few files to go round do splits share any.
+    Only with too few files to go round do splits share any. An `ordered` folder's test files are its last ones.
     """
 
     def before(key: str) -> str | None:
@@ -45,7 +45,8 @@ def split_folder(folder: Path, earlier: Earlier | None = None) -> dict[str, File
     missing = [split for split in ("test", "valid") if not splits[split]]
     for split in missing:
         kept = [key for key in rest if before(key) == split]
-        free = [key for key in rest if before(key) is None or (before(key), split) == (SEEN, "valid")]
+        order = [*series.in_order(rest)][::-1] if ordered and split == "test" else rest
+        free = [key for key in order if before(key) is None or (before(key), split) == (SEEN, "valid")]
         taken = (kept + free[: max(held_out - len(kept), 0)])[: len(rest) - 1]
         splits[split] = {key: rest.pop(key) for key in sorted(taken)}
     if shared := [split for split in missing if not splits[split]]:

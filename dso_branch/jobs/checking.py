@@ -33,7 +33,7 @@ def check(job: Job, as_is: bool = False) -> None:
     summary, preface = job.summary, ""
     rule = first = job.contenders()[0]
     if "safeguard" in summary.finished and summary.calibration:
-        rule = replace(Rule.from_definition(summary.calibration["rule"]), origin=rule.origin)
+        rule = replace(job.rule(summary.calibration["rule"]), origin=rule.origin)
         rule = rule.noting(stock_parameters=summary.calibration["stock_parameters"])
     summary.tuning = race = summary.tuning if "tuning" in summary.finished else None
     if race and (race.compared or (summary.parameter_race and summary.parameter_race.compared)):
@@ -87,7 +87,7 @@ def _checked(job: Job, rule: Rule, preface: str) -> Rule:
     rule = rule.noting(verdict=preface + own["verdict"], recommended=own["recommended"], advice=own["advice"])
     for row, policy in zip(with_stock_rows(rows).values(), result["policies"], strict=True):
         lost = (factor_of(deciding(policy)) or 1) < 1 or policy["lost_solutions"]
-        if lost and not row.formula and row.parameters == rule.origin.stock_parameters:
+        if lost and not (row.formula or row.hints) and row.parameters == rule.origin.stock_parameters:
             rule = rule.noting(stock_parameters={})
     job.summary.check, job.summary.baseline = result, result["scip"] if rule.rivals_defaults else None
     return rule

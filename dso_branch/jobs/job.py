@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from dso_branch import upgrade
 from dso_branch.data.source import Source, splits_of
@@ -17,7 +18,9 @@ from dso_branch.jobs.cases import case_keys, case_stream
 from dso_branch.jobs.runs import Run
 from dso_branch.runtime.progress import counted, duration, listed, log, telling
 from dso_branch.settings.schema import Settings
-from dso_branch.solver.rule import Rule, Safeguard
+from dso_branch.solver.memory import MEMORY_FILE
+from dso_branch.solver.rule import HINTS, Rule, Safeguard
+from dso_branch.solver.rule_files import memory_in
 from dso_branch.tuning import schedule, timing
 from dso_branch.tuning.history import History
 from dso_branch.tuning.runner import Runner
@@ -28,6 +31,7 @@ Steps = Mapping[str, Callable[["Job"], None]]
 """In the order of `schedule.WEIGHTS`. Each reads the summary, and leaves its result there."""
 
 _TITLES = {
+    "memory": "solving the latest models for the memory",
     "parameters": "racing SCIP's parameters",
     "collection": "collecting samples",
     "search": "searching for formulas",
@@ -45,7 +49,8 @@ class Job:
     ) -> None:
         """`contenders` gives the rules that the race of rules begins with, the best first, as far as they are known."""
         self.run, self.summary, self.settings, self.sources = run, run.summary, settings, sources
-        self.contenders, self.objective = contenders, OBJECTIVES[settings.objective]
+        self._contenders, self.objective = contenders, OBJECTIVES[settings.objective]
+        self.memory = memory_in(run.folder) if (run.folder / MEMORY_FILE).exists() else None
         self.limit = settings.users_time_limit or math.inf
         self.cases = case_stream(sources, "valid", settings.tune.size)
         self.step, self.best = "", Rule()
@@ -53,6 +58,12 @@ class Job:
         self._pool: Pool | None = None
         if run.is_upgraded:
             self._take_over_solves()
+
+    def contenders(self) -> list[Rule]:
+        return [replace(rule, memory=self.memory) for rule in self._contenders()]
+
+    def rule(self, definition: Mapping[str, Any]) -> Rule:
+        return replace(Rule.from_definition(definition), memory=self.memory)
 
     @property
     def schedule(self) -> schedule.Schedule:
@@ -90,7 +101,7 @@ class Job:
     def raced(self, rule: Rule) -> Rule:
         """As it is raced. What its safeguard knew of other parameters or models no longer holds."""
         limit = None if self.settings.objective == "time" else self.settings.users_time_limit
-        return replace(rule, safeguard=rule.safeguard and Safeguard(tuned_time_limit=limit))
+        return replace(rule, memory=self.memory, safeguard=rule.safeguard and Safeguard(tuned_time_limit=limit))
 
     def carry_out(self, steps: Steps, changed: bool) -> None:
         """Within `run.working`. Unless the job has `changed`, a stopped one goes on by the plan that it had."""
@@ -150,7 +161,8 @@ class Job:
         left = f"about {duration(self.schedule.left(self.run.seconds))} left in all"
         if not self.step:
             return f"Timing SCIP on a few models; {left}" if self.schedule.budget else ""
-        parts = (textwrap.shorten(str(part), 90) for part in (self.best.formula, listed(self.best.parameters)) if part)
+        best = (self.best.formula, listed(self.best.parameters), *(HINTS[hint] for hint in self.best.hints))
+        parts = (textwrap.shorten(str(part), 90) for part in best if part)
         return f"{self._title()}; {left}. Best so far: {' with '.join(parts) or 'the default'}"
 
     def _take_over_solves(self) -> None:

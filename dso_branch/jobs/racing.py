@@ -26,6 +26,11 @@ def race_parameters(job: Job) -> None:
     ]
     job.summary.parameter_race = found = _race(job, job.raced(Rule()), generators)
     job.summary.collected_under = dict(stock.with_rule(found.rule.get("parameters", {})))
+    solves = job.runner().solves(job.rule(found.rule)).values()
+    trees = [solve.outcome.seconds - solve.root.seconds for solve in solves if solve.root]
+    total = sum(solve.outcome.seconds for solve in solves if solve.root or solve.outcome.finished)
+    ended = sum(solve.outcome.finished and not solve.root for solve in solves)
+    job.summary.ends_at_root = len(solves) >= FEWEST and 2 * ended > len(solves) and 2 * sum(trees) < total
 
 
 def race_rules(job: Job) -> None:
@@ -38,7 +43,7 @@ def race_rules(job: Job) -> None:
     if job.settings.tune.stock_branching:
         generators.append(partial(challengers.stock_branching, job.settings.scip, on_par))
     summary.tuning = _race(job, rules[0], generators + _parameter_changes(job) * tunes_scip)
-    ends = {"default": job.raced(Rule()), "rule": Rule.from_definition(summary.tuning.rule)}
+    ends = {"default": job.raced(Rule()), "rule": job.rule(summary.tuning.rule)}
     summary.branched_on = {name: branched_on([*job.runner().solves(rule).values()]) for name, rule in ends.items()}
 
 
@@ -54,6 +59,7 @@ def stock_rivals(race: Findings) -> list[str]:
         for name in reversed(stock.RULES)
         if "rule" in each
         and not each["rule"]["formula"]
+        and each["rule"].get("hints") == race.rule.get("hints")
         and each["rule"].get("parameters", {}) == stock.with_rule(own, name)
     }
     known = {name: each["speedup"] for name, each in results.items() if each["cases"] >= FEWEST}
@@ -65,17 +71,20 @@ def stock_rivals(race: Findings) -> list[str]:
 def chosen(job: Job) -> Rule:
     """The winner of the race of rules, or without one the best that there is."""
     first, race = job.contenders()[0], job.summary.tuning if "tuning" in job.summary.finished else None
-    return replace(Rule.from_definition(race.rule), origin=first.origin) if race else job.raced(first)
+    return replace(job.rule(race.rule), origin=first.origin) if race else job.raced(first)
 
 
 def fit_safeguard(job: Job) -> None:
-    """Also finds the parameters for a settings file, which has neither the formula nor the safeguard."""
+    """Also finds the parameters for a settings file, which has no formula, memory or safeguard.
+
+    Those of a rule with hints have a row in the check.
+    """
     job.best = rule = chosen(job)
-    safeguard, best = rule.safeguard, None
+    safeguard, best = rule.safeguard, dict(rule.parameters) if rule.hints and rule.parameters else None
     if rule.acts and safeguard:
         overtime = job.schedule.overtime(job.settings) / 2
         safeguard = calibration.calibrate(job.runner(), rule, job.limit, overtime, job.settings.objective == "time")
-    if rule.formula and rule.parameters:
+    if rule.formula and rule.parameters and not rule.hints:
         first, last = job.summary.parameter_race, job.summary.tuning
         others = {
             name: stock.with_rule(rule.parameters, name) for name in (stock_rivals(last) if last else [stock.PSCOST])
@@ -92,7 +101,7 @@ def fit_safeguard(job: Job) -> None:
 
 def _parameter_changes(job: Job) -> list[Generator]:
     ours = partial(challengers.parameter_changes, job.settings.scip, job.settings.objective != "time")
-    return [partial(challengers.users_candidates, job.settings.tune.space), ours]
+    return [partial(challengers.users_candidates, job.settings.tune.space), challengers.hints, ours]
 
 
 def _race(job: Job, start: Rule, generators: Sequence[Generator]) -> Findings:

@@ -58,7 +58,12 @@ def solve_file(
             previous.unlink(missing_ok=True)
     elif previous and previous.is_file():
         log.warning("There is no solution, and so no %s. The earlier one is now %s.", solution_file, previous)
-    used = {"applied": rule.acts, "formula": rule.formula and str(rule.formula), "parameters": rule.parameters}
+    used: dict[str, Any] = {
+        "applied": rule.acts,
+        "formula": rule.formula and str(rule.formula),
+        "parameters": rule.parameters,
+    }
+    used["memory"] = asdict(handle.memory) if handle and handle.memory else None
     return {**asdict(outcome), **used, "solution": solution}
 
 

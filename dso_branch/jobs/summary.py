@@ -38,9 +38,13 @@ class Summary(BaseModel):
     """Steps."""
 
     first_solves: Plain | None = None
+    remembered: list[str] = []
+    """The files whose solves are in its memory."""
     parameter_race: Findings | None = None
     collected_under: Plain = {}
     """The SCIP parameters that won that race."""
+    ends_at_root: bool = False
+    """Whether most solves did under those, so that no samples were collected."""
     samples: str | None = None
     chosen_samples: Chosen = {}
     few_samples: int | None = None

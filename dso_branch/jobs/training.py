@@ -11,7 +11,7 @@ from dso_branch.data.collection import NoSamples
 from dso_branch.data.planning import plan_sources, plan_splits
 from dso_branch.data.source import Source
 from dso_branch.errors import UserError
-from dso_branch.jobs import checking, contenders, racing, tuning
+from dso_branch.jobs import checking, contenders, racing, remembering, tuning
 from dso_branch.jobs.given import remembered
 from dso_branch.jobs.job import Job
 from dso_branch.jobs.runs import Result, Run, new_folder
@@ -112,14 +112,13 @@ def searched_rules(run: Run, settings: Settings, sources: Sequence[Source]) -> l
     """The best that a run has before its race of rules. The formulas of `general` stand in for a search on too few."""
     summary = run.summary
     about = {"instances": summary.instances, "commands": summary.commands, "versions": summary.versions}
-    plain = Rule(parameters=summary.collected_under)
-    plain = plain.noting(**about, seed=settings.seed, seen_files=contenders.seen_files(sources))
+    plain = _collected_under(run).noting(**about, seed=settings.seed, seen_files=contenders.seen_files(sources))
     template = replace(plain, candidates=summary.candidates, deployment=settings.rule)
-    if summary.few_samples:
+    if summary.few_samples or summary.ends_at_root:
         general = load_rule("general")
-        return contenders.of_rule(
-            replace(template, formula=general.formula).noting(contenders=general.origin.contenders)
-        )
+        borrowed = replace(template, formula=general.formula).noting(contenders=general.origin.contenders)
+        first = [replace(plain, parameters=_first_race(run).parameters)] * summary.ends_at_root
+        return first + contenders.of_rule(borrowed)
     if "search" in summary.finished and summary.chosen_samples:
         return contenders.of_search(run, template, settings.tune.enabled or bool(summary.practice))
     return [plain]
@@ -168,6 +167,7 @@ def _carry_on(
     run: Run, settings: Settings, sources: list[Source], started: float, changed: bool, pause: Pause, at: int | None
 ) -> Result:
     table: dict[str, tuple[object, Callable[[Job], None]]] = {
+        "memory": (len(sources) == 1 and sources[0].is_series, remembering.remember),
         "parameters": (settings.tune.scip, racing.race_parameters),
         "collection": (True, _collect),
         "search": (True, partial(_search, pause.iterations, at)),
@@ -187,11 +187,22 @@ def _carry_on(
 
 
 def _plans(job: Job) -> pooling.Plans:
-    summary = job.summary
-    return [plan_splits(source.under(summary.collected_under), Path(summary.samples or "")) for source in job.sources]
+    rule = replace(_collected_under(job.run), memory=job.memory)
+    return [plan_splits(source.under(rule), Path(job.summary.samples or "")) for source in job.sources]
+
+
+def _first_race(run: Run) -> Rule:
+    return Rule.from_definition(race.rule) if (race := run.summary.parameter_race) else Rule()
+
+
+def _collected_under(run: Run) -> Rule:
+    return Rule(parameters=run.summary.collected_under, hints=_first_race(run).hints)
 
 
 def _collect(job: Job) -> None:
+    if job.summary.ends_at_root:
+        log.info("Most solves end at the root, so the time goes to the race, with the formulas of the rule `general`.")
+        return
     job.release_workers()
     plans, job.summary.few_samples = _plans(job), None
     try:

@@ -19,6 +19,7 @@ from dso_branch.runtime.progress import signs_of_life
 from dso_branch.search.finalists import FINALISTS_FILE
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
+from dso_branch.solver.memory import MEMORY_FILE
 from dso_branch.solver.rule_files import Given
 
 
@@ -70,6 +71,8 @@ def tune(
         else:
             run = Run.open(folder)
         run.note_command(command)
+        if rule.memory:
+            rule.memory.save(folder / MEMORY_FILE)
         aims = [each.settings.model_dump(exclude={"jobs", "ray", "budget"}) for each in sources]
         key = storage.key_of([[each.key for each in rules], as_is, aims, splits_of(sources), versions()])
         summary = run.summary

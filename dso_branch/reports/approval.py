@@ -25,7 +25,9 @@ def tiles(comparison: Plain, own: dict[str, Any]) -> list[Tile]:
         return []
     title = "Speed-up" if aim is own else f"Smaller {comparison['objective']}"
     found = [_gain(title, aim, f"over SCIP's default, on {comparison['instances']} test models")]
-    if parts := aim.get("parts"):
+    if "memory" in (parts := aim.get("parts", {})):
+        found.append(_gain("The memory's part", parts["memory"], "over the rule's parameters alone"))
+    if "formula" in parts:
         found.append(_gain("The formula's part", parts["formula"], f"over SCIP's own {best_stock(own)}"))
     if worst := aim.get("worst"):
         ours, theirs = (amount(summary, own, worst[key]) for key in ("value", "default"))

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from dso_branch.evaluation.baselines import BASELINES, parameters_row, parameters_rows
+from dso_branch.evaluation.baselines import BASELINES, parameters_row, row_without_memory
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.table import cells
 from dso_branch.evaluation.verdict import headline
@@ -15,8 +15,8 @@ from dso_branch.exports.typesetting import mathml
 from dso_branch.reports import approval, charts
 from dso_branch.reports.preferences import preference
 from dso_branch.solver.features.catalogue import known_features
-from dso_branch.solver.rule import Rule
-from dso_branch.solver.stock import selected
+from dso_branch.solver.rule import HINTS, Rule
+from dso_branch.solver.stock import DEFAULT, RULES, selected
 
 Plain = Mapping[str, Any]
 
@@ -59,6 +59,7 @@ def render(
         tiles=approval.tiles(shown[0], shown[0]["own"]) if shown else [],
         changes=approval.changes(rule) if rule else [],
         branching=preference(formula) if formula else selected(rule.parameters if rule else {}),
+        hints=[HINTS[hint] for hint in rule.hints] if rule else [],
         groups=approval.groups(summary.get("branched_on", {})),
         ladder=approval.ladder(finalists, summary.get("tuning"), rule),
         typeset=typeset,
@@ -92,8 +93,10 @@ def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
     if own is None:
         return None
     names = [policy["name"] for policy in comparison["policies"]]
-    ours = {row: f"its parameters with {branching}" for row, branching in parameters_rows(own["name"]).items()}
-    ours |= {own["name"]: "this rule", parameters_row(own["name"]): "its parameters alone"}
+    ours = {parameters_row(own["name"], each): f"its parameters with {each}" for each in RULES}
+    ours |= {parameters_row(own["name"], each, True): f"with its memory and {each}" for each in RULES}
+    ours |= dict.fromkeys((parameters_row(own["name"]), row_without_memory(own["name"])), "its parameters alone")
+    ours |= {own["name"]: "this rule", parameters_row(own["name"], DEFAULT, True): "with its memory"}
     labels = {name: ours.get(name, name if name in BASELINES else f"rule {name[:24]}") for name in names}
     objective = OBJECTIVES[comparison["objective"]]
     drawn = charts.solve_charts(comparison["solves"], labels, own["name"], objective)

@@ -99,13 +99,15 @@ def evaluated(result: Result) -> str:
 def tuned(result: Result) -> str:
     from dso_branch.evaluation.verdict import headline, next_step
     from dso_branch.reports.preferences import preference
-    from dso_branch.solver.rule import parse
+    from dso_branch.solver.rule import HINTS, parse
 
     lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
         lines.append(f"{preference(parse(result['formula']))} It decides {result['deployment']}.")
     if (carried := result["rule"].get("parameters", {})) or result["baseline"] is not None:
         lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
+    if hints := result["rule"].get("hints"):
+        lines.append(f"From the memory: {'; '.join(HINTS[hint] for hint in hints)}")
     parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
     return "\n\n".join([*parts, f"{headline(result)} {result['verdict']}\nNext: {next_step(result)}{flags()}"])
 
@@ -162,6 +164,10 @@ def solved(result: Result) -> str:
         lines.append(f"left to SCIP {result['rule_ties']}, where the formula gave every candidate the same score")
     if result["parameters"]:
         lines.append(f"parameters  {listed(result['parameters'])}")
+    if result["memory"]:
+        from dso_branch.solver.heuristic import MemoryUse
+
+        lines.append(f"memory      {MemoryUse(**result['memory'])}")
     if result["fell_back"]:
         lines.append(f"safeguard   {_FELL_BACK[result['fell_back']]}")
     return "\n".join(lines)

@@ -18,7 +18,7 @@ from dso_branch.errors import NewerFormat, UserError, quoted
 from dso_branch.runtime.progress import log
 
 LOCK_FILE = ".lock"
-NEWEST = {"finalists": 1, "history": 1, "samples": 2, "evaluation": 3, "rule": 3, "run": 4, "solve": 4}
+NEWEST = {"finalists": 1, "history": 1, "memory": 1, "samples": 2, "evaluation": 3, "rule": 3, "run": 4, "solve": 4}
 """The format version of each kind of document."""
 
 Record = TypeVar("Record", bound=pydantic.BaseModel)

@@ -177,6 +177,8 @@ class TuneSettings(Section):
     """The time after which you stop a solve; `--time-limit` sets it."""
     scip: bool = False
     """Whether SCIP's parameters are chosen too, against SCIP's own defaults; `--tune-scip` switches it on."""
+    memory: bool = True
+    """Whether `train --tune-scip` keeps a memory of a series, and so tests on its last files."""
     space: dict[str, list[Any]] = {}
     """Further candidates for that, as lists of values by a SCIP parameter's name; `--scip-space` sets them."""
     stock_branching: bool = True

@@ -21,6 +21,7 @@ from dso_branch.solver import advice, parameters, presets, scip
 from dso_branch.solver.calling import Caller
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
 from dso_branch.solver.features.catalogue import most_fractional
+from dso_branch.solver.heuristic import Heuristic, MemoryUse
 from dso_branch.solver.lookahead import branch_on, look_ahead
 from dso_branch.solver.rule import Deployment, Rule
 from dso_branch.solver.safeguard import Handler, gave_up
@@ -69,6 +70,8 @@ class Handle:
 
     _pointed_to: tuple[Any, ...]
     _on_start: Callable[[], None]
+    _heuristic: Heuristic | None = None
+    _memory: MemoryUse | None = None
 
     def __init__(self, rule: Rule, caller: Caller) -> None:
         self._data, self._caller, self._safeguard = np.zeros(1, _DATA), caller, Handler()
@@ -98,13 +101,19 @@ class Handle:
         """
         return self._safeguard.fell_back
 
+    @property
+    def memory(self) -> MemoryUse | None:
+        """Its `variables`, `matched`, `solutions`, `pseudocosts` and `seconds`. None if the rule has no memory."""
+        return self._heuristic.use if self._heuristic else self._memory
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the figures so far, and no model."""
-        return {"_data": self._data, "_safeguard": self._safeguard}
+        return {"_data": self._data, "_safeguard": self._safeguard, "_memory": self.memory}
 
     def __repr__(self) -> str:
         fell_back = f", fell back: {self.fell_back}" if self.fell_back else ""
-        return f"<Handle: {self.calls} calls, {self.ties} ties, {self.seconds:.3g} s{fell_back}>"
+        memory = f"; the memory {self.memory}" if self.memory else ""
+        return f"<Handle: {self.calls} calls, {self.ties} ties, {self.seconds:.3g} s{fell_back}{memory}>"
 
 
 def deploy(handle: Handle, rule: Rule) -> None:
@@ -138,7 +147,7 @@ def raise_failure(handle: Handle) -> None:
 
 
 def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watched: bool = True) -> Handle:
-    """Its formula, parameters and safeguard. `keep` names what the user has set, if only to its default.
+    """Its formula, parameters, memory and safeguard. `keep` names what the user has set, if only to its default.
 
     `watched` promises a call of `raise_failure` after the solve.
     """
@@ -166,6 +175,9 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
     handle._safeguard.include(model, rule, presets.carry(model, rule.parameters, keep))
+    if rule.memory:
+        handle._heuristic = Heuristic(model, rule)
+        handle._heuristic.on_interrupt = handle._caller.keep
     return handle
 
 
@@ -173,6 +185,8 @@ def attach_for_user(model: pyscipopt.Model, rule: Rule, keep: Collection[str], w
     """With the notices that a race has no use for. That on the size waits for the solve, when the model is whole."""
     handle = attach(model, rule, keep, watched)
     _warn_of_other_rules(model, rule)
+    if handle._heuristic:
+        handle._heuristic.tells = True
     if (own := rule.safeguard) and (own.variables or own.constraints):
         solver = scip.address(model)
         handle._on_start = lambda: advice.warn_of_size(own, *scip.size(solver))

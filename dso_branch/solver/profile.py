@@ -11,10 +11,12 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.solver import parameters, scip, watching
+from dso_branch.solver.features.past import HEURISTIC
 
 Profile = dict[str, float]
-"""Seconds by part: `total`, `presolving`, `lp`, `conflict`, `propagating`, `symmetry`, `separating`, `heuristics` and
-`branching`, and by single plugin, as in `heuristics/rens`. `restarts` and each `branched on/GROUP` are counts."""
+"""Seconds by part: `total`, `presolving`, `lp`, `conflict`, `propagating`, `symmetry`, `separating`, `heuristics`,
+`memory` and `branching`, and by single plugin, as in `heuristics/rens`. `restarts` and each `branched on/GROUP` are
+counts."""
 
 BRANCHED_ON = "branched on/"
 _MOST_GROUPS = 20
@@ -51,6 +53,8 @@ def profile_of(model: pyscipopt.Model) -> Profile:
         found |= {
             name: value for name, value in seconds.items() if value and f"{name}/{switch}" in parameters.defaults()
         }
+    found["memory"] = rows("heuristics").get(HEURISTIC.decode(), {}).get("time", 0)
+    found["heuristics"] -= found["memory"]
     found["separating"] += sum(row.get("separation_time", 0) for row in rows("constiming").values())
     found["propagating"] = sum(
         row.get("propagation_time", 0) for table in ("propagator", "constiming") for row in rows(table).values()

@@ -1,4 +1,4 @@
-"""A rule: a formula, where it decides, the SCIP parameters that go with it, and where it came from."""
+"""A rule: a formula, where it decides, the SCIP parameters and hints that go with it, and where it came from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -15,13 +15,20 @@ from dso_branch.formula.expression import Formula
 from dso_branch.runtime import own_features, storage
 from dso_branch.solver import presets
 from dso_branch.solver.extractor import Candidates
-from dso_branch.solver.features.catalogue import known_features
+from dso_branch.solver.features.catalogue import PAST, known_features
+from dso_branch.solver.memory import Memory
 from dso_branch.solver.parameters import Parameters
 
 RULE_FILE = "rule.json"
 LARGEST = 2**31 - 1
 
 Advice = Literal["use it", "not proved", "keep the default"]
+Hint = Literal["starts", "subproblem", "pseudocosts"]
+HINTS: dict[Hint, str] = {
+    "starts": "earlier solutions as starts",
+    "subproblem": "a sub-problem near earlier solutions",
+    "pseudocosts": "earlier pseudocosts",
+}
 _Size = Annotated[int, Field(ge=0, le=LARGEST, strict=True)]
 _Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
@@ -113,6 +120,10 @@ class Rule:
     origin: Origin = field(default_factory=Origin, compare=False)
     safeguard: Safeguard | None = field(default_factory=Safeguard)
     """None switches it off."""
+    hints: tuple[Hint, ...] = ()
+    """What a solve takes from the memory, in the order of `HINTS`."""
+    memory: Memory | None = field(default=None, compare=False, repr=False)
+    """It is no part of the rule's file."""
 
     def deployed(self, **changes: Any) -> "Rule":
         return replace(self, deployment=self.deployment.model_copy(update=changes))
@@ -121,18 +132,34 @@ class Rule:
         """With these entries in its origin."""
         return replace(self, origin=self.origin.model_copy(update=entries))
 
+    def timed_on(self, sha256: str) -> "Rule":
+        """A model is never in its own memory."""
+        return replace(self, memory=self.memory and self.memory.without(sha256))
+
     @property
     def without_formula(self) -> "Rule":
-        return Rule(parameters=self.parameters, origin=self.origin, safeguard=self.safeguard)
+        return replace(self, formula=None, candidates="fractional", deployment=Deployment())
+
+    def shares_root_with(self, other: "Rule") -> bool:
+        """Whether the two do the same until the first branching."""
+        return self.without_formula == other.without_formula and not (self.hints and self.memory is not other.memory)
+
+    @property
+    def formula_reads_memory(self) -> bool:
+        return bool(self.formula and {*PAST} & {*self.formula.features})
+
+    @property
+    def uses_memory(self) -> bool:
+        return bool(self.hints) or self.formula_reads_memory
 
     @property
     def acts(self) -> bool:
         """Whether it differs from SCIP's default."""
-        return bool(self.formula or self.parameters)
+        return bool(self.formula or self.parameters or self.hints)
 
     @property
     def is_formula_alone(self) -> bool:
-        return bool(self.formula and not self.parameters)
+        return bool(self.formula and not self.parameters and not self.hints)
 
     @property
     def rivals_defaults(self) -> bool:
@@ -145,15 +172,18 @@ class Rule:
         found = {"formula": self.formula and str(self.formula), "candidates": self.candidates} | dict(self.deployment)
         if self.parameters:
             found["parameters"] = dict(self.parameters)
+        if self.hints:
+            found["hints"] = list(self.hints)
         if self.safeguard != Safeguard():
             found["safeguard"] = self.safeguard.model_dump(mode="json", exclude_none=True) if self.safeguard else False
         return found
 
     @property
-    def own_code(self) -> dict[str, dict[str, str]]:
-        """What stored keys hash beside the definition: a user's feature can change and keep its name."""
-        found = own_features.digests(self.formula.features if self.formula else ())
-        return {"own_features": found} if found else {}
+    def own_code(self) -> dict[str, Any]:
+        """What stored keys hash beside the definition: a user's feature or the memory can change and keep its name."""
+        features = own_features.digests(self.formula.features if self.formula else ())
+        found = {"own_features": features, "memory": self.uses_memory and self.memory and self.memory.digest}
+        return {name: value for name, value in found.items() if value}
 
     @cached_property
     def key(self) -> str:
@@ -165,7 +195,7 @@ class Rule:
             raise UserError("It has no 'formula' entry. Add it, or make the rule again.")
         if not isinstance(text := content["formula"], str | None):
             raise UserError("Its formula is not text. Put it in quotes.")
-        known = ("formula", "candidates", *Deployment.model_fields, "parameters", "safeguard", "origin")
+        known = ("formula", "candidates", *Deployment.model_fields, "parameters", "hints", "safeguard", "origin")
         for name in content.keys() - known:
             raise unknown("entry", name, known)
         if (candidates := content.get("candidates", "fractional")) not in get_args(Candidates):
@@ -182,7 +212,10 @@ class Rule:
             raise UserError(f"A rule's {name} cannot be {quoted(error['input'])}. {error['msg']}.") from None
         origin = Origin.model_validate(content["origin"] if isinstance(content.get("origin"), dict) else {})
         parameters = presets.checked(content.get("parameters", {}))
-        return cls(None if text is None else parse(text), candidates, deployment, parameters, origin, safeguard)
+        if not isinstance(named := content.get("hints", []), list) or any(name not in [*HINTS] for name in named):
+            raise UserError(f"A rule's hints cannot be {quoted(named)}. List some of {', '.join(HINTS)}.")
+        formula, hints = None if text is None else parse(text), tuple(name for name in HINTS if name in named)
+        return cls(formula, candidates, deployment, parameters, origin, safeguard, hints)
 
     def save(self, path: Path) -> None:
         origin = self.origin.model_dump(exclude_unset=True)
@@ -191,8 +224,8 @@ class Rule:
     def required_formula(self, purpose: str) -> Formula:
         if self.formula is None:
             raise UserError(
-                f"This rule has no formula to {purpose}: it only sets SCIP's parameters. "
-                "`dso-branch export RULE --format set` writes those."
+                f"This rule has no formula to {purpose}: SCIP branches by itself. "
+                "`dso-branch export RULE --format set` writes its parameters."
             )
         return self.formula
 

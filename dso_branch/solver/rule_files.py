@@ -2,15 +2,18 @@
 
 import difflib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from dso_branch.errors import UserError, unknown
 from dso_branch.formula import best_txt
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
+from dso_branch.runtime.progress import notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.solver.features.catalogue import SYMB4CO, known_features
 from dso_branch.solver.features.differences import warn_of_differences
+from dso_branch.solver.memory import MEMORY_FILE, Memory
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
 
 SHIPPED = Path(__file__).parents[1] / "rules"
@@ -61,9 +64,20 @@ def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
         return Rule(formula, "pseudo" if from_symb4co else "fractional")
     content = storage.read_document(path, "rule", read_text(path))
     try:
-        return Rule.from_definition(content)
+        found = Rule.from_definition(content)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+    return replace(found, memory=memory_in(path.parent)) if found.uses_memory else found
+
+
+def memory_in(folder: Path) -> Memory | None:
+    try:
+        return Memory.load(folder / MEMORY_FILE)
+    except UserError as error:
+        notice_once(
+            f"{error} The rule goes without, and may gain less. Copy {MEMORY_FILE} from its run, or train again."
+        )
+        return None
 
 
 def _looks_like_path(text: str) -> bool:

@@ -12,7 +12,7 @@ from dso_branch.formula.simplification import READABLE, agreement, essential, pr
 from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 from dso_branch.solver.profile import Profile
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule import HINTS, Hint, Rule
 from dso_branch.tuning.parameter_edits import SLIGHT, Edit, edits
 from dso_branch.tuning.race import Challenger
 
@@ -28,7 +28,8 @@ def formulas(contenders: Sequence[Rule], incumbent: Rule, profile: Profile) -> I
         if incumbent.formula:
             rule = replace(incumbent, formula=each.formula)
         else:
-            rule = replace(each, parameters=_tidied(stock.with_branching_of(each.parameters, incumbent.parameters)))
+            carried = _tidied(stock.with_branching_of(each.parameters, incumbent.parameters))
+            rule = replace(each, parameters=carried, hints=incumbent.hints)
         yield Challenger(f"the formula {each.formula}", rule, 0.4 * 0.9**rank * _tree_share(profile))
 
 
@@ -69,6 +70,24 @@ def stock_branching(
             share = 0.15 * _tree_share(profile)
         if not own.keys() & keep and (incumbent.formula or profile.get("tree")):
             yield Challenger(f"SCIP's own {name}", rule, share, bool(incumbent.formula) and name in on_par)
+
+
+def hints(incumbent: Rule, profile: Profile) -> Iterator[Challenger]:
+    """Each use of the memory, added or taken away. Each helps some series and harms others."""
+    if not incumbent.memory:
+        return
+    branched = any(len(past.branched) for past in incumbent.memory.solves)
+    shares: dict[Hint, float] = {
+        "subproblem": 0.8,
+        "starts": 0.6,
+        "pseudocosts": 0.6 * _share(profile, "tree") * branched,
+    }
+    for hint, share in shares.items():
+        rule = replace(incumbent, hints=tuple(each for each in HINTS if (each in incumbent.hints) != (each == hint)))
+        if hint in incumbent.hints:
+            yield Challenger(f"without {HINTS[hint]}", rule, max(_share(profile, "memory") / 2, 0.1))
+        elif share >= SLIGHT:
+            yield Challenger(HINTS[hint], rule, share)
 
 
 def parameter_changes(keep: Collection[str], at_limit: bool, incumbent: Rule, profile: Profile) -> Iterator[Challenger]:

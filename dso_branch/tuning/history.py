@@ -25,7 +25,7 @@ class Batch(BaseModel):
     """Of the model, the seed, the user's parameters and limit, and the versions."""
     machine: str
     rules: list[dict[str, Any]]
-    """Each rule's definition, with the digests of the user's features."""
+    """Each rule's definition, with the digests of the user's features and of the memory."""
     solves: list[Solve]
     """Of the first rules, as far as the batch went."""
 
@@ -55,7 +55,7 @@ class History:
     def of(self, rule: Rule) -> Solves:
         """The latest of each. A solve that ended before SCIP branched stands for any formula."""
         found: Solves = {}
-        for key in (_without_formula(rule.definition), rule.key):
+        for key in (_without_formula(rule.definition | rule.own_code), rule.key):
             for case, solves in self._solves[key].items():
                 found[case] = found.get(case, {}) | solves
         return dict(sorted(found.items()))
@@ -69,4 +69,7 @@ class History:
 
 
 def _without_formula(definition: dict[str, Any]) -> str:
-    return storage.key_of([definition.get("parameters"), definition.get("safeguard")])
+    hints = definition.get("hints")
+    return storage.key_of(
+        [*map(definition.get, ("parameters", "safeguard")), hints, hints and definition.get("memory")]
+    )

@@ -202,7 +202,7 @@ class Race:
         return Request(case, rules, cap, Terms(cap=relative, profiled=True))
 
     def _share_roots(self, one: Rule, other: Rule) -> bool:
-        return self.objective.shares_roots and (one.parameters, one.safeguard) == (other.parameters, other.safeguard)
+        return self.objective.shares_roots and one.shares_root_with(other)
 
     def _own_cap(self) -> float:
         times = [solve.outcome.seconds for solve in self._solves(self.incumbent)]

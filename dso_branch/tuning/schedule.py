@@ -8,7 +8,16 @@ from pydantic import BaseModel
 from dso_branch.evaluation.statistics import FEWEST_CASES
 from dso_branch.settings.schema import Settings
 
-WEIGHTS = {"parameters": 30, "collection": 16, "search": 2, "practice": 30, "tuning": 22, "safeguard": 3, "check": 0}
+WEIGHTS = {
+    "memory": 12,
+    "parameters": 30,
+    "collection": 16,
+    "search": 2,
+    "practice": 30,
+    "tuning": 22,
+    "safeguard": 3,
+    "check": 0,
+}
 """The steps in their order. They share what the check leaves."""
 
 FEWEST_PRACTISED, _PROPOSING = 8, 10.0
@@ -17,6 +26,8 @@ _CHECK_SHARES = (0.15, 0.45)
 _MOST_FOR_CHECK = 0.6
 """A budget of which even the smallest check would take more has no room to find anything."""
 _STARTING = 20.0
+_ROW_WITHOUT_MEMORY = 0.75
+"""In default solves."""
 
 
 class Schedule(BaseModel):
@@ -35,7 +46,8 @@ class Schedule(BaseModel):
             self.planned = {step: own[step] for step in steps}
         else:
             left, cases = self.left(now), settings.trial_solves or FEWEST_CASES * ("tuning" in steps)
-            need, (least, most) = cases * self.solve_seconds * _case_cost(settings) / workers, _CHECK_SHARES
+            cost = _case_cost(settings) + _ROW_WITHOUT_MEMORY * ("memory" in steps)
+            need, (least, most) = cases * self.solve_seconds * cost / workers, _CHECK_SHARES
             most = most if settings.objective == "time" else _MOST_FOR_CHECK  # its solves cannot be cut short
             check = min(max(need, least * left), most * left) if cases else 0.0
             self.planned = _shared(left, steps, check, own["search"] or math.inf)
@@ -105,6 +117,7 @@ def _shared(left: float, steps: Sequence[str], check: float, most_search: float)
 def _own_seconds(settings: Settings, sources: int, steps: Sequence[str]) -> dict[str, float]:
     tuning = settings.tune.seconds
     return {
+        "memory": 0.15 * tuning,
         "parameters": 0.3 * tuning,
         "collection": settings.collect.budget_seconds * sources,
         "search": settings.search.seconds or 0.0,

@@ -9,7 +9,7 @@
  * A safeguard goes back to SCIP's defaults where the rule does badly, and SCIPgetFellBackDso(scip) then says why.
  * -DDSO_SAFEGUARD=0 leaves it out.
  *
- * Add this file to your program, and call SCIPincludeBranchruleDso(scip) after SCIPincludeDefaultPlugins(scip).
+$memory_note * Add this file to your program, and call SCIPincludeBranchruleDso(scip) after SCIPincludeDefaultPlugins(scip).
  * In C++, declare it as: extern "C" SCIP_RETCODE SCIPincludeBranchruleDso(SCIP* scip);
  *
  *    cc -O2 -DNDEBUG -ffp-contract=off -I$$SCIP/include -c rule.c

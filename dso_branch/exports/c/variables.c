@@ -13,6 +13,18 @@ static SCIP_RETCODE variable_type(const Node* node)
    return SCIP_OKAY;
 }
 
+//// past_solves
+/* An export has no memory of earlier solves, so these are 0. */
+static SCIP_RETCODE past_solves(const Node* node)
+{
+   for( int k = 0; k < node->count; ++k )
+   {
+      for( int feature = 0; feature < 6; ++feature )
+         put(node, k, feature, 0.0);
+   }
+   return SCIP_OKAY;
+}
+
 //// objective
 static SCIP_RETCODE objective(const Node* node)
 {

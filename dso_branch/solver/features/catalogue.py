@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from dso_branch.runtime.own_features import OWN
-from dso_branch.solver.features import basis, history, matrix, neighbourhood, tight_rows, variables  # noqa: F401
+from dso_branch.solver.features import basis, history, matrix, neighbourhood, past, tight_rows, variables  # noqa: F401
 from dso_branch.solver.features.definition import GROUPS, Group
 
 SYMB4CO = (
@@ -24,7 +24,10 @@ SYMB4CO = (
 
 GROUP_OF: dict[str, Group] = {name: group for group in GROUPS for name in group.meanings}
 
-FEATURES = (*SYMB4CO, *sorted(set(GROUP_OF) - set(SYMB4CO)))
+PAST = tuple(name for name, group in GROUP_OF.items() if group.compute is past.past_solves)
+"""Only samples that were collected with a memory have these."""
+
+FEATURES = (*SYMB4CO, *sorted(set(GROUP_OF) - {*SYMB4CO, *PAST}))
 """Stored data names its features, so the positions of those after the 91 may change."""
 
 _PYTHON_COST = 200
@@ -40,8 +43,8 @@ class OwnGroup(Group):
 
 
 def known_features() -> dict[str, Group]:
-    """FEATURES and then the user's own, each with its group."""
-    found = {name: GROUP_OF[name] for name in FEATURES}
+    """FEATURES, PAST and then the user's own, each with its group."""
+    found = {name: GROUP_OF[name] for name in (*FEATURES, *PAST)}
     for name, function in sorted(OWN.items()):
         meaning = (function.__doc__ or "").strip().splitlines()[:1] or ["a Python function of your own"]
         found[name] = OwnGroup(function, {name: meaning[0]}, _PYTHON_COST, False, None, False)

@@ -1,0 +1,184 @@
+"""What the last solves of a series found. It is the user's data, and stays in a file of its own."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyscipopt
+
+from dso_branch.errors import UserError
+from dso_branch.runtime import storage
+from dso_branch.solver import integers, scip
+from dso_branch.solver.integers import Names
+
+MEMORY_FILE = "memory.npz"
+MOST_SOLVES = 16
+"""An older one is forgotten, so a memory grows with the variables and not with the days."""
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """One solve. Only integer variables are kept: an LP gives the others."""
+
+    model: str
+    sha256: str
+    names: Names
+    values: np.ndarray
+    """Of its best solution."""
+    branched: np.ndarray
+    """The places of the variables that have a pseudocost."""
+    pseudocosts: np.ndarray
+    """Theirs, down and up; NaN for a direction that was never observed."""
+
+
+class Recalled(NamedTuple):
+    """For each integer variable of a model, with NaN for what is not known."""
+
+    values: np.ndarray
+    """A row for each solve, the latest last."""
+    pseudocosts: np.ndarray
+    """The means, down and up."""
+    observed: np.ndarray
+    """The numbers of solves behind those."""
+
+
+class Memory:
+    """It is held and sent as its file's bytes, so that a timed solve pays for unpacking it."""
+
+    def __init__(self, data: bytes, left_out: str | None = None) -> None:
+        self.data, self.left_out = data, left_out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memory, (self.data, self.left_out)
+
+    @classmethod
+    def of(cls, solves: Iterable[Past]) -> "Memory":
+        """The latest comes last."""
+        arrays, about, shared = dict[str, Any](), list[dict[str, Any]](), dict[bytes, int]()
+        for at, past in enumerate([*solves][-MOST_SOLVES:]):
+            names = shared.setdefault(past.names.keys.tobytes(), at)
+            about.append({"model": past.model, "sha256": past.sha256, "keys": names, "numbered": past.names.numbered})
+            small = past.values.clip(-128, 127).astype(np.int8)
+            arrays[f"values{at}"] = small if (small == past.values).all() else past.values
+            arrays |= {f"keys{names}": past.names.keys, f"branched{at}": past.branched}
+            arrays[f"pseudocosts{at}"] = past.pseudocosts
+        document = {"format": "dso-branch memory", "version": storage.NEWEST["memory"], "solves": about}
+        np.savez_compressed(
+            file := io.BytesIO(), about=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays
+        )
+        return cls(file.getvalue())
+
+    @classmethod
+    def load(cls, path: Path) -> "Memory":
+        try:
+            memory = cls(path.read_bytes())
+            memory.solves = _unpacked(memory.data, path)
+        except OSError as error:
+            raise UserError(f"Cannot read the memory {path}: {error.strerror or 'it is damaged'}.") from None
+        except UserError:
+            raise
+        except Exception:  # zipfile, zlib and numpy each have errors of their own
+            raise UserError(f"The memory {path} is damaged.") from None
+        return memory
+
+    def without(self, sha256: str) -> "Memory":
+        return Memory(self.data, sha256)
+
+    def save(self, path: Path) -> None:
+        with storage.atomic_file(path) as file:
+            file.write(self.data)
+
+    @cached_property
+    def solves(self) -> list[Past]:
+        return [past for past in _unpacked(self.data, Path(MEMORY_FILE)) if past.sha256 != self.left_out]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of what it holds, which unlike the packed bytes is the same on every machine."""
+        found = hashlib.sha256()
+        for past in self.solves:
+            for part in (past.names.keys, past.values, past.branched, past.pseudocosts):
+                found.update(part.tobytes())
+        return found.hexdigest()[:16]
+
+
+def past_of(model: pyscipopt.Model, name: str, sha256: str) -> Past | None:
+    """After a solve; None if that found no solution."""
+    solver = scip.address(model)
+    if not model.getNSols():
+        return None
+    variables, names = integers.originals(solver)
+    found = integers.state(solver, variables, scip.function("getBestSol")(solver))
+    pseudocosts = np.array([found.down, found.up], np.float32)
+    branched = np.flatnonzero(~np.isnan(pseudocosts).all(axis=0)).astype(np.int32)
+    return Past(name, sha256, names, found.value.round().astype(np.float32), branched, pseudocosts[:, branched])
+
+
+def recall(solves: Sequence[Past], names: Names) -> Recalled:
+    count, matches = len(names.keys), dict[int, np.ndarray]()
+    values, sums, observed = np.empty((len(solves), count), np.float32), np.zeros((2, count)), np.zeros((2, count))
+    for row, past in zip(values, solves, strict=True):
+        if id(past.names) not in matches:
+            matches[id(past.names)] = places(past.names, names)
+        there = matches[id(past.names)]
+        row[:] = np.append(past.values, np.float32("nan"))[there]
+        if len(past.branched):
+            here = np.full(len(past.values) + 1, -1)
+            here[there] = np.arange(count)
+            for way, costs in enumerate(past.pseudocosts):
+                known = (here[past.branched] >= 0) & np.isfinite(costs)
+                sums[way, here[past.branched[known]]] += costs[known]
+                observed[way, here[past.branched[known]]] += 1
+    return Recalled(values, np.where(observed > 0, sums / np.maximum(observed, 1), np.nan), observed)
+
+
+def agreement(solves: Sequence[Past]) -> float:
+    """How far the others foretell the latest solution, as Cohen's kappa: 0 by chance, and 1 if they equal it."""
+    *others, latest = recall(solves, solves[-1].names).values
+    seen = expected = 0.0
+    for other in others:
+        own, theirs = latest[known := ~np.isnan(other)], other[known]
+        if len(own):
+            kinds = np.unique(np.concatenate([own, theirs]), return_inverse=True)[1].reshape(2, -1)
+            shares = [np.bincount(row, minlength=kinds.max() + 1) / len(own) for row in kinds]
+            seen, expected = seen + float(np.mean(own != theirs)), expected + 1 - float(shares[0] @ shares[1])
+    return 1 - seen / expected if expected else 0.0
+
+
+def places(earlier: Names, now: Names) -> np.ndarray:
+    """For each variable of `now`, its place in `earlier`, or -1.
+
+    Made-up numbers are no names. So with equally many variables the order decides, unless the names all agree.
+    """
+    in_order = np.arange(len(now.keys))
+    if np.array_equal(earlier.keys, now.keys):
+        return in_order
+    if not len(earlier.keys):
+        return np.full(len(now.keys), -1)
+    order = np.argsort(earlier.keys)
+    found = order[np.searchsorted(earlier.keys, now.keys, sorter=order).clip(max=len(order) - 1)]
+    named = earlier.keys[found] == now.keys
+    made_up = now.numbered or (earlier.numbered and 2 * named.sum() < len(named))
+    return in_order if made_up and len(order) == len(named) and not named.all() else np.where(named, found, -1)
+
+
+def _unpacked(data: bytes, path: Path) -> list[Past]:
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        document = storage.read_document(path, "memory", arrays["about"].tobytes().decode())
+        names, solves = dict[int, Names](), list[Past]()
+        for at, about in enumerate(document["solves"][:MOST_SOLVES]):
+            if (shared := about["keys"]) not in names:
+                names[shared] = Names(arrays[f"keys{shared}"].astype(np.int64).ravel(), bool(about["numbered"]))
+            values = arrays[f"values{at}"].reshape(names[shared].keys.shape)
+            branched = arrays[f"branched{at}"].astype(np.int32).ravel()
+            costs = arrays[f"pseudocosts{at}"].astype(np.float32).reshape(2, len(branched))
+            if not np.isfinite(values[branched]).all() or (costs < 0).any():
+                raise ValueError
+            solves.append(Past(str(about["model"]), str(about["sha256"]), names[shared], values, branched, costs))
+    return solves

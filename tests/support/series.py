@@ -1,0 +1,36 @@
+"""A small series: facility location with the same sites every day, and new demands."""
+
+import numpy as np
+import pyscipopt
+
+
+def day(number, sites=12, customers=24, seed=0, skip=(), prefix="open"):
+    """`seed` gives another series with the same names, and `skip` leaves sites out."""
+    fixed, today = np.random.default_rng(seed), np.random.default_rng([seed, number])
+    places, homes = fixed.random((sites, 2)), fixed.random((customers, 2))
+    opening, usual = fixed.integers(300, 700, sites), fixed.integers(10, 35, customers)
+    demand = (usual * today.uniform(0.9, 1.1, customers)).round()
+    capacity = (fixed.uniform(0.6, 1.4, sites) * 2.4 * usual.sum() / sites).round()
+    model, there = pyscipopt.Model(), [site for site in range(sites) if site not in skip]
+    model.hideOutput()
+    is_open = {j: model.addVar(f"{prefix}[{j}]", "B", obj=float(opening[j])) for j in there}
+    serves = {
+        (i, j): model.addVar(f"serves[{i},{j}]", "B", obj=round(10 * demand[i] * np.linalg.norm(homes[i] - places[j])))
+        for i in range(customers)
+        for j in there
+    }
+    unserved = [model.addVar(f"unserved[{i}]", obj=2000) for i in range(customers)]
+    for i in range(customers):
+        model.addCons(pyscipopt.quicksum(serves[i, j] for j in there) + unserved[i] == 1)
+    for j in there:
+        model.addCons(
+            pyscipopt.quicksum(demand[i] * serves[i, j] for i in range(customers)) <= capacity[j] * is_open[j]
+        )
+    return model
+
+
+def write_days(folder, numbers, **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        day(number, **options).writeProblem(str(folder / f"day{number}.mps"), verbose=False)
+    return folder
