@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from dso_branch.adapters.common import Step, attaching, pickled, require
+from dso_branch.solver import scip
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
@@ -22,6 +23,7 @@ def _solve(model: Any, step: Step) -> None:
 def _solver_class() -> Any:
     require("pyomo")
     from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
+    from pyomo.core.base.label import TextLabeler
 
     class Ruled(ScipDirect):
         handle: Any = None
@@ -35,6 +37,11 @@ def _solver_class() -> Any:
 
         def _create_solver_model(self, model: Any, config: Any) -> Any:
             built = super()._create_solver_model(model, config)
+            # The memory goes by names. These are the ones in a file that is written with symbolic_solver_labels.
+            label, solver = TextLabeler(), scip.address(built[0])
+            for variable, its in self._pyomo_var_to_solver_var_map.items():
+                if variable.is_integer():
+                    scip.rename(solver, its, label(variable))
             self.handle = self._step(built[0], list(config.solver_options))  # which Pyomo sets afterwards
             return built
 

@@ -110,7 +110,7 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
 def load_native_code() -> float:
     """Compile the rule's code, or load it from numba's cache, once here and not in every worker. Returns the time."""
     started = time.process_time()
-    plugin.attach(pyscipopt.Model(), Rule())
+    plugin.attach(pyscipopt.Model(), Rule(memory=Memory.of([])))
     return time.process_time() - started
 
 

@@ -11,10 +11,11 @@ from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import scip
 
 _COMMENT = "# dso-branch extras, version 1: "
+_NAMES = "# dso-branch names, version 1: "
 
 
 def as_comment(model: pyscipopt.Model) -> str:
-    """Empty if there is nothing to keep. Variables go by the generic names under which SCIP writes them."""
+    """Variables go by the generic names under which SCIP writes them. The memory needs the integer ones' own."""
     if model.getStage() == pyscipopt.SCIP_STAGE.PROBLEM and scip.function("getPartialSols")(scip.address(model)):
         notice_once("The built models' partial solutions are not carried over. Whole starting solutions are.")
     variables = {f"x{j}": each for j, each in enumerate(model.getVars())}
@@ -27,15 +28,22 @@ def as_comment(model: pyscipopt.Model) -> str:
         extras["solutions"] = [{name: own[each] for name, each in variables.items() if own[each]} for own in starts]
     if not model.isInfinity(abs(model.getObjlimit())):
         extras["objective_limit"] = model.getObjlimit()
-    return f"{_COMMENT}{json.dumps(extras)}\n" if extras else ""
+    names = {generic: each.name for generic, each in variables.items() if each.vtype() != "CONTINUOUS"}
+    return f"{_COMMENT}{json.dumps(extras)}\n" * bool(extras) + f"{_NAMES}{json.dumps(names)}\n"
+
+
+def without_names(text: str) -> str:
+    """They do not make it another model."""
+    return text.partition(_NAMES)[0]
 
 
 def restore(model: pyscipopt.Model, text: str, name: str) -> None:
-    if not (comment := re.search(f"^{_COMMENT}(.*)", text, re.M)):
+    comment, names = (re.search(f"^{start}(.*)", text, re.M) for start in (_COMMENT, _NAMES))
+    if not (comment or names):
         return
     variables = {variable.name: variable for variable in model.getVars()}
     try:
-        extras = json.loads(comment[1])
+        extras = json.loads(comment[1]) if comment else {}
         for variable, priority in extras.get("priorities", {}).items():
             model.chgVarBranchPriority(variables[variable], priority)
         for values in extras.get("solutions", ()):
@@ -45,5 +53,7 @@ def restore(model: pyscipopt.Model, text: str, name: str) -> None:
             model.addSol(solution)
         if "objective_limit" in extras:
             model.setObjlimit(extras["objective_limit"])
+        for variable, own in json.loads(names[1]).items() if names else ():
+            scip.rename(scip.address(model), variables[variable], own)
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
         raise UserError(f"The last comment of {name} is damaged. Delete the file's folder, and run again.") from None

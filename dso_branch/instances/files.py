@@ -77,7 +77,9 @@ def _content_hash(path: Path, *version: object) -> str:
     if not _OTHER_NAME.fullmatch(path.name):
         text, encoding = decoded(data)
         # Splits and stored keys rest on this hash, which takes single-byte encodings as they are.
-        data = mended(text, str(path))[1].encode("utf-8" if encoding.startswith("utf") else encoding)
+        data = extras.without_names(mended(text, str(path))[1]).encode(
+            "utf-8" if encoding.startswith("utf") else encoding
+        )
     return hashlib.sha256(data).hexdigest()
 
 

@@ -106,4 +106,7 @@ def _gathered(kind: str, home: Path, fill: Callable[[Path], None]) -> Path:
         folder = home / f"{kind}-{hashlib.sha256(''.join(hashes).encode()).hexdigest()[:8]}"
         if not folder.exists():
             staged.rename(folder)
+        elif kind == "built":  # the same models, but their variables may have other names
+            for path in staged.iterdir():
+                path.replace(folder / path.name)
     return folder

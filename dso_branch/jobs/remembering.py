@@ -13,7 +13,7 @@ from dso_branch.workers import pool
 _PLANNED = 10
 """One solve may take this part of the step's time."""
 _TO_JUDGE, _UNRELATED = 4, 0.1
-"""If so many solutions agree less than this, the models share no more than their names."""
+"""If so many solutions agree less than this, the models share no more than their names. So many are always tried."""
 
 
 def remember(job: Job) -> None:
@@ -27,10 +27,11 @@ def remember(job: Job) -> None:
         return [found[key] for key in files if key in found]
 
     def offer(machine: str) -> pool.Job | None:
-        if not waiting or job.left < cap / 2 or _unrelated(in_order(), _TO_JUDGE):
+        late = job.left < cap / 2 and len(files) - len(waiting) >= _TO_JUDGE
+        if not waiting or late or _unrelated(in_order(), _TO_JUDGE):
             return None
         instance = FileInstance(files[waiting.pop()])
-        case = Case(instance, 0, job.settings.scip, min(cap, job.left), job.settings.users_time_limit)
+        case = Case(instance, 0, job.settings.scip, cap, job.settings.users_time_limit)
         rule = Rule(hints=("starts", "subproblem"), memory=job.memory, safeguard=None)
         return pool.Job(instance.name, None, solve_to_remember, (case, rule))
 

@@ -13,7 +13,7 @@ from dso_branch.solver.memory import Past, Recalled, recall
 
 _COMPLETED = 3
 """Starts for which the other variables have to be found."""
-_COMPLETING = {"limits/totalnodes": 20, "limits/bestsol": 1}
+_COMPLETING = {"limits/totalnodes": 20}
 _SEARCHING = {"limits/totalnodes": 500, "limits/stallnodes": 100}
 _WIDTHS = ((1, False), (1, True), (3, True))
 """Of each sub-problem: how many more variables it frees for each disputed one, and whether the degenerate ones too."""

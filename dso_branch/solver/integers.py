@@ -32,13 +32,24 @@ class Active(NamedTuple):
     constant: np.ndarray
 
 
+def load(solver: int) -> None:
+    """Compiles the code below, or loads it, so that no solve spends its time limit on that."""
+    none, table = np.empty(0, np.int64), np.empty((2, 0))
+    _read_originals(solver, np.empty((6, 0), np.int64))
+    _read_images(solver, 0, none)
+    active(solver, none)
+    state(solver, none)
+    reduced_costs(solver, none)
+    observe(solver, none, table, table.astype(np.int64))
+
+
 def originals(solver: int) -> tuple[np.ndarray, Names]:
     """The SCIP_VAR* addresses, and the names."""
     scip.load()
     table = np.empty((6, scip.size(solver)[0]), np.int64)
     _read_originals(solver, table)
     variables, _, integer, keys, stems, numbers = table[:, np.argsort(table[1])]
-    counts = len(numbers) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all() and (stems == stems[0]).all()
+    counts = len(numbers) and numbers[0] >= 0 and (np.diff(numbers) == 1).all() and (stems == stems[0]).all()
     return variables[integer == 1], Names(keys[integer == 1], bool(counts))
 
 
@@ -142,8 +153,9 @@ def _read_reduced_costs(solver: int, variables: np.ndarray, found: np.ndarray) -
 
 @kernel
 def _observe(solver: int, variables: np.ndarray, costs: np.ndarray, counts: np.ndarray) -> int:
-    code, scale = scip.OKAY, scip.getTransObjscale(solver)
+    code = scip.OKAY
     for k in range(len(variables)):
+        scale = scip.getTransObjscale(solver)
         for way in (scip.DOWN, scip.UP):
             for _ in range(counts[way, k] if code == scip.OKAY else 0):
                 code = scip.updateVarPseudocost(solver, variables[k], 2.0 * way - 1, costs[way, k] / scale, 1.0)

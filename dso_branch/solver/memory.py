@@ -178,7 +178,11 @@ def _unpacked(data: bytes, path: Path) -> list[Past]:
             values = arrays[f"values{at}"].reshape(names[shared].keys.shape)
             branched = arrays[f"branched{at}"].astype(np.int32).ravel()
             costs = arrays[f"pseudocosts{at}"].astype(np.float32).reshape(2, len(branched))
-            if not np.isfinite(values[branched]).all() or (costs < 0).any():
+            if (
+                not np.isfinite(values).all()
+                or (costs < 0).any()
+                or (branched.clip(0, len(values) - 1) != branched).any()
+            ):
                 raise ValueError
             solves.append(Past(str(about["model"]), str(about["sha256"]), names[shared], values, branched, costs))
     return solves

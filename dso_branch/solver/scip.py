@@ -120,6 +120,10 @@ def size(solver: int) -> tuple[int, int]:
     return function("getNOrigVars")(solver), function("getNOrigConss")(solver)
 
 
+def rename(solver: int, variable: pyscipopt.Variable, name: str) -> None:
+    call("chgVarName", solver, variable.ptr(), name.encode())
+
+
 def is_fixed(model: pyscipopt.Model, parameter: str) -> bool:
     return bool(function("isParamFixed")(address(model), parameter.encode()))
 

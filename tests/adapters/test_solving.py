@@ -24,8 +24,10 @@ from dso_branch.adapters import pulp as with_pulp
 from dso_branch.adapters import pyomo as with_pyomo
 from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_built
-from dso_branch.solver.rule import Safeguard
+from dso_branch.solver.memory import Memory, past_of
+from dso_branch.solver.rule import Rule, Safeguard
 from tests.support.rules import rule_of
+from tests.support.series import saved
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*PuLP 4:DeprecationWarning")
 
@@ -165,6 +167,34 @@ def test_what_is_trained_on_is_the_model_that_the_adapter_solves(library, rule, 
     folder, parameters = gather_built(lambda _: common.as_scip_model(library.build()), 1, tmp_path)
     handed = solved(library, library.build(), rule).scip
     assert text(read_model(folder / "00000.cip")) == text(handed) != "" and not parameters
+
+
+def starts_from(library, path, folder):
+    """Whether the adapter's solve begins with the optimum, given the memory of a stored model."""
+    (earlier := read_model(path)).optimize()
+    rule = Rule(hints=("starts",), memory=Memory.of([past_of(earlier, "", "")]))
+    found = solved(library, library.build(), saved(folder / "run", rule))
+    use, others = found.handle.memory, found.scip.getNBestSolsFound() - found.handle.memory.solutions
+    return (use.matched, others) == (ITEMS, 0) and list(found.values) == pytest.approx(list(BEST), abs=1e-6)
+
+
+def test_the_memory_of_built_models_serves_the_adapter(library, tmp_path):
+    folder = gather_built(lambda _: common.as_scip_model(library.build()), 1, tmp_path)[0]
+    assert starts_from(library, folder / "00000.cip", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("library", "write"),
+    [
+        (Pulp(), lambda model, path: model.writeLP(path)),
+        (Pyomo(), lambda model, path: model.write(path)),
+        (Pyomo(), lambda model, path: model.write(path, io_options={"symbolic_solver_labels": True})),
+        (Linopy(), lambda model, path: model.to_file(path)),
+    ],
+)
+def test_the_memory_of_written_files_serves_the_adapter(library, write, tmp_path):
+    write(library.build(), str(tmp_path / "day.lp"))
+    assert starts_from(library, tmp_path / "day.lp", tmp_path)
 
 
 def test_attach_names_the_adapter(library):

@@ -3,6 +3,11 @@
 import numpy as np
 import pyscipopt
 
+from dso_branch.solver.memory import Memory, past_of
+from dso_branch.solver.presets import expanded
+
+LEAN = {"separating": "off", "heuristics": "fast", "presolving/maxrestarts": 0}
+
 
 def day(number, sites=12, customers=24, seed=0, skip=(), prefix="open"):
     """`seed` gives another series with the same names, and `skip` leaves sites out."""
@@ -27,6 +32,23 @@ def day(number, sites=12, customers=24, seed=0, skip=(), prefix="open"):
             pyscipopt.quicksum(demand[i] * serves[i, j] for i in range(customers)) <= capacity[j] * is_open[j]
         )
     return model
+
+
+def remembered(numbers, **options):
+    solves = []
+    for number in numbers:
+        model = day(number, **options)
+        model.setParams(expanded(LEAN))
+        model.optimize()
+        solves.append(past_of(model, f"day{number}.mps", f"hash{number}"))
+    return Memory.of(solves)
+
+
+def saved(folder, rule):
+    folder.mkdir(exist_ok=True)
+    rule.noting(advice="use it").save(folder / "rule.json")
+    rule.memory.save(folder / "memory.npz")
+    return folder
 
 
 def write_days(folder, numbers, **options):

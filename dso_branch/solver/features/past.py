@@ -16,6 +16,7 @@ _NAME_WORDS = tuple(np.frombuffer(HEURISTIC.ljust(16, b"\0"), np.int64).tolist()
 _KNOWN, _MEAN, _SPREAD, _DOWN, _UP, _WIDTH = range(6)
 
 
+@np.errstate(over="ignore")
 def table(indices: np.ndarray, recalled: Recalled) -> np.ndarray:
     """A pseudocost that was never observed is taken to be the mean of those that were, as SCIP takes it."""
     found, known = np.zeros((indices.max(initial=-1) + 1, _WIDTH), np.float32), ~np.isnan(recalled.values)
