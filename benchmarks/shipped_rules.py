@@ -1,15 +1,16 @@
 """Tunes each shipped `-fast` rule again, and times it: the runs behind a table in docs/benchmarks.md.
 
-It does the named runs, or all that shipped_rules.csv lacks, and writes their solves there. A stopped run goes on.
+It tunes the named rules, or all that shipped_rules.csv lacks, and then adds the medium instances that it lacks.
 The race's winner replaces the shipped file whatever its check shows, so that test instances choose nothing.
 """
 
 import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from benchmarks import rivals
-from benchmarks.solve_time import Solve, asked_for, command, publish
+from benchmarks.solve_time import Solve, asked_for, command, publish, published
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, with_stock_rows
 from dso_branch.jobs.cases import case_stream
@@ -34,15 +35,22 @@ def tuned(name: str) -> list[Solve]:
     return rivals.of_run(name, out, family)
 
 
-def on_medium(name: str) -> list[Solve]:
-    rule, out = load_rule(name), _LOGS / f"{name}-medium"
+def on_medium(name: str, number: int) -> list[Solve]:
+    """One instance, which takes several minutes. So the rivals are left out."""
+    rule = load_rule(name)
     stream = case_stream([Source.load(name.removesuffix("-fast"), {"tune.scip": True})], "unseen", "medium")
-    cases = [replace(stream(number), time_limit=rivals.LIMIT) for number in range(MEDIUM_INSTANCES)]
-    rows = rivals.solved(out, with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}), cases)
-    rivals.add_rivals(out, rows, cases)
-    return rivals.as_solves(f"{name} medium", rows, rule)
+    case, policies = (
+        replace(stream(number), time_limit=rivals.LIMIT),
+        with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}),
+    )
+    return rivals.as_solves(f"{name} medium", rivals.solved(_LOGS / f"{name}-medium", policies, [case]), rule)
 
 
 if __name__ == "__main__":
-    for run in asked_for(RUNS, TABLE, __doc__):
-        publish(run, tuned(run) if run in SECONDS else on_medium(run.split()[0]), TABLE, RUNS)
+    for run in asked_for(SECONDS, TABLE, __doc__):
+        publish(run, tuned(run), TABLE, RUNS)
+        publish(f"{run} medium", [], TABLE, RUNS)
+    for number, name in product(range(MEDIUM_INSTANCES), SECONDS):
+        done = published(TABLE).get(run := f"{name} medium", [])
+        if len({solve["instance"] for solve in done}) == number:
+            publish(run, done + on_medium(name, number), TABLE, RUNS)

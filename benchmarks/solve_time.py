@@ -115,7 +115,8 @@ def cell(column: str, value: Any) -> str:
 
 def publish(name: str, solves: list[Solve], table: Path = TABLE, order: Iterable[str] = RUNS) -> None:
     runs, text = published(table) | {name: solves}, io.StringIO()
-    writer = csv.DictWriter(text, list(solves[0]), lineterminator="\n")
+    columns = dict.fromkeys(column for own in runs.values() for solve in own for column in solve)
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(solve for each in order for solve in runs.get(each, ()))
     storage.write_text(table, text.getvalue())
