@@ -1,9 +1,13 @@
-"""A finished run's check, beside what its user could pick instead: SCIP's emphasis easycip, and HiGHS."""
+"""A finished run's check, beside what its user could pick instead: SCIP's emphasis easycip, HiGHS, and a warm start."""
 
+import json
 import time
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import highspy
 import pyscipopt
@@ -12,25 +16,28 @@ from benchmarks.solve_time import COLUMNS, Solve, cell, rule_key
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, Rules, with_stock_rows
 from dso_branch.evaluation.comparison import Comparison, Row
-from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.statistics import FEWEST_CASES, contradictions
+from dso_branch.instances import folders, series
+from dso_branch.instances.sources import FileInstance
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.runs import RULE_NAME, Run
+from dso_branch.runtime import storage
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import open_pool
 
-EASYCIP, HIGHS = RIVALS = ("easycip", "HiGHS")
+EASYCIP, HIGHS, PREVIOUS = RIVALS = ("easycip", "HiGHS", "previous solution")
 LIMIT = 600.0
 
 
 def by_highs(case: Case) -> Outcome:
-    """On one thread, and to a gap of 0, as SCIP's default is."""
+    """On one thread, and to the gap that SCIP is given."""
     highs, model = highspy.Highs(), case.instance.load()
-    options = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "time_limit": case.limit}
-    for name, value in (options | {"random_seed": case.seed}).items():
+    options = {"output_flag": False, "threads": 1, "time_limit": case.limit, "random_seed": case.seed}
+    for name, value in (options | {"mip_rel_gap": float(case.scip.get("limits/gap", 0))}).items():
         highs.setOptionValue(name, value)
     _pass_model(model, highs)
     started = time.process_time()
@@ -60,6 +67,41 @@ def _pass_model(model: pyscipopt.Model, highs: highspy.Highs) -> None:
         highs.changeObjectiveSense(highspy.ObjSense.kMaximize)
 
 
+def from_solution(case: Case, start: dict[str, float]) -> dict[str, Any]:
+    """SCIP's defaults, given a solution as it is, and its integer values to complete. Returns its own solution too."""
+    model = case.model()
+    variables = model.getVars()
+    if known := [variable for variable in variables if variable.name in start]:
+        integer = [variable for variable in known if variable.vtype() != "CONTINUOUS"]
+        for solution, given in ((model.createOrigSol(), known), (model.createPartialSol(), integer)):
+            for variable in given:
+                model.setSolVal(solution, variable, start[variable.name])
+            model.addSol(solution)
+        model.setParam("heuristics/completesol/maxunknownrate", 1.0)
+    started = time.process_time()
+    model.optimizeNogil()
+    outcome = outcome_of(model, time.process_time() - started, None)
+    found = {variable.name: model.getVal(variable) for variable in variables} if model.getNSols() else start
+    return {"outcome": asdict(outcome), "solution": found}
+
+
+def _stored(path: Path, find: Callable[[], Any]) -> Any:
+    if not path.exists():
+        storage.write_text(path, json.dumps(find()))
+    return json.loads(path.read_text())
+
+
+def add_warm_starts(folder: Path, rows: list[Row], cases: list[Case], files: list[Path]) -> None:
+    """Each from the solution of the file before it. Where that has no case, it is solved for the purpose."""
+    names, solutions = [path.name for path in files], dict[int, dict[str, float]]()
+    for at, row, case in sorted((names.index(row.instance), row, case) for row, case in zip(rows, cases, strict=True)):
+        if at - 1 not in solutions:
+            cold = partial(from_solution, replace(case, instance=FileInstance(files[at - 1])), {})
+            solutions[at - 1] = _stored(folder / "first" / f"{names[at - 1]}.json", cold)["solution"]
+        found = _stored(folder / "warm" / f"{names[at]}.json", partial(from_solution, case, solutions[at - 1]))
+        row.outcomes[PREVIOUS], solutions[at] = Outcome(**found["outcome"]), found["solution"]
+
+
 def solved(folder: Path, rules: Rules, cases: list[Case]) -> list[Row]:
     load_native_code()
     with open_pool(1) as pool:
@@ -67,12 +109,18 @@ def solved(folder: Path, rules: Rules, cases: list[Case]) -> list[Row]:
     return comparison.rows()
 
 
-def add_rivals(folder: Path, rows: list[Row], cases: list[Case]) -> None:
-    """To the first eight rows."""
+def add_rivals(folder: Path, rows: list[Row], cases: list[Case], source: Source, objective: str) -> None:
+    """To the first eight rows. HiGHS defines the integral in another way, so it has no figure for that."""
+    rows, cases = rows[:FEWEST_CASES], cases[:FEWEST_CASES]
+    if source.is_series:
+        add_warm_starts(folder, rows, cases, [*series.in_order(folders.all_files(Path(source.given)).files).values()])
     easycip = {EASYCIP: Rule(parameters=presets.emphasis(EASYCIP), safeguard=None)}
-    for row, case, own in zip(rows, cases, solved(folder, easycip, cases[:FEWEST_CASES]), strict=False):
+    for row, case, own in zip(rows, cases, solved(folder, easycip, cases), strict=True):
         assert (row.instance, row.seed) == (own.instance, own.seed)
-        row.outcomes.update(own.outcomes | {HIGHS: by_highs(case)})
+        row.outcomes.update(own.outcomes)
+        if objective != "integral":
+            path = folder / "highs" / f"{row.sha256}-{row.seed}.json"
+            row.outcomes[HIGHS] = Outcome(**_stored(path, lambda case=case: asdict(by_highs(case))))
     if wrong := contradictions(rows):
         raise SystemExit(wrong[0])
 
@@ -80,7 +128,7 @@ def add_rivals(folder: Path, rows: list[Row], cases: list[Case]) -> None:
 def as_solves(name: str, rows: list[Row], rule: Rule, job_seconds: float = 0, in_verdict: int = 0) -> list[Solve]:
     return [
         {"run": name, "instance": row.instance, "seed": str(row.seed), "policy": policy}
-        | {column: cell(column, getattr(outcome, column)) for column in COLUMNS[3:]}
+        | {column: cell(column, getattr(outcome, column)) for column in (*COLUMNS[3:], "primal_dual_integral")}
         | {"rule": rule_key(rule) if policy == RULE_NAME else ""}
         | {"in_verdict": str(int(number < in_verdict)), "job_seconds": f"{job_seconds:.0f}"}
         for number, row in enumerate(rows)
@@ -88,8 +136,8 @@ def as_solves(name: str, rows: list[Row], rule: Rule, job_seconds: float = 0, in
     ]
 
 
-def of_run(name: str, out: Path, instance: str) -> list[Solve]:
-    """The run's check, and after its budget the test files that the check had no time for."""
+def of_run(name: str, out: Path, instance: str) -> Iterator[list[Solve]]:
+    """The run's check, with the test files that it had no time for. Then the same with the rivals."""
     run, rule = Run.open(out), load_rule(out)
     check, source, checked = run.result()["check"], Source.load(instance, run.config), dict[tuple[str, int], Row]()
     for solve in check["solves"]:
@@ -97,10 +145,11 @@ def of_run(name: str, out: Path, instance: str) -> list[Solve]:
             (solve["instance"], solve["seed"]), Row(solve["instance"], solve["sha256"], solve["seed"], {})
         )
         row.outcomes[solve["policy"]] = Outcome(**{k: v for k, v in solve.items() if k in Outcome.__annotations__})
-    limit = LIMIT if check["objective"] == "time" else check["time_limit"]
+    limit = source.settings.users_time_limit or LIMIT
     count = max(len(checked), source.split("test").distinct, FEWEST_CASES)
     cases = [replace(case, time_limit=limit) for case in map(case_stream([source], "test"), range(count))]
     policies = with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule})
     rows = [*checked.values(), *solved(out / "rivals", policies, cases[len(checked) :])]
-    add_rivals(out / "rivals", rows, cases)
-    return as_solves(name, rows, rule, run.seconds, len(checked))
+    yield as_solves(name, rows, rule, run.seconds, len(checked))
+    add_rivals(out / "rivals", rows, cases, source, check["objective"])
+    yield as_solves(name, rows, rule, run.seconds, len(checked))

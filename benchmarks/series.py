@@ -5,6 +5,7 @@ It does the named series, or all that series.csv lacks, and writes their solves 
 
 import argparse
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import rivals
@@ -20,13 +21,15 @@ SERIES = {
     "maxsat": "--budget 40m --jobs 1",
     "rhs-2": "--budget 40m",
     "all-1": "--budget 90m",
+    "obj-2": "--budget 30m --jobs 1 --objective integral --time-limit 25",
+    "bnd-1": "--budget 30m --jobs 1 --objective integral --time-limit 25",
     "obj-1": "--budget 30m --objective gap --time-limit 20",
     "rhs-obj-2": "--budget 90m",
 }
 """The flags of `dso-branch train --tune-scip`."""
 
 
-def measure(name: str, folder: Path) -> list[Solve]:
+def measure(name: str, folder: Path) -> Iterator[list[Solve]]:
     out = Path("logs/series", name)
     trained(out, "--instance", str(folder), "--tune-scip", *SERIES[name].split(), "--samples", f"{out}-samples")
     shutil.copyfile(out / RULE_FILE, RULES / f"{name}.json")
@@ -41,4 +44,5 @@ if __name__ == "__main__":
     for name in given.names or [name for name in SERIES if name not in published(TABLE)]:
         if name not in SERIES or not (given.folder / name).is_dir():
             parser.error(f"{name} is no series in {given.folder}. See --help.")
-        publish(name, measure(name, given.folder / name), TABLE, SERIES)
+        for solves in measure(name, given.folder / name):
+            publish(name, solves, TABLE, SERIES)

@@ -5,6 +5,7 @@ The race's winner replaces the shipped file whatever its check shows, so that te
 """
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -26,7 +27,7 @@ RUNS = [*SECONDS, *(f"{name} medium" for name in SECONDS)]
 MEDIUM_INSTANCES = 5
 
 
-def tuned(name: str) -> list[Solve]:
+def tuned(name: str) -> Iterator[list[Solve]]:
     out, family = _LOGS / name, name.removesuffix("-fast")
     flags = ["--instance", family, "--tune-scip", "--seconds", str(SECONDS[name]), "--jobs", "1"]
     if not (out / RULE_FILE).exists():
@@ -48,7 +49,8 @@ def on_medium(name: str, number: int) -> list[Solve]:
 
 if __name__ == "__main__":
     for run in asked_for(SECONDS, TABLE, __doc__):
-        publish(run, tuned(run), TABLE, RUNS)
+        for solves in tuned(run):
+            publish(run, solves, TABLE, RUNS)
         publish(f"{run} medium", [], TABLE, RUNS)
     for number, name in product(range(MEDIUM_INSTANCES), SECONDS):
         done = published(TABLE).get(run := f"{name} medium", [])

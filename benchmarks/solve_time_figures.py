@@ -15,13 +15,14 @@ from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.statistics import summarise
 from dso_branch.evaluation.verdict import factor_of
 from dso_branch.instances.families import FAMILIES
-from dso_branch.reports.charts import BLUE, GREY, ORANGE, chart, plain_logarithmic
+from dso_branch.reports.charts import BLUE, GREEN, GREY, ORANGE, chart, plain_logarithmic
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.solver.stock import selected
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TABLES = re.compile(r"(<!-- solve_time_figures: (\w+) -->\n).*?(<!-- end -->)", re.S)
+_STOCK, _FORMULA = "With the best stock branching", "The formula over that"
 
 Figures = dict[str, dict[str, Any]]
 """By policy. A family's own rule is "rule"."""
@@ -31,13 +32,14 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     cases: dict[tuple[str, str], dict[str, Outcome]] = {}
     for solve in solves:
         gap, best = (float(solve[column]) if solve[column] else None for column in ("gap", "objective"))
-        outcome = Outcome(solve["status"], float(solve["seconds"]), best, nodes=int(solve["nodes"]), gap=gap)
+        integral = float(solve.get("primal_dual_integral") or 0)
+        outcome = Outcome(solve["status"], float(solve["seconds"]), best, None, gap, integral, nodes=int(solve["nodes"]))
         name = re.sub(rf"^({run}|{run.split('-')[0]})(?=,|$)", "rule", solve["policy"])
         cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
     objective, found = OBJECTIVES[_flag(run, "--objective") or "time"], {}
     # The rivals have solved only the first cases.
-    for names in ([DEFAULT, *RIVALS], [name for name in rows[0].outcomes if name not in RIVALS]):
+    for names in (*([DEFAULT, rival] for rival in RIVALS), [name for name in rows[0].outcomes if name not in RIVALS]):
         if whole := [row for row in rows if row.outcomes.keys() >= {*names}]:
             summary = summarise(whole, names, objective)
             found |= {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
@@ -50,22 +52,32 @@ def _flag(run: str, flag: str) -> str | None:
 
 
 def _whole_rules(runs: dict[str, list[Solve]], rules: Callable[[str], Rule]) -> str:
+    """A column that no run has a figure for is left out."""
     rows = []
     for name, own in runs.items():
         found, rule = figures(name, own), rules(name)
-        whole, default = found["rule"].get("aim", found["rule"]), found[DEFAULT]
-        before = f"gap {default['aim']['value']:.2%}" if "aim" in default else f"{default['seconds']:.1f} s"
+        whole, default = _deciding(found["rule"]), found[DEFAULT]
+        before = {"gap": "gap {value:.2%}", "integral": "integral {value:.0f}", None: "{seconds:.1f} s"}
         unsolved = [_unsolved(each) * ("aim" not in default) for each in (default, found["rule"])]
-        gains = ["**nothing beat the defaults**" if rule == Rule() else f"**{_factor(whole)}**{unsolved[1]}", "", ""]
-        if parts := whole.get("parts"):
-            stock, branching = found[parts["stock"]], parameters_rows("rule")[parts["stock"]]
+        row = {"Run": name, "Cases": str(default["cases"])}
+        row["SCIP's defaults"] = before[_flag(name, "--objective")].format(**_deciding(default)) + unsolved[0]
+        row["Whole rule"] = f"**{_factor(whole)}**{unsolved[1]}" if rule.acts else "**nothing beat the defaults**"
+        parts = whole.get("parts", {})
+        row[_STOCK] = row[_FORMULA] = ""
+        if "stock" in parts:
+            branching = parameters_rows("rule")[parts["stock"]]
             branching = selected(rule.parameters) if branching == DEFAULT else branching
-            gains[1:] = [f"{factor_of(stock.get('aim', stock)):.2f}, {branching}", _factor(parts["formula"])]
-        others = [f"{found[rival]['speedup']:.2f}" if rival in found else "" for rival in RIVALS]
-        tokens = str(len(rule.formula)) if rule.formula else "none"
-        rows.append([name, str(default["cases"]), before + unsolved[0], *gains, tokens, *others])
-    header = ["Run", "Cases", "SCIP's defaults", "Whole rule", "With the best stock branching", "The formula over that"]
-    return _markdown([*header, "Tokens", *RIVALS], rows)
+            row[_STOCK] = f"{factor_of(_deciding(found[parts['stock']])):.2f}, {branching}"
+            row[_FORMULA] = _factor(parts["formula"])
+        row["The memory's part"] = _factor(parts["memory"]) if "memory" in parts else ""
+        row["Tokens"] = str(len(rule.formula)) if rule.formula else "none"
+        rows.append(row | {each: f"{factor_of(_deciding(found[each])):.2f}" if each in found else "" for each in RIVALS})
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    return _markdown(header, [[row[column] for column in header] for row in rows])
+
+
+def _deciding(own: dict[str, Any]) -> dict[str, Any]:
+    return own.get("aim", own)
 
 
 def table_of_series() -> str:
@@ -228,29 +240,23 @@ def plot() -> str:
     with chart(drawn, "speed-up over SCIP's defaults", "", (6.8, 1.1 + 0.38 * len(runs))) as axes:
         for row, found in enumerate(runs.values()):
             whole, parts = found["rule"]["speedup"], found["rule"]["parts"]
-            stock = found[parts["stock"]]["speedup"]
-            axes.barh(row, stock - 1, 0.6, 1, color=ORANGE, label="parameters, with SCIP's best own branching")
-            axes.barh(
-                row,
-                whole - stock,
-                0.6,
-                stock,
-                color=BLUE if whole > stock else GREY,
-                label="_" * (whole <= stock) + "what the formula adds",
-            )
-            axes.annotate(
-                f"{whole:.1f}; formula {_factor(parts['formula'])}",
-                (max(whole, stock), row),
-                (4, -3),
-                textcoords="offset points",
-                fontsize=8.5,
-            )
+            stock = found[parts["stock"]]["speedup"] if "stock" in parts else whole
+            plain = stock / parts["memory"]["speedup"] if "memory" in parts else stock
+            for start, end, colour, label in (
+                (1, plain, ORANGE, "parameters and stock branching"),
+                (plain, stock, GREEN, "the memory"),
+                (stock, whole, BLUE, "the formula"),
+            ):
+                gains = end > start
+                axes.barh(row, end - start, 0.6, start, color=colour if gains else GREY, label="_" * (not gains) + label)
+            text = f"{whole:.1f}" + (f"; formula {_factor(parts['formula'])}" if "formula" in parts else "")
+            axes.annotate(text, (max(whole, stock, plain), row), (4, -3), textcoords="offset points", fontsize=8.5)
         axes.set(xscale="log", xlim=(1, 4 * max(found["rule"]["speedup"] for found in runs.values())))
         plain_logarithmic(axes.xaxis)
         axes.set_yticks(range(len(runs)), list(runs))
         axes.invert_yaxis()
         labelled = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-        axes.figure.legend(labelled.values(), labelled, loc="outside upper center", ncols=2)
+        axes.figure.legend(labelled.values(), labelled, loc="outside upper center", ncols=3)
     return drawn[0]
 
 

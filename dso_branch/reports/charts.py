@@ -17,11 +17,11 @@ from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import FINISHED, Outcome
 from dso_branch.solver.scip import CRASHED
 
-BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#6b7280"
+BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9730d", "#1a7f4b", "#6b7280"
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False, "font.size": 9.5}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
 
-_PART_COLOURS = (BLUE, "#8fb8dc", ORANGE, "#1a7f4b", "#8b5fb0", "#c5c9d0")
+_PART_COLOURS = (BLUE, "#8fb8dc", ORANGE, GREEN, "#8b5fb0", "#c5c9d0")
 
 _UNITS = {"time": "seconds", "gap": "gap in percent", "integral": "integral"}
 
