@@ -4,7 +4,7 @@ MICROMAMBA ?= micromamba
 CONDA := $(CURDIR)/.conda
 OLDEST := $(CONDA)-oldest/bin/python
 
-.PHONY: setup demo test test-slow lint bench-setup conda-setup test-conda test-scatter test-oldest check-wheels
+.PHONY: setup demo test test-slow lint bench-setup conda-setup test-conda test-scatter test-oldest test-image check-wheels
 
 setup: .venv/installed
 
@@ -45,6 +45,10 @@ test-oldest: export NUMBA_CACHE_DIR = $(CONDA)-oldest/numba
 test-oldest: .conda-oldest/installed
 	$(OLDEST) -I scripts/check_install.py
 	$(OLDEST) -m pytest --quiet tests/adapters/test_solving.py
+
+# The install for solving only, by the commands of examples/Dockerfile.
+test-image:
+	$(PYTHON) scripts/check_image.py
 
 check-wheels: setup
 	$(BIN)/python scripts/check_wheels.py

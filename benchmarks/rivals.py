@@ -17,6 +17,7 @@ from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, Rules, with_stock_rows
 from dso_branch.evaluation.comparison import Comparison, Row
 from dso_branch.evaluation.outcome import Outcome, outcome_of
+from dso_branch.evaluation.results import rows_of
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.statistics import FEWEST_CASES, contradictions
 from dso_branch.instances import folders, series
@@ -139,17 +140,13 @@ def as_solves(name: str, rows: list[Row], rule: Rule, job_seconds: float = 0, in
 def of_run(name: str, out: Path, instance: str) -> Iterator[list[Solve]]:
     """The run's check, with the test files that it had no time for. Then the same with the rivals."""
     run, rule = Run.open(out), load_rule(out)
-    check, source, checked = run.result()["check"], Source.load(instance, run.config), dict[tuple[str, int], Row]()
-    for solve in check["solves"]:
-        row = checked.setdefault(
-            (solve["instance"], solve["seed"]), Row(solve["instance"], solve["sha256"], solve["seed"], {})
-        )
-        row.outcomes[solve["policy"]] = Outcome(**{k: v for k, v in solve.items() if k in Outcome.__annotations__})
+    check, source = run.result()["check"], Source.load(instance, run.config)
+    checked = rows_of(check)
     limit = source.settings.users_time_limit or LIMIT
     count = max(len(checked), source.split("test").distinct, FEWEST_CASES)
     cases = [replace(case, time_limit=limit) for case in map(case_stream([source], "test"), range(count))]
     policies = with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule})
-    rows = [*checked.values(), *solved(out / "rivals", policies, cases[len(checked) :])]
+    rows = [*checked, *solved(out / "rivals", policies, cases[len(checked) :])]
     yield as_solves(name, rows, rule, run.seconds, len(checked))
     add_rivals(out / "rivals", rows, cases, source, check["objective"])
     yield as_solves(name, rows, rule, run.seconds, len(checked))

@@ -33,7 +33,9 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     for solve in solves:
         gap, best = (float(solve[column]) if solve[column] else None for column in ("gap", "objective"))
         integral = float(solve.get("primal_dual_integral") or 0)
-        outcome = Outcome(solve["status"], float(solve["seconds"]), best, None, gap, integral, nodes=int(solve["nodes"]))
+        outcome = Outcome(
+            solve["status"], float(solve["seconds"]), best, None, gap, integral, nodes=int(solve["nodes"])
+        )
         name = re.sub(rf"^({run}|{run.split('-')[0]})(?=,|$)", "rule", solve["policy"])
         cases.setdefault((solve["instance"], solve["seed"]), {})[name] = outcome
     rows = [Row(instance, instance, int(seed), outcomes) for (instance, seed), outcomes in cases.items()]
@@ -71,7 +73,9 @@ def _whole_rules(runs: dict[str, list[Solve]], rules: Callable[[str], Rule]) -> 
             row[_FORMULA] = _factor(parts["formula"])
         row["The memory's part"] = _factor(parts["memory"]) if "memory" in parts else ""
         row["Tokens"] = str(len(rule.formula)) if rule.formula else "none"
-        rows.append(row | {each: f"{factor_of(_deciding(found[each])):.2f}" if each in found else "" for each in RIVALS})
+        rows.append(
+            row | {each: f"{factor_of(_deciding(found[each])):.2f}" if each in found else "" for each in RIVALS}
+        )
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     return _markdown(header, [[row[column] for column in header] for row in rows])
 
@@ -248,7 +252,9 @@ def plot() -> str:
                 (stock, whole, BLUE, "the formula"),
             ):
                 gains = end > start
-                axes.barh(row, end - start, 0.6, start, color=colour if gains else GREY, label="_" * (not gains) + label)
+                axes.barh(
+                    row, end - start, 0.6, start, color=colour if gains else GREY, label="_" * (not gains) + label
+                )
             text = f"{whole:.1f}" + (f"; formula {_factor(parts['formula'])}" if "formula" in parts else "")
             axes.annotate(text, (max(whole, stock, plain), row), (4, -3), textcoords="offset points", fontsize=8.5)
         axes.set(xscale="log", xlim=(1, 4 * max(found["rule"]["speedup"] for found in runs.values())))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import pyscipopt
 
 from dso_branch.adapters.common import USAGE, as_scip_model, attaching, library_of
-from dso_branch.errors import UserError
+from dso_branch.errors import UserError, require_whole
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.instances.gathering import Builder, find_built, gather_built, gather_files
@@ -40,7 +40,9 @@ Options = Mapping[str, Any] | PathLike | None
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def attach(model: pyscipopt.Model, rule: RuleLike, *, force: bool = False, safeguard: bool = True) -> plugin.Handle:
+def attach(
+    model: pyscipopt.Model, rule: RuleLike, *, force: bool = False, safeguard: bool = True, record: bool = False
+) -> plugin.Handle:
     """Make `model` branch by a rule: a shipped rule's name, a rule file, a run folder, a formula or a formula's text.
 
     Call it before `model.optimize()`. Only a rule made with `tune_scip` sets SCIP parameters, and none that the
@@ -49,14 +51,14 @@ def attach(model: pyscipopt.Model, rule: RuleLike, *, force: bool = False, safeg
 
     A rule whose verdict is to keep the default is applied only with `force`. The `safeguard` goes back to SCIP's
     defaults where the rule does badly, and the handle's `fell_back` then says why. A run's memory of earlier
-    solves comes with its rule, and the handle's `memory` says what it gave.
+    solves comes with its rule, and the handle's `memory` says what it gave. `record` adds each solve to the run.
     """
     if library := library_of(model):
         raise UserError(
             f"A {library} model needs its adapter: `from dso_branch.adapters import {library}`, "
             f"then `{USAGE[library]}`."
         )
-    return attaching(rule, force, safeguard)(model, ())
+    return attaching(rule, force, safeguard, record)(model, ())
 
 
 def feature(function: Function) -> Function:
@@ -133,6 +135,7 @@ def train(
     chooses SCIP's parameters too, and the rule carries them. `budget` is the wall time of the whole job, in seconds or
     as text such as "40m". `objective` is "time", or with a `time_limit` "gap" or "integral".
     """
+    require_whole("Training")
     from dso_branch.jobs import training
 
     started = time.monotonic()

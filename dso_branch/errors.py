@@ -36,6 +36,17 @@ def require_extra(package: str, what: str) -> None:
         raise UserError(f"{what} needs {package}. Run `pip install {package}`.")
 
 
+def require_whole(what: str) -> None:
+    if find_spec("torch") is None:
+        raise lacking(what, "torch")
+
+
+def lacking(what: str, package: str) -> UserError:
+    return UserError(
+        f"{what} needs {package}, which an install for solving only lacks. Run `pip install .` in dso-branch's folder."
+    )
+
+
 def unknown(kind: str, name: str, valid: Iterable[str], see: str = "") -> UserError:
     """An error for a `name` that is not among `valid`. `see` says where long lists of names are found."""
     names = {known.lower(): known for known in valid}

@@ -3,16 +3,14 @@
 import importlib
 import re
 from collections.abc import Callable, Collection
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import pyscipopt
 
 from dso_branch.errors import UserError
+from dso_branch.jobs.using import Use
 from dso_branch.solver import plugin
-from dso_branch.solver.advice import for_user
-from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import Given, load_rule
 
 VERSIONS = {"pulp": ((2, 9), (4,)), "pyomo": ((6, 11), (7,)), "cvxpy": ((1, 6), (2,)), "linopy": ((0, 9), (0, 11))}
@@ -39,13 +37,9 @@ def require(library: str) -> None:
         raise UserError(f"This adapter does not support {library} {found}. {install}")
 
 
-def attaching(given: Given, force: bool = False, safeguard: bool = True) -> Step:
+def attaching(given: Given, force: bool, safeguard: bool, record: bool) -> Step:
     """The rule is read at once, so that a mistake shows where it was made."""
-    return partial(_attach, for_user(load_rule(given), given, force, safeguard))
-
-
-def _attach(rule: Rule, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
-    return plugin.attach_for_user(model, rule, keep, watched=False)
+    return Use.of(load_rule(given), given, force, safeguard, record)
 
 
 def pickled(library: str, solver: object) -> tuple[Any, ...]:

@@ -9,9 +9,9 @@ from dso_branch.solver.rule_files import Given
 __all__ = ["Solver"]
 
 
-def Solver(rule: Given, *, force: bool = False, safeguard: bool = True) -> Any:
+def Solver(rule: Given, *, force: bool = False, safeguard: bool = True, record: bool = False) -> Any:
     """CVXPY's `SCIP` with a rule. Its options go to `problem.solve` as usual. It has the last `.handle`."""
-    return _solver_class()(attaching(rule, force, safeguard))
+    return _solver_class()(attaching(rule, force, safeguard, record))
 
 
 def _solve(problem: Any, step: Step) -> None:

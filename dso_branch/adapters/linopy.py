@@ -26,11 +26,13 @@ class Result(tuple[str, str]):
     handle: Any = None
 
 
-def solve(model: Any, rule: Given, *, force: bool = False, safeguard: bool = True, **options: Any) -> Result:
+def solve(
+    model: Any, rule: Given, *, force: bool = False, safeguard: bool = True, record: bool = False, **options: Any
+) -> Result:
     """`model.solve("scip", **options)` with a rule. The pair that it returns has the rule's `.handle`."""
     if options.pop("solver_name", "scip") != "scip" or options.get("remote"):
         raise UserError("A rule runs only in SCIP on this machine. Leave out solver_name and remote.")
-    return _solve(model, attaching(rule, force, safeguard), False, **options)
+    return _solve(model, attaching(rule, force, safeguard, record), False, **options)
 
 
 def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result:

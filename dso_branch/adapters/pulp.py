@@ -9,9 +9,11 @@ from dso_branch.solver.rule_files import Given
 __all__ = ["Solver"]
 
 
-def Solver(rule: Given, *arguments: Any, force: bool = False, safeguard: bool = True, **options: Any) -> Any:
+def Solver(
+    rule: Given, *arguments: Any, force: bool = False, safeguard: bool = True, record: bool = False, **options: Any
+) -> Any:
     """PuLP's `SCIP_PY` with a rule, and with its options, such as `msg` and `timeLimit`. It has the last `.handle`."""
-    return _solver_class()(attaching(rule, force, safeguard), *arguments, **options)
+    return _solver_class()(attaching(rule, force, safeguard, record), *arguments, **options)
 
 
 def _solve(problem: Any, step: Step) -> None:

@@ -10,9 +10,9 @@ from dso_branch.solver.rule_files import Given
 __all__ = ["Solver"]
 
 
-def Solver(rule: Given, *, force: bool = False, safeguard: bool = True, **options: Any) -> Any:
+def Solver(rule: Given, *, force: bool = False, safeguard: bool = True, record: bool = False, **options: Any) -> Any:
     """Pyomo's `ScipDirect` with a rule, and with its options and results. It has the last `.handle`."""
-    return _solver_class()(attaching(rule, force, safeguard), **options)
+    return _solver_class()(attaching(rule, force, safeguard, record), **options)
 
 
 def _solve(model: Any, step: Step) -> None:

@@ -15,13 +15,13 @@ from typing import NoReturn
 import typer
 
 from dso_branch.cli import data, rules, runs
-from dso_branch.errors import Failure, FeatureError, UserError
+from dso_branch.errors import Failure, FeatureError, UserError, lacking
 from dso_branch.runtime.interruptions import Terminated, raising
 from dso_branch.runtime.progress import Notices, console, forget_notices, log
 
 _COMMANDS: list[Callable[..., None]] = [
     *(runs.profile, runs.train, rules.solve, rules.evaluate, runs.tune, runs.report, rules.export, rules.test),
-    *(runs.sweep, runs.status, data.collect, data.import_, data.generate, data.features),
+    *(runs.sweep, runs.status, runs.restore, rules.compile_, data.collect, data.import_, data.generate, data.features),
 ]
 
 app = typer.Typer(
@@ -55,10 +55,16 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _fail(2, str(error))
     except Failure as error:
         _fail(1, str(error))
+    except ModuleNotFoundError as error:
+        _fail(2, str(lacking(f"`{arguments[0]}`", str(error.name).partition(".")[0])))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             where = f" at {error.filename}" if error.filename else ""
             _fail(1, f"Out of disk space{where}. Finished work is kept: make room, then run again or resume.")
+        if "No usable temporary directory" in str(error):
+            _fail(
+                2, "Reading a model needs a temporary folder. Set TMPDIR to one that can be written, such as /dev/shm."
+            )
         if error.filename is None:
             raise
         _fail(2, f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")

@@ -69,6 +69,7 @@ def solve(
     solution: Annotated[Path | None, Option(help="Write the solution to this file, in SCIP's .sol format.")] = None,
     force: Annotated[bool, Option("--force", help="Apply a rule even if its verdict is to keep the default.")] = False,
     safeguard: Annotated[bool, Option(help="Fall back on SCIP's defaults where the rule does badly.")] = True,
+    record: Annotated[bool, Option("--record", help="Add the solve to the rule's run, and to its memory.")] = False,
     scip: o.Scip = None,
     seed: Annotated[int | None, Option(min=0, max=2**30, help="Shifts SCIP's random seeds.")] = None,
     config: o.Config = None,
@@ -84,12 +85,19 @@ def solve(
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
     layers = o.layers(config, assignments, {"scip.randomization/randomseedshift": seed}, scip)
-    result = solve_file(file, rule, layers, solution, force, safeguard)
+    result = solve_file(file, rule, layers, solution, force, safeguard, record)
     output.show(result, as_json, text.solved)
     if result["status"] == "userinterrupt":
         raise typer.Exit(130)
     if stopped_without_solution(result):
         raise typer.Exit(3)
+
+
+def compile_(as_json: o.Json = False) -> None:
+    """Compile the native code of every rule. Solves then start at once, on any processor of this architecture."""
+    from dso_branch.jobs.compiling import compile_all
+
+    output.show(compile_all(), as_json, lambda result: f"The native code is in {' and '.join(result['folders'])}.")
 
 
 def export(

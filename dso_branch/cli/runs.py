@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from dso_branch.cli import options as o
 from dso_branch.cli import output
-from dso_branch.errors import UserError, require_extra
+from dso_branch.errors import UserError, require_extra, require_whole
 from dso_branch.reports import text
 
 
@@ -65,6 +65,7 @@ def train(
         raise UserError("--resume takes its instances and its folder from the run. Leave out --instance and --out.")
     if not resume and (checkpoint is not None or not instance):
         raise UserError("Give --instance for a new run, or --resume RUN (with --checkpoint, if you like). See --help.")
+    require_whole("Training")
     from dso_branch.jobs import training
     from dso_branch.settings.loading import aims, space_layer
 
@@ -109,7 +110,10 @@ def tune(
     features: o.Features = None,
     as_json: o.Json = False,
 ) -> None:
-    """Tune a rule on real solves. It races a run's formulas, and ways to deploy them."""
+    """Tune a rule on real solves. It races a run's formulas, and ways to deploy them.
+
+    On newer models, a run's rule stays unless the new one is proved better.
+    """
     from dso_branch.jobs import tuning
     from dso_branch.settings.loading import aims, space_layer
 
@@ -117,6 +121,13 @@ def tune(
     flags |= aims(tune_scip, budget, objective, time_limit) | space_layer(scip_space)
     summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj, as_is)
     output.show(summary, as_json, text.tuned)
+
+
+def restore(run: Annotated[Path, Argument(help="A run folder.")], as_json: o.Json = False) -> None:
+    """Bring back the rule that was last replaced. Doing it again undoes that."""
+    from dso_branch.jobs import renewing
+
+    output.show(renewing.restore(run), as_json, text.restored)
 
 
 def sweep(
@@ -136,6 +147,7 @@ def sweep(
     as_json: o.Json = False,
 ) -> None:
     """Search with several seeds or settings. It gathers the best formulas for `tune`."""
+    require_whole("`sweep`")
     require_extra("optuna", "`sweep`")
     from dso_branch.jobs import sweeping
 
@@ -146,10 +158,10 @@ def sweep(
 def status(
     folder: Annotated[Path, Argument(help="The folder to look under.")] = Path("logs"), as_json: o.Json = False
 ) -> None:
-    """Show the runs and trials under a folder. Each has its best result so far."""
-    from dso_branch.jobs.status import statuses
+    """Show the runs and trials under a folder. Of recorded solves it says whether their models have drifted."""
+    from dso_branch.jobs.status import overview
 
-    output.show({"folder": str(folder), "runs": statuses(folder)}, as_json, text.statuses)
+    output.show(overview(folder), as_json, text.statuses)
 
 
 def report(

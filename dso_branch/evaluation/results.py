@@ -46,6 +46,16 @@ def read_results(folder: Path) -> dict[str, Any]:
     return storage.read_document(folder / RESULTS_FILE, "evaluation")
 
 
+def rows_of(result: dict[str, Any]) -> list[Row]:
+    rows, names = dict[tuple[str, int], Row](), {field.name for field in fields(Outcome)}
+    for solve in result["solves"]:
+        row = rows.setdefault(
+            (solve["sha256"], solve["seed"]), Row(solve["instance"], solve["sha256"], solve["seed"], {})
+        )
+        row.outcomes[solve["policy"]] = Outcome(**{name: solve[name] for name in names & solve.keys()})
+    return [*rows.values()]
+
+
 def _table(solves: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
     columns = ["instance", "sha256", "seed", "policy", *(field.name for field in fields(Outcome))]

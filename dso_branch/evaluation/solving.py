@@ -108,9 +108,9 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
 
 
 def load_native_code() -> float:
-    """Compile the rule's code, or load it from numba's cache, once here and not in every worker. Returns the time."""
+    """Compiles or loads it once here, and not in every worker. Returns the time."""
     started = time.process_time()
-    plugin.attach(pyscipopt.Model(), Rule(memory=Memory.of([])))
+    plugin.load_all()
     return time.process_time() - started
 
 
@@ -149,7 +149,9 @@ class Solver:
         self.model = model = self.case.model()
         try:
             size = scip.size(scip.address(model))
-            self.handle = plugin.attach(model, self._with(first, memory), keep=self.case.scip)
+            branching = next((rule for rule in alike if rule.formula), first)
+            self.handle = plugin.attach(model, self._with(branching, memory), keep=self.case.scip)
+            plugin.deploy(self.handle, first)
             plugin.safeguard_of(self.handle).assume(self.users_limit)
             if self.terms.profiled:
                 model.setProbName("model")

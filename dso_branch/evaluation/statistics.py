@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row, row_without_memory, stock_rows
 from dso_branch.evaluation.comparison import Row
@@ -32,6 +31,8 @@ def speedup_interval(
     default: np.ndarray, other: np.ndarray, groups: Sequence[Any], objective: Objective = TIME
 ) -> list[float] | None:
     """The bootstrap 95% interval of the ratio of shifted means. Solves of one group are drawn together."""
+    from scipy.special import ndtr, stdtrit  # `status` reads a check in an install without it
+
     labels, group = np.unique(np.array(groups), return_inverse=True)
     if len(labels) < FEWEST_FOR_INTERVAL:
         return None

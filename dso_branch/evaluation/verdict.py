@@ -131,12 +131,17 @@ def differing_optima(contradictions: Sequence[str], cases: int) -> str:
     )
 
 
+def checked_policy(run: Figures) -> Figures | None:
+    """The row of a run's rule in its check: the last, unless a renewal has kept the old rule."""
+    return run["check"]["policies"][-2 if run.get("renewal") == "kept" else -1] if run["check"] else None
+
+
 def next_step(run: Figures) -> str:
     """The one command to give after a run's verdict."""
     folder, instance = shlex.quote(run["run"]), shlex.quote(run["instances"][0])
     if run["recommended"]:
         return f"dso-branch solve MODEL --rule {folder}"
-    own = run["check"] and run["check"]["policies"][-1]
+    own = checked_policy(run)
     if not own or (_acted(own) and run.get("advice") == NOT_PROVED):
         if own and run["check"]["instances"] >= FEWEST_CASES:
             return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"

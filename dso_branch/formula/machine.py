@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from dso_branch.formula import program, vectors
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.formula.vectors import FLOAT, INT, LANES, REGISTERS, Namespace, Vector, advance
-from dso_branch.native import Pointer, helper
+from dso_branch.native import Pointer, cgutils, helper, intrinsic, types
 
 TILE = LANES * REGISTERS
 

@@ -57,7 +57,8 @@ class Compiler:
     def __call__(self, rows: np.ndarray) -> Programs:
         code = np.empty((rows.size + len(rows), 2), np.int32)
         starts = np.empty(len(rows), np.int64)
-        used, depth = _compile(np.ascontiguousarray(rows), self._table, code, starts, np.empty(rows.shape[1], np.int64))
+        run = _compile.py_func if len(rows) == 1 else _compile  # so that a solve needs no numba
+        used, depth = run(np.ascontiguousarray(rows), self._table, code, starts, np.empty(rows.shape[1], np.int64))
         return Programs(code[:used], starts, depth)
 
 

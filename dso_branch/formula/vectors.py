@@ -3,17 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 from llvmlite import binding, ir
-from numba.core import cgutils
+
+from dso_branch.native import cgutils
 
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 
 
 def _tile_shape() -> tuple[int, int]:
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
+    features = binding.get_host_cpu_features().flatten()
     if "+avx512f" in features:
         return 16, 16
     return (8, 8) if "+avx" in features else (4, 16 if "+neon" in features else 8)

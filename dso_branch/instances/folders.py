@@ -47,6 +47,7 @@ def split_folder(folder: Path, earlier: Earlier | None = None, ordered: bool = F
         kept = [key for key in rest if before(key) == split]
         order = [*series.in_order(rest)][::-1] if ordered and split == "test" else rest
         free = [key for key in order if before(key) is None or (before(key), split) == (SEEN, "valid")]
+        free.sort(key=lambda key: before(key) is not None)
         taken = (kept + free[: max(held_out - len(kept), 0)])[: len(rest) - 1]
         splits[split] = {key: rest.pop(key) for key in sorted(taken)}
     if shared := [split for split in missing if not splits[split]]:

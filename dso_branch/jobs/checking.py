@@ -6,16 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, with_stock_rows
+from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.statistics import FEWEST_CASES
+from dso_branch.evaluation.statistics import FEWEST_CASES, Figures
 from dso_branch.evaluation.verdict import deciding, factor_of
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.evaluating import compare
 from dso_branch.jobs.job import Job
 from dso_branch.jobs.racing import stock_rivals
 from dso_branch.jobs.runs import RULE_NAME
-from dso_branch.solver.advice import NOT_PROVED, USE
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.stock import selected
 from dso_branch.tuning.schedule import case_limit
@@ -30,6 +29,17 @@ _NOT_TUNED = (
 
 def check(job: Job, as_is: bool = False) -> None:
     """A rule that was not raced may go without, and one that is taken `as_is` then keeps its verdict."""
+    summary, (rule, preface) = job.summary, final_rule(job, as_is)
+    if summary.tuning or job.settings.trial_solves:
+        rule = _checked(job, rule, preface)
+    else:
+        summary.check = summary.baseline = None
+    summary.show(rule)
+    job.run.save_rule(rule)
+
+
+def final_rule(job: Job, as_is: bool = False) -> tuple[Rule, str]:
+    """With what its verdict has to say first."""
     summary, preface = job.summary, ""
     rule = first = job.contenders()[0]
     if "safeguard" in summary.finished and summary.calibration:
@@ -48,26 +58,33 @@ def check(job: Job, as_is: bool = False) -> None:
     if not as_is:
         rule = rule.noting(tuned_scip=job.settings.tune.scip or first.rivals_defaults)
     job.best = rule
-    if race or job.settings.trial_solves:
-        rule = _checked(job, rule, preface)
-    else:
-        summary.check = summary.baseline = None
-    summary.advice = rule.origin.advice or NOT_PROVED
-    summary.verdict, summary.recommended = rule.origin.verdict or "The rule was not checked.", summary.advice == USE
-    summary.rule, summary.formula = rule.definition, rule.definition["formula"]
-    summary.deployment = rule.deployment.describe() if rule.formula else None
-    summary.test = {name: each for name, each in summary.test.items() if each["formula"] == summary.formula}
-    job.run.save_rule(rule)
+    return rule, preface
+
+
+def judged(rule: Rule, own: Figures, preface: str = "") -> Rule:
+    return rule.noting(verdict=preface + own["verdict"], recommended=own["recommended"], advice=own["advice"])
 
 
 def _checked(job: Job, rule: Rule, preface: str) -> Rule:
-    settings, tuned = job.settings, job.summary.tuning is not None
     stock = (DEFAULT, *(rule.origin.stock_rivals or [PSCOST])) if rule.is_formula_alone else (DEFAULT,)
-    rows = {name: own for name, own in BASELINES.items() if name in stock} | {RULE_NAME: rule}
-    count = len(with_stock_rows(rows)) if rule.acts else 1
+    rows = with_stock_rows({name: own for name, own in BASELINES.items() if name in stock} | {RULE_NAME: rule})
+    result = compared(job, rows)
+    rule = judged(rule, result["policies"][-1], preface)
+    for row, policy in zip(rows.values(), result["policies"], strict=True):
+        lost = (factor_of(deciding(policy)) or 1) < 1 or policy["lost_solutions"]
+        if lost and not (row.formula or row.hints) and row.parameters == rule.origin.stock_parameters:
+            rule = rule.noting(stock_parameters={})
+    job.summary.check, job.summary.baseline = result, result["scip"] if rule.rivals_defaults else None
+    return rule
+
+
+def compared(job: Job, rows: Rules) -> Figures:
+    """On test models, for as long as the schedule allows."""
+    settings, tuned = job.settings, job.summary.tuning is not None
+    count = len(rows) if (acts := any(rule.acts for rule in rows.values())) else 1
     fewest = (settings.trial_solves or FEWEST_CASES) * (1 if tuned else len(job.sources))
     files = len(job.sources) * max(source.split("test").distinct for source in job.sources)
-    most = max(fewest, files, _MOST_CASES * tuned) if rule.acts else fewest
+    most = max(fewest, files, _MOST_CASES * tuned) if acts else fewest
     # A check that goes on after a stop has its overtime again, or it might never have a case.
     end = job.run.seconds + max(job.left, 0) + job.schedule.overtime(settings)
 
@@ -82,12 +99,4 @@ def _checked(job: Job, rule: Rule, preface: str) -> Rule:
         )
 
     cases = [*map(case_stream(job.sources, "test"), range(most))]
-    result = compare(job.run.folder / "check", cases, rows, job.pool, "final check", job.objective, limiter)
-    own = result["policies"][-1]
-    rule = rule.noting(verdict=preface + own["verdict"], recommended=own["recommended"], advice=own["advice"])
-    for row, policy in zip(with_stock_rows(rows).values(), result["policies"], strict=True):
-        lost = (factor_of(deciding(policy)) or 1) < 1 or policy["lost_solutions"]
-        if lost and not (row.formula or row.hints) and row.parameters == rule.origin.stock_parameters:
-            rule = rule.noting(stock_parameters={})
-    job.summary.check, job.summary.baseline = result, result["scip"] if rule.rivals_defaults else None
-    return rule
+    return compare(job.run.folder / "check", cases, rows, job.pool, "final check", job.objective, limiter)

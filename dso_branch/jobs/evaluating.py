@@ -15,7 +15,8 @@ from dso_branch.evaluation.verdict import differing_optima
 from dso_branch.instances.folders import SHORT_HASH, all_files
 from dso_branch.instances.sources import is_family
 from dso_branch.jobs.cases import evaluation_cases
-from dso_branch.jobs.given import deployed, inherited, remembered
+from dso_branch.jobs.given import deployed
+from dso_branch.jobs.inheriting import inherited, remembered
 from dso_branch.jobs.runs import Run
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, signs_of_life
@@ -56,7 +57,7 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     folder = out or (run.folder if run else Path("logs")) / "evaluations" / f"{name}-{key}"
     with storage.exclusive(folder), open_pool(settings.jobs, settings.ray) as pool:
         log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
-        result = compare(folder, cases, rules | ours, pool, name, OBJECTIVES[settings.objective])
+        result = compare(folder, cases, with_stock_rows(rules | ours), pool, name, OBJECTIVES[settings.objective])
     if wrong := result["contradictions"]:
         raise Failure(f"{differing_optima(wrong, len(cases))} Every solve is in {folder / TABLE_FILE}.")
     return result
@@ -72,7 +73,7 @@ def compare(
     limiter: Limiter | None = None,
 ) -> dict[str, Any]:
     about = {"name": name, "scip": dict(cases[0].scip), "compile_seconds": load_native_code()}
-    (comparison := Comparison(folder, rules := with_stock_rows(rules), cases)).run(pool, limiter)
+    (comparison := Comparison(folder, rules, cases)).run(pool, limiter)
     rows = comparison.rows()
     return write_results(folder, rows, rules, about | {"time_limit": comparison.longest_limit}, objective)
 

@@ -40,6 +40,8 @@ _TITLES = {
     "safeguard": "fitting the safeguard",
     "check": "the final check",
 }
+NEXT_MEMORY = f"next-{MEMORY_FILE}"
+"""Of a renewal, during which solves go on with the rule in use."""
 _TIMING_SHARE, _SAVED_EVERY = 0.06, 5.0
 
 
@@ -50,7 +52,8 @@ class Job:
         """`contenders` gives the rules that the race of rules begins with, the best first, as far as they are known."""
         self.run, self.summary, self.settings, self.sources = run, run.summary, settings, sources
         self._contenders, self.objective = contenders, OBJECTIVES[settings.objective]
-        self.memory = memory_in(run.folder) if (run.folder / MEMORY_FILE).exists() else None
+        self.memory_file = run.folder / (NEXT_MEMORY if run.summary.renewal == "open" else MEMORY_FILE)
+        self.memory = memory_in(run.folder, self.memory_file) if self.memory_file.exists() else None
         self.limit = settings.users_time_limit or math.inf
         self.cases = case_stream(sources, "valid", settings.tune.size)
         self.step, self.best = "", Rule()

@@ -6,7 +6,7 @@ from dso_branch.evaluation.solving import Case, solve_to_remember
 from dso_branch.instances.sources import FileInstance
 from dso_branch.jobs.job import Job
 from dso_branch.runtime.progress import counted, log
-from dso_branch.solver.memory import MEMORY_FILE, MOST_SOLVES, Memory, Past, agreement
+from dso_branch.solver.memory import MOST_SOLVES, Memory, Past, agreement
 from dso_branch.solver.rule import Rule
 from dso_branch.workers import pool
 
@@ -18,13 +18,15 @@ _TO_JUDGE, _UNRELATED = 4, 0.1
 
 def remember(job: Job) -> None:
     """The latest first, in case the time runs out. Each solve has the hints of those that are done."""
-    files, path = job.sources[0].to_remember(MOST_SOLVES), job.run.folder / MEMORY_FILE
+    files, path = job.sources[0].to_remember(MOST_SOLVES), job.memory_file
     found = {past.sha256: past for past in (job.memory.solves if job.memory else ())}
     waiting = [key for key in files if key not in found]
     cap = min(job.limit, max(job.allotted * len(job.pool) / _PLANNED, 1))
 
     def in_order() -> list[Past]:
-        return [found[key] for key in files if key in found]
+        """A renewal's models come after those that the memory has."""
+        keys = [*(key for key in found if key not in files), *files]
+        return [found[key] for key in keys if key in found][-MOST_SOLVES:]
 
     def offer(machine: str) -> pool.Job | None:
         late = job.left < cap / 2 and len(files) - len(waiting) >= _TO_JUDGE

@@ -11,7 +11,8 @@ from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
 from dso_branch.evaluation.results import RESULTS_FILE, read_results
 from dso_branch.jobs.runs import Run
-from dso_branch.jobs.status import status_of
+from dso_branch.jobs.status import drift_of, status_of
+from dso_branch.records import store
 from dso_branch.reports.page import FEWEST_SAMPLES, render
 from dso_branch.runtime import storage
 from dso_branch.search.finalists import FINALISTS_FILE, Finalists
@@ -42,7 +43,7 @@ def _of_run(run: Run, root: Path) -> str:
     comparisons += [run.summary.check] if run.summary.check else []
     samples, formula = _validation_samples(run, root), rule and rule.formula
     enough = formula and samples and len(samples) >= FEWEST_SAMPLES and {*formula.features} <= {*samples.features}
-    metrics = folder / "metrics.csv"
+    metrics, records = folder / "metrics.csv", [*store.read(folder)]
     return render(
         run.result() | {"status": status_of(run)},
         rule,
@@ -50,6 +51,7 @@ def _of_run(run: Run, root: Path) -> str:
         importances(formula, samples) if formula and samples and enough else None,
         list(csv.DictReader(metrics.read_text("utf-8").splitlines())) if metrics.is_file() else [],
         Finalists.load(folder).plain() if (folder / FINALISTS_FILE).is_file() else None,
+        (records, drift_of(run, records)) if records else None,
     )
 
 

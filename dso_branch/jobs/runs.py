@@ -27,12 +27,14 @@ from dso_branch.settings.loading import (
     save_settings,
 )
 from dso_branch.settings.schema import Settings
+from dso_branch.solver.memory import MEMORY_FILE
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import Given, load_rule, rule_path
 from dso_branch.tuning.schedule import Schedule
 
 SUMMARY_FILE = "summary.json"
 """Its format version also vouches for the folder's text and CSV files."""
+EARLIER_RULES = "earlier-rules"
 RULE_NAME = "rule"
 """In a final check."""
 
@@ -102,12 +104,20 @@ class Run:
             self.save_rule(rule)
 
     def save_rule(self, rule: Rule) -> None:
-        """A checked rule that this replaces is kept, and the user is told."""
+        """A checked rule that this replaces is kept. The memory comes first, so no solve finds a rule without it."""
         path = self.folder / RULE_FILE
         with suppress(UserError):
-            if (old := load_rule(path)).origin.verdict and old != rule:
-                storage.write_text(copy := self.folder / "earlier-rules" / f"{old.key[:8]}.json", read_text(path))
-                log.info("The earlier rule is kept in %s.", copy)
+            old = load_rule(path)
+            if (old.key, old.origin.advice) != (rule.key, rule.origin.advice) and (
+                old.origin.verdict or self.summary.renewal
+            ):
+                storage.write_text(copy := self.folder / EARLIER_RULES / f"{old.key[:8]}.json", read_text(path))
+                if old.memory:
+                    old.memory.save(copy.with_suffix(".npz"))
+                self.summary.replaced = copy.name
+                log.info("The earlier rule is kept in %s, and `dso-branch restore` brings it back.", copy)
+        if rule.memory:
+            rule.memory.save(self.folder / MEMORY_FILE)
         rule.save(path)
 
     def note_command(self, command: str | None) -> None:

@@ -11,12 +11,12 @@ from dso_branch.evaluation.outcome import FINISHED, outcome_of
 from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
 from dso_branch.jobs.given import deployed
+from dso_branch.jobs.using import Use
 from dso_branch.runtime import storage
 from dso_branch.runtime.capture import stdout_to_stderr
 from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.solver import parameters, plugin
-from dso_branch.solver.advice import for_user
 from dso_branch.solver.bounds import showing_bounds
 from dso_branch.solver.rule import Rule
 
@@ -28,6 +28,7 @@ def solve_file(
     solution_file: Path | None,
     force: bool = False,
     safeguard: bool = True,
+    record: bool = False,
 ) -> dict[str, Any]:
     """An earlier solution file is moved aside first, so that however this ends it cannot be taken for this model's."""
     settings = load_settings(None, *layers)
@@ -37,11 +38,14 @@ def solve_file(
             raise UserError(f"{file} exists and is not a solution file. Choose another --solution.")
     if solution_file and previous and solution_file.is_file():
         solution_file.replace(previous)
-    rule = Rule() if given is None else for_user(deployed(given, layers), given, force, safeguard)
+    if record and given is None:
+        raise UserError("Solves are recorded in a run. Give its folder as --rule.")
+    use = Use(Rule()) if given is None else Use.of(deployed(given, layers), given, force, safeguard, record)
+    rule = use.rule
     with stdout_to_stderr():
         model = read_model(path)
         parameters.apply(model, settings.scip)
-        handle = plugin.attach_for_user(model, rule, settings.scip, watched=True) if rule.acts else None
+        handle = use.attach(model, settings.scip, watched=True) if rule.acts else None
         started = time.process_time()
         with showing_bounds(model):
             model.optimizeNogil()
@@ -58,6 +62,8 @@ def solve_file(
             previous.unlink(missing_ok=True)
     elif previous and previous.is_file():
         log.warning("There is no solution, and so no %s. The earlier one is now %s.", solution_file, previous)
+    if use.recorder:
+        use.recorder.add(model, handle, path.name)
     used: dict[str, Any] = {
         "applied": rule.acts,
         "formula": rule.formula and str(rule.formula),

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from dso_branch.data.pooling import Chosen
-from dso_branch.solver.rule import Advice
+from dso_branch.solver.advice import NOT_PROVED, USE
+from dso_branch.solver.rule import Advice, Rule
 from dso_branch.tuning.race import Findings
 from dso_branch.tuning.schedule import WEIGHTS, Schedule
 
@@ -67,10 +68,21 @@ class Summary(BaseModel):
     advice: Advice | None = None
     recommended: bool | None = None
     test: Plain = {}
+    renewal: Literal["open", "kept", "replaced", "restored"] | None = None
+    """What its last `tune` on newer models did with the rule in use."""
+    replaced: str | None = None
+    """The file of the rule that was last replaced."""
 
     trial: int | None = None
     varied: Plain | None = None
     trials: list[Plain] | None = None
+
+    def show(self, rule: Rule) -> None:
+        """As the run's rule."""
+        self.advice, self.verdict = rule.origin.advice or NOT_PROVED, rule.origin.verdict or "The rule was not checked."
+        self.rule, self.formula, self.recommended = rule.definition, rule.definition["formula"], self.advice == USE
+        self.deployment = rule.deployment.describe() if rule.formula else None
+        self.test = {name: each for name, each in self.test.items() if each["formula"] == self.formula}
 
     def reopen(self, step: str) -> None:
         """That step and the later ones are to be done again. The verdict stays that of the rule's file until then."""

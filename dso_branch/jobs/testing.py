@@ -9,7 +9,7 @@ from dso_branch.data.collection import collect, require_samples
 from dso_branch.data.planning import plan_splits, stand_in
 from dso_branch.data.source import Source
 from dso_branch.errors import UserError
-from dso_branch.jobs.given import inherited, remembered
+from dso_branch.jobs.inheriting import inherited, remembered
 from dso_branch.jobs.runs import Run
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import Layer

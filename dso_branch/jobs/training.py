@@ -12,7 +12,7 @@ from dso_branch.data.planning import plan_sources, plan_splits
 from dso_branch.data.source import Source
 from dso_branch.errors import UserError
 from dso_branch.jobs import checking, contenders, racing, remembering, tuning
-from dso_branch.jobs.given import remembered
+from dso_branch.jobs.inheriting import remembered
 from dso_branch.jobs.job import Job
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import deadline, interruptions, own_features, storage
@@ -85,6 +85,8 @@ def resume(
     started = time.monotonic()
     if Run.open(folder).summary.kind != "training":
         raise UserError(f"{folder} was not made by `train`. To go on with it, give its own command again.")
+    if Run.open(folder).summary.renewal == "open":
+        raise UserError(f"{folder} is being renewed. To go on with that, give its `dso-branch tune` again.")
     with storage.exclusive(folder):
         _check_features(run := Run.open(folder))
         summary, (before, after) = run.summary, (flatten(run.settings(*more).model_dump()) for more in ([], layers))

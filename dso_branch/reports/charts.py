@@ -9,12 +9,14 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from dso_branch.evaluation.baselines import DEFAULT, ROOT
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import FINISHED, Outcome
+from dso_branch.records.store import Record
 from dso_branch.solver.scip import CRASHED
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9730d", "#1a7f4b", "#6b7280"
@@ -78,6 +80,26 @@ def practice_chart(curve: Sequence[Mapping[str, float]]) -> list[str]:
         with chart(charts, "short searches", "estimated speed-up over imitation") as axes:
             axes.plot(*zip(*((each["solves"], each["estimated_speedup"]) for each in curve), strict=True), color=BLUE)
             axes.axhline(1, color=GREY, linewidth=1)
+    return charts
+
+
+def recorded_charts(records: Sequence[Record]) -> list[str]:
+    """Their seconds and their work, over time."""
+    charts: list[str] = []
+    kinds = [2 if each.status not in FINISHED else 1 if each.fell_back else 0 for each in records]
+    styles = ((BLUE, "o", "finished"), (GREEN, "s", "the safeguard acted"), (ORANGE, "x", "a limit was hit"))
+    for column, title in (("seconds", "seconds"), ("work", "LP iterations and nodes")):
+        with chart(charts, "UTC", title) as axes:
+            for kind, (colour, marker, label) in enumerate(styles):
+                if own := [each for each, its in zip(records, kinds, strict=True) if its == kind]:
+                    values = [max(getattr(each, column), 1e-3 if column == "seconds" else 1) for each in own]
+                    axes.plot(date2num([each.time for each in own]), values, marker, color=colour, ms=4, label=label)
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+            axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+            axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+            axes.figure.legend(loc="outside upper center", ncols=3)
     return charts
 
 

@@ -12,6 +12,8 @@ from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.table import cells
 from dso_branch.evaluation.verdict import headline
 from dso_branch.exports.typesetting import mathml
+from dso_branch.records.drift import Drift
+from dso_branch.records.store import Record
 from dso_branch.reports import approval, charts
 from dso_branch.reports.preferences import preference
 from dso_branch.solver.features.catalogue import known_features
@@ -31,6 +33,7 @@ def render(
     importances: Mapping[str, float] | None,
     metrics: Sequence[Mapping[str, str]],
     finalists: Plain | None,
+    recorded: tuple[Sequence[Record], Drift] | None = None,
 ) -> str:
     """Comparisons that did not include this very rule, such as those from before a tuning, are left out."""
     formula, known = rule and rule.formula, known_features()
@@ -72,6 +75,8 @@ def render(
         practice_chart=charts.practice_chart((summary.get("practice") or {}).get("curve", ())),
         time_spent=(spent := _time_spent(summary)),
         time_chart=charts.time_chart(spent),
+        drift=recorded and recorded[1],
+        recorded_charts=charts.recorded_charts(recorded[0]) if recorded else [],
         fewest_samples=FEWEST_SAMPLES,
         front=finalists["pareto_front"] if finalists else [],
     )

@@ -150,7 +150,13 @@ def statuses(result: Result) -> str:
         for each in result["runs"]
     ]
     header = ("run", "status", "iterations", "valid top-1", "speed-up", "formula or error")
-    return table(header, rows, len(header)) if rows else f"There are no runs under {result['folder']}."
+    told = (each for each in result["runs"] if each["records"] or (len(rows) == 1 and each["status"] == "done"))
+    lines = [table(header, rows, len(header)), *(f"{each['run']}: {each['drift']}" for each in told)]
+    return "\n\n".join(lines) if rows else f"There are no runs under {result['folder']}."
+
+
+def restored(result: Result) -> str:
+    return f"The earlier rule is back in {result['run']}. {result['verdict']}"
 
 
 def solved(result: Result) -> str:

@@ -18,7 +18,9 @@ from dso_branch.errors import NewerFormat, UserError, quoted
 from dso_branch.runtime.progress import log
 
 LOCK_FILE = ".lock"
-NEWEST = {"finalists": 1, "history": 1, "memory": 1, "samples": 2, "evaluation": 3, "rule": 3, "run": 4, "solve": 4}
+_SUBFOLDERS = ("checkpoints", "solves", "history")
+NEWEST = {"samples": 2, "evaluation": 3, "rule": 3, "run": 4, "solve": 4}
+NEWEST |= dict.fromkeys(("finalists", "history", "memory", "record"), 1)
 """The format version of each kind of document."""
 
 Record = TypeVar("Record", bound=pydantic.BaseModel)
@@ -54,7 +56,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise UserError(f"Another command is writing to {folder}. Wait for it, or choose another folder.") from None
     try:
-        remove_partial_files(folder)
+        remove_partial_files(folder, ".*.partial", *(f"{each}/.*.partial" for each in _SUBFOLDERS))
         yield
     finally:
         lock.release()
@@ -70,9 +72,9 @@ def is_locked(folder: Path) -> bool:
         return False
 
 
-def remove_partial_files(folder: Path) -> None:
+def remove_partial_files(folder: Path, *patterns: str) -> None:
     """Those that a killed writer left. Only the folder's one writer may call this."""
-    for pattern in (".*.partial", "checkpoints/.*.partial", "solves/.*.partial", "history/.*.partial"):
+    for pattern in patterns:
         for path in folder.glob(pattern):
             path.unlink()
 

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from dso_branch.data.samples import Samples
 from dso_branch.formula import vectors
@@ -20,7 +18,7 @@ from dso_branch.formula.machine import MASKED_OPERATORS, TILE, run_tile
 from dso_branch.formula.program import compiler_for
 from dso_branch.formula.vectors import FLOAT, INT, LANES, REGISTERS
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.native import kernel
+from dso_branch.native import intrinsic, kernel, types
 from dso_branch.search.scoring import Totals, grades
 from dso_branch.search.threads import in_threads
 from dso_branch.workers import core_count

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numba import types
 
 from dso_branch.native import (
     addresses,
     call_address,
-    callback,
     floats,
     free,
     helper,
@@ -20,11 +18,12 @@ from dso_branch.native import (
     record_cast,
     stack_words,
 )
+from dso_branch.native.callbacks import callback
 from dso_branch.runtime.own_features import OWN
 from dso_branch.solver import scip
 from dso_branch.solver.calling import Caller
-from dso_branch.solver.features.catalogue import GROUPS, groups_for
-from dso_branch.solver.node import NODE_TYPE, node_at
+from dso_branch.solver.features.catalogue import groups_for
+from dso_branch.solver.node import NODE, node_at
 from dso_branch.solver.submatrix import release
 
 Candidates = Literal["fractional", "pseudo"]
@@ -53,11 +52,11 @@ class Extractor:
         self.slots = {name: slot for slot, name in enumerate(names)}
         self._rows = [self.slots[name] for name in features]
 
-        # Every group is compiled or loaded, so that after the first use a new formula compiles nothing.
-        functions = {group.compute: callback(group.compute, types.int32(NODE_TYPE)).address for group in GROUPS}
         first = {group.compute: self.slots[next(iter(group.meanings))] for group in self.groups}
-        steps = [(functions[g.compute], first[g.compute], first[g.needs] if g.needs else 0) for g in self.groups]
-        steps += [(ctypes.cast(step, ctypes.c_void_p).value, self.slots[name], 0) for name, step in self._own.items()]
+        steps = [(callback(g.compute, [NODE]), first[g.compute], first[g.needs] if g.needs else 0) for g in self.groups]
+        steps += [
+            (ctypes.cast(step, ctypes.c_void_p).value or 0, self.slots[name], 0) for name, step in self._own.items()
+        ]
         self._steps = np.array(steps, np.intp)
         kinds = ([g for g in self.groups if g.root], [g for g in self.groups if g.root or g.static])
         slots = (sum(len(group.meanings) for group in kind) for kind in kinds)

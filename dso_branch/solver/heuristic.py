@@ -55,7 +55,7 @@ class Heuristic:
         for name, callback in _CALLBACKS.items():
             scip.call(name, self._solver, own, callback)
         self._own = own.value or 0
-        integers.load(self._solver)
+        integers.load()
 
     def begin(self) -> None:
         self.use, self._started = MemoryUse(), False

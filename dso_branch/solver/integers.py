@@ -1,11 +1,13 @@
 """A model's integer variables, read in bulk: a call from Python for each would take seconds on a large model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dso_branch.native import addresses, chars, doubles, helper, kernel, stack_words
+from dso_branch.native import addresses, chars, doubles, helper, stack_words
+from dso_branch.native.callbacks import caller
 from dso_branch.solver import scip
 
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
@@ -32,30 +34,32 @@ class Active(NamedTuple):
     constant: np.ndarray
 
 
-def load(solver: int) -> None:
+def load() -> None:
     """Compiles the code below, or loads it, so that no solve spends its time limit on that."""
-    none, table = np.empty(0, np.int64), np.empty((2, 0))
-    _read_originals(solver, np.empty((6, 0), np.int64))
-    _read_images(solver, 0, none)
-    active(solver, none)
-    state(solver, none)
-    reduced_costs(solver, none)
-    observe(solver, none, table, table.astype(np.int64))
+    scip.load()
+    for function in (_read_originals, _read_active, _read_state, _read_reduced_costs, _observe, _read_images):
+        caller(function)
+
+
+def _run(function: Callable[..., int], solver: int, *arguments: Any) -> None:
+    """The function gets the first array's length, and then addresses. Arrays that it writes to must be contiguous."""
+    kept = [np.ascontiguousarray(each) if isinstance(each, np.ndarray) else each for each in arguments]
+    words = (each.ctypes.data if isinstance(each, np.ndarray) else each for each in kept)
+    scip.check(caller(function)(solver, len(kept[0]), *words), "using the memory")
 
 
 def originals(solver: int) -> tuple[np.ndarray, Names]:
     """The SCIP_VAR* addresses, and the names."""
-    scip.load()
-    table = np.empty((6, scip.size(solver)[0]), np.int64)
-    _read_originals(solver, table)
-    variables, _, integer, keys, stems, numbers = table[:, np.argsort(table[1])]
+    table = np.empty((scip.size(solver)[0], 6), np.int64)
+    _run(_read_originals, solver, table)
+    variables, _, integer, keys, stems, numbers = table[np.argsort(table[:, 1])].T
     counts = len(numbers) and numbers[0] >= 0 and (np.diff(numbers) == 1).all() and (stems == stems[0]).all()
     return variables[integer == 1], Names(keys[integer == 1], bool(counts))
 
 
 def active(solver: int, variables: np.ndarray) -> Active:
     found, terms = np.zeros(len(variables), np.int64), np.empty((2, len(variables)))
-    _read_active(solver, variables, found, terms)
+    _run(_read_active, solver, variables, found, terms)
     places = np.sort(np.unique(found, return_index=True)[1])
     places = places[found[places] != 0]
     return Active(places, found[places], *terms[:, places])
@@ -75,24 +79,24 @@ class State(NamedTuple):
 def state(solver: int, variables: np.ndarray, solution: int | None = None) -> State:
     """`solution` is 0 for that of the LP. Without one there are only the bounds, the costs and the indices."""
     table = np.full((len(State._fields), len(variables)), np.nan)
-    _read_state(solver, variables, -1 if solution is None else solution, table)
+    _run(_read_state, solver, variables, -1 if solution is None else solution, table)
     return State(*table)
 
 
 def reduced_costs(solver: int, variables: np.ndarray) -> np.ndarray:
-    _read_reduced_costs(solver, variables, found := np.zeros(len(variables)))
+    _run(_read_reduced_costs, solver, variables, found := np.zeros(len(variables)))
     return found
 
 
 def observe(solver: int, variables: np.ndarray, costs: np.ndarray, counts: np.ndarray) -> None:
     """Tells SCIP of pseudocosts down and up, in the units of the model's own objective, each so many times."""
-    scip.check(_observe(solver, variables, *map(np.ascontiguousarray, (costs, counts))), "setting pseudocosts")
+    _run(_observe, solver, variables, costs.astype(float, "C"), counts.astype(np.int64, "C"))
 
 
 def images(solver: int, variable_map: int) -> np.ndarray:
     """Of all the presolved problem's variables, in a copy."""
     found = np.empty(scip.function("getNVars")(solver), np.int64)
-    _read_images(solver, variable_map, found)
+    _run(_read_images, solver, found, variable_map)
     return found
 
 
@@ -101,10 +105,9 @@ def _hex(digit: int) -> int:
     return digit - _ZERO if digit <= _NINE else digit - _A + 10
 
 
-@kernel
-def _read_originals(solver: int, table: np.ndarray) -> None:
+def _read_originals(solver: int, count: int, table: int) -> int:
     variables = addresses(scip.getOrigVars(solver))
-    for j in range(table.shape[1]):
+    for j in range(count):
         name, at, key, stem, number = chars(scip.varGetName(variables[j])), 0, _FNV_START, _FNV_START, -1
         while name[at]:
             byte: Any = np.int64(name[at])
@@ -115,54 +118,56 @@ def _read_originals(solver: int, table: np.ndarray) -> None:
                 number = 10 * max(number, 0) + byte - _ZERO
             else:
                 stem, number = key, -1
-        table[0, j], table[1, j] = variables[j], scip.varGetIndex(variables[j])
-        table[2, j] = scip.varGetType(variables[j]) != scip.CONTINUOUS
-        table[3, j], table[4, j], table[5, j] = key, stem, number
+        row = addresses(table + 8 * 6 * j)
+        row[0], row[1] = variables[j], scip.varGetIndex(variables[j])
+        row[2] = np.int64(scip.varGetType(variables[j]) != scip.CONTINUOUS)
+        row[3], row[4], row[5] = np.int64(key), np.int64(stem), number
+    return scip.OKAY
 
 
-@kernel
-def _read_active(solver: int, variables: np.ndarray, found: np.ndarray, terms: np.ndarray) -> None:
+def _read_active(solver: int, count: int, variables: int, found: int, terms: int) -> int:
     out = stack_words()
-    for k in range(len(variables)):
-        addresses(out)[0], doubles(out)[1], doubles(out)[2] = scip.varGetTransVar(variables[k]), 1.0, 0.0
+    for k in range(count):
+        addresses(out)[0], doubles(out)[1], doubles(out)[2] = scip.varGetTransVar(addresses(variables)[k]), 1.0, 0.0
         if addresses(out)[0] and scip.getProbvarSum(solver, out, out + 8, out + 16) == scip.OKAY:
-            variable, terms[0, k], terms[1, k] = addresses(out)[0], doubles(out)[1], doubles(out)[2]
-            if variable and terms[0, k] != 0 and scip.varIsActive(variable):
-                found[k] = variable if scip.varGetType(variable) != scip.CONTINUOUS else 0
+            variable, doubles(terms)[k], doubles(terms)[count + k] = addresses(out)[0], doubles(out)[1], doubles(out)[2]
+            if variable and doubles(terms)[k] != 0 and scip.varIsActive(variable):
+                addresses(found)[k] = variable if scip.varGetType(variable) != scip.CONTINUOUS else 0
+    return scip.OKAY
 
 
-@kernel
-def _read_state(solver: int, variables: np.ndarray, solution: int, table: np.ndarray) -> None:
-    for k in range(len(variables)):
-        variable = variables[k]
-        table[0, k], table[1, k] = scip.varGetLbGlobal(variable), scip.varGetUbGlobal(variable)
-        table[2, k], table[3, k] = scip.varGetObj(variable), scip.varGetIndex(variable)
+def _read_state(solver: int, count: int, variables: int, solution: int, table: int) -> int:
+    for k in range(count):
+        variable, own = addresses(variables)[k], doubles(table + 8 * k)
+        own[0], own[count] = scip.varGetLbGlobal(variable), scip.varGetUbGlobal(variable)
+        own[2 * count], own[3 * count] = scip.varGetObj(variable), np.float64(scip.varGetIndex(variable))
         if solution >= 0:
-            table[4, k] = scip.getSolVal(solver, solution, variable)
+            own[4 * count] = scip.getSolVal(solver, solution, variable)
             for way in (scip.DOWN, scip.UP):
                 if scip.getVarPseudocostCount(solver, variable, way) > 0:
-                    table[5 + way, k] = scip.getVarPseudocost(solver, variable, way) * scip.getTransObjscale(solver)
+                    cost = scip.getVarPseudocost(solver, variable, way)
+                    own[(5 + way) * count] = cost * scip.getTransObjscale(solver)
+    return scip.OKAY
 
 
-@kernel
-def _read_reduced_costs(solver: int, variables: np.ndarray, found: np.ndarray) -> None:
-    for k in range(len(variables)):
-        if scip.varIsInLP(variables[k]):
-            found[k] = scip.getVarRedcost(solver, variables[k])
+def _read_reduced_costs(solver: int, count: int, variables: int, found: int) -> int:
+    for k in range(count):
+        if scip.varIsInLP(addresses(variables)[k]):
+            doubles(found)[k] = scip.getVarRedcost(solver, addresses(variables)[k])
+    return scip.OKAY
 
 
-@kernel
-def _observe(solver: int, variables: np.ndarray, costs: np.ndarray, counts: np.ndarray) -> int:
+def _observe(solver: int, count: int, variables: int, costs: int, counts: int) -> int:
     code = scip.OKAY
-    for k in range(len(variables)):
-        scale = scip.getTransObjscale(solver)
+    for k in range(count):
         for way in (scip.DOWN, scip.UP):
-            for _ in range(counts[way, k] if code == scip.OKAY else 0):
-                code = scip.updateVarPseudocost(solver, variables[k], 2.0 * way - 1, costs[way, k] / scale, 1.0)
+            cost = doubles(costs)[way * count + k] / scip.getTransObjscale(solver)
+            for _ in range(addresses(counts)[way * count + k] if code == scip.OKAY else 0):
+                code = scip.updateVarPseudocost(solver, addresses(variables)[k], 2.0 * way - 1, cost, 1.0)
     return code
 
 
-@kernel
-def _read_images(solver: int, variable_map: int, found: np.ndarray) -> None:
-    for j in range(len(found)):
-        found[j] = scip.hashmapGetImage(variable_map, addresses(scip.getVars(solver))[j])
+def _read_images(solver: int, count: int, found: int, variable_map: int) -> int:
+    for j in range(count):
+        addresses(found)[j] = scip.hashmapGetImage(variable_map, addresses(scip.getVars(solver))[j])
+    return scip.OKAY

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from dso_branch.native import addresses, floats, helper, record_cast
@@ -14,7 +13,6 @@ NODE = np.dtype([(field, np.intp) for field in _FIELDS])
 blocks of `submatrix`, which are 0 until a group asks for them."""
 
 Node = Any
-NODE_TYPE = numba.from_dtype(NODE)
 node_at = record_cast(NODE)
 
 LARGEST = 1e30

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyscipopt
 
 from dso_branch.errors import UserError, quoted, unknown
-from dso_branch.runtime.capture import scip_errors
+from dso_branch.runtime.capture import scip_errors, silenced
 
 Value = bool | int | float | str
 Parameters = Mapping[str, Value]
@@ -60,7 +60,7 @@ def apply(model: pyscipopt.Model, parameters: Parameters) -> None:
             # PySCIPOpt would turn 0.5 into 0 and "no" into an error from deep inside.
             if kind is not str and (isinstance(value, str) or kind(value) != value):
                 raise ValueError
-            with scip_errors():
+            with silenced():
                 model.setParam(name, value)
         except (ValueError, TypeError, OverflowError):
             raise UserError(

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 import pyscipopt
 from llvmlite import binding
-from numba import types
 
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.machine import TILE, all_alike, best_candidate, run_tile, scale
 from dso_branch.formula.program import Compiler
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.native import addresses, callback, floats, helper, ints, keep_alive, kernel, record_cast, stack_words
+from dso_branch.native import addresses, external, floats, helper, ints, keep_alive, record_cast
+from dso_branch.native.callbacks import callback
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import advice, parameters, presets, scip
 from dso_branch.solver.calling import Caller
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
-from dso_branch.solver.features.catalogue import most_fractional
+from dso_branch.solver.features.catalogue import GROUP_OF, most_fractional
 from dso_branch.solver.heuristic import Heuristic, MemoryUse
 from dso_branch.solver.lookahead import branch_on, look_ahead
+from dso_branch.solver.memory import Memory
 from dso_branch.solver.rule import Deployment, Rule
 from dso_branch.solver.safeguard import Handler, gave_up
 
@@ -31,8 +32,7 @@ PRIORITY = 1_000_000
 
 CHILD_CODES = {"auto": -1, "down": scip.DOWN, "up": scip.UP}
 
-_NAME = np.frombuffer(b"dso_branch\0", np.uint8)
-_DESCRIPTION = np.frombuffer(b"branching by a learned formula\0", np.uint8)
+_NAME = b"dso_branch"
 _FIELDS = (
     "handle",
     "solver",
@@ -53,16 +53,16 @@ _DATA = np.dtype([*((field, np.intp) for field in _FIELDS), ("seconds", np.float
 _data_at = record_cast(_DATA)
 
 
-def _python_function(name: str, signature: Any) -> Any:
+def _python_function(name: str, prototype: str) -> Any:
     binding.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-    return types.ExternalFunction(name, signature)
+    return external(name, prototype)
 
 
-_hold_gil = _python_function("PyGILState_Ensure", types.int32())
-_release_gil = _python_function("PyGILState_Release", types.void(types.int32))
-_call = _python_function("PyObject_CallNoArgs", types.intp(types.intp))
-_clear_error = _python_function("PyErr_Clear", types.void())
-_drop_reference = _python_function("Py_DecRef", types.void(types.intp))
+_hold_gil = _python_function("PyGILState_Ensure", "i:")
+_release_gil = _python_function("PyGILState_Release", "v:i")
+_call = _python_function("PyObject_CallNoArgs", "p:p")
+_clear_error = _python_function("PyErr_Clear", "v:")
+_drop_reference = _python_function("Py_DecRef", "v:p")
 
 
 class Handle:
@@ -117,7 +117,7 @@ class Handle:
 
 
 def deploy(handle: Handle, rule: Rule) -> None:
-    """Give the handle another rule's formula. If its model is being solved, it must not have branched yet."""
+    """Give the handle another rule's formula, if it was attached with one. Its model must not have branched yet."""
     formula, deployment = rule.formula or Formula((1.0,)), rule.deployment if rule.formula else Deployment(max_nodes=0)
     features = formula.features
     extractor, vocabulary = Extractor(features, rule.candidates, handle._caller), Vocabulary.of([formula])
@@ -155,23 +155,11 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
         raise UserError(f"Cannot attach a rule to a {type(model).__name__}. Pass a pyscipopt.Model first.")
     if model.getStage() > pyscipopt.SCIP_STAGE.PROBLEM:
         raise UserError("This model is being solved or has been. Attach before optimize(), or call freeTransform().")
+    if scip.function("findBranchrule")(scip.address(model), _NAME):
+        raise UserError("This model already has a dso-branch rule. Make a new Model for another rule.")
     handle = Handle(rule, Caller(model, watched))
     handle._data["solver"], handle._data["on_copy"] = scip.address(model), id(_tell_of_copy) if rule.formula else 0
-    word = types.intp
-    code = _include(
-        scip.address(model),
-        handle._data.ctypes.data,
-        _NAME.ctypes.data,
-        _DESCRIPTION.ctypes.data,
-        callback(_branch, types.int32(word, word, types.int32, word)).address,
-        callback(_copied, types.int32(word, word)).address,
-        callback(_start, types.int32(word, word)).address,
-        callback(_end_run, types.int32(word, word)).address,
-        callback(_release, types.int32(word, word)).address,
-    )
-    if code == scip.KEY_EXISTS:
-        raise UserError("This model already has a dso-branch rule. Make a new Model for another rule.")
-    scip.check(code, "including the rule")
+    _include(scip.address(model), handle._data.ctypes.data, rule.formula is not None)
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
     handle._safeguard.include(model, rule, presets.carry(model, rule.parameters, keep))
@@ -179,6 +167,12 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
         handle._heuristic = Heuristic(model, rule)
         handle._heuristic.on_interrupt = handle._caller.keep
     return handle
+
+
+def load_all() -> None:
+    """Compiles or loads the native code of every rule."""
+    Extractor([*GROUP_OF], "fractional")
+    attach(pyscipopt.Model(), Rule(Formula((1.0,)), memory=Memory.of([])))
 
 
 def attach_for_user(model: pyscipopt.Model, rule: Rule, keep: Collection[str], watched: bool) -> Handle:
@@ -212,26 +206,16 @@ def _warn_of_other_rules(model: pyscipopt.Model, rule: Rule) -> None:
             )
 
 
-@kernel
-def _include(
-    solver: int, data: int, name: int, text: int, branch: int, copied: int, start: int, end_run: int, release: int
-) -> int:
+def _include(solver: int, data: int, branches: bool) -> None:
     """It is not copied and has no pseudo-solution callback, so sub-SCIPs and nodes with no LP keep SCIP's own rules."""
-    if scip.findBranchrule(solver, name):
-        return scip.KEY_EXISTS
-    out = stack_words()
-    code = scip.includeBranchruleBasic(solver, out, name, text, PRIORITY, -1, 1.0, data)
-    if code == scip.OKAY:
-        code = scip.setBranchruleExecLp(solver, addresses(out)[0], branch)
-    if code == scip.OKAY:
-        code = scip.setBranchruleCopy(solver, addresses(out)[0], copied)
-    if code == scip.OKAY:
-        code = scip.setBranchruleInit(solver, addresses(out)[0], start)
-    if code == scip.OKAY:
-        code = scip.setBranchruleExitsol(solver, addresses(out)[0], end_run)
-    if code == scip.OKAY:
-        code = scip.setBranchruleFree(solver, addresses(out)[0], release)
-    return code
+    callbacks = {"Init": callback(_start, "pp"), "Free": callback(_release, "pp")}
+    if branches:
+        callbacks |= {"ExecLp": callback(_branch, "ppip"), "Exitsol": callback(_end_run, "pp")}
+        callbacks["Copy"] = callback(_copied, "pp")
+    own, about = ctypes.c_void_p(), (_NAME, b"branching by a learned formula", PRIORITY, -1, 1.0)
+    scip.call("includeBranchruleBasic", solver, ctypes.byref(own), *about, data)
+    for name, address in callbacks.items():
+        scip.call(f"setBranchrule{name}", solver, own, address)
 
 
 @helper

@@ -67,12 +67,13 @@ def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
         found = Rule.from_definition(content)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    return replace(found, memory=memory_in(path.parent)) if found.uses_memory else found
+    return replace(found, memory=memory_in(path.parent, path.with_suffix(".npz"))) if found.uses_memory else found
 
 
-def memory_in(folder: Path) -> Memory | None:
+def memory_in(folder: Path, own: Path | None = None) -> Memory | None:
+    """A rule that was replaced has its `own`."""
     try:
-        return Memory.load(folder / MEMORY_FILE)
+        return Memory.load(own if own and own.exists() else folder / MEMORY_FILE)
     except UserError as error:
         notice_once(
             f"{error} The rule goes without, and may gain less. Copy {MEMORY_FILE} from its run, or train again."

@@ -4,14 +4,15 @@ Heuristics that the rule weakens stay at SCIP's defaults until there is an incum
 handler gets no turn inside an LP, which may take the whole time limit. exports/c/safeguard.c is the same in C.
 """
 
+import ctypes
 import math
 from typing import Any
 
 import numpy as np
 import pyscipopt
-from numba import types
 
-from dso_branch.native import addresses, callback, helper, kernel, record_cast, stack_words
+from dso_branch.native import helper, record_cast
+from dso_branch.native.callbacks import callback
 from dso_branch.solver import parameters, presets, scip
 from dso_branch.solver.parameters import Parameters
 from dso_branch.solver.rule import Rule, Safeguard
@@ -28,8 +29,6 @@ REASONS = (None, "time_limit", "no_solution", "work")
 
 _EVENTS = scip.PRESOLVEROUND | scip.NODEFOCUSED | scip.NODESOLVED | scip.FIRSTLPSOLVED | scip.LPSOLVED
 _EVENTS |= scip.BESTSOLFOUND
-_NAME = np.frombuffer(b"dso_branch\0", np.uint8)
-_DESCRIPTION = np.frombuffer(b"falls back on SCIP's defaults\0", np.uint8)
 
 _CHANGE = np.dtype(
     [("param", np.intp), ("value", float), ("default", float), ("weakens", np.intp), ("in_force", np.intp)]
@@ -68,17 +67,10 @@ class Handler:
         self._set(time_param=param("limits/time"), restart_param=param("presolving/maxrestarts"))
         self._set(marker_param=param(presets.MARKER), marker=model.getParam(presets.MARKER))
         self._set(**limits(rule.safeguard))
-        word = types.intp
-        code = _include(
-            scip.address(model),
-            self.address,
-            _NAME.ctypes.data,
-            _DESCRIPTION.ctypes.data,
-            callback(_begin, types.int32(word, word)).address,
-            callback(_react, types.int32(word, word, word, word)).address,
-            callback(_end, types.int32(word, word)).address,
-        )
-        scip.check(code, "including the safeguard")
+        solver, own, about = scip.address(model), ctypes.c_void_p(), (b"dso_branch", b"falls back on SCIP's defaults")
+        scip.call("includeEventhdlrBasic", solver, ctypes.byref(own), *about, callback(_react, "pppp"), self.address)
+        scip.call("setEventhdlrInit", solver, own, callback(_begin, "pp"))
+        scip.call("setEventhdlrExit", solver, own, callback(_end, "pp"))
 
     def guard(self, rule: Rule) -> None:
         """SCIP's default has nothing to fall back from. It may share a root with a formula, so the state is kept."""
@@ -102,17 +94,6 @@ def limits(own: Safeguard) -> dict[str, float]:
 @helper
 def gave_up(address: int) -> bool:
     return _data_at(address).fell_back >= NO_SOLUTION
-
-
-@kernel
-def _include(solver: int, data: int, name: int, text: int, begin: int, react: int, end: int) -> int:
-    out = stack_words()
-    code = scip.includeEventhdlrBasic(solver, out, name, text, react, data)
-    if code == scip.OKAY:
-        code = scip.setEventhdlrInit(solver, addresses(out)[0], begin)
-    if code == scip.OKAY:
-        code = scip.setEventhdlrExit(solver, addresses(out)[0], end)
-    return code
 
 
 @helper

@@ -12,13 +12,13 @@ from typing import Any
 
 import pyscipopt
 from llvmlite import binding
-from numba import types
 
 from dso_branch.errors import UserError
+from dso_branch.native import external
 
 SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6.2.1 and later"
 
-OKAY, ERROR, NOMEMORY, KEY_EXISTS = 1, 0, -1, -15  # SCIP_RETCODE
+OKAY, ERROR, NOMEMORY = 1, 0, -1  # SCIP_RETCODE
 DIDNOTRUN, DIDNOTFIND, CUTOFF, REDUCEDDOM, BRANCHED, FOUNDSOL = 1, 3, 7, 10, 13, 15  # SCIP_RESULT
 PROBLEM, PRESOLVED, SOLVING = 1, 7, 9  # SCIP_STAGE
 INT_PARAM, LONGINT_PARAM, REAL_PARAM, CHAR_PARAM = 1, 2, 3, 4  # SCIP_PARAMTYPE
@@ -34,15 +34,12 @@ CRASHED = "crashed"
 """In place of SCIP's status, for a solve that ended in an error of SCIP's or with the death of its process."""
 
 PROTOTYPES: dict[str, str] = {}
-"""Result and arguments of each function: pointer, int (or enum or SCIP_Bool), long long, double, void."""
-_TYPES = {"p": types.intp, "i": types.int32, "l": types.int64, "d": types.float64, "v": types.void}
+"""Result and arguments of each function, in the letters of `native.type_of`."""
 
 
 def _declare(name: str, prototype: str) -> Any:
     PROTOTYPES["SCIP" + name] = prototype
-    result, arguments = prototype.split(":")
-    # Unlike a ctypes pointer, a symbol that is resolved by name lets numba cache its callers.
-    return types.ExternalFunction("SCIP" + name, _TYPES[result](*(_TYPES[code] for code in arguments)))
+    return external("SCIP" + name, prototype)
 
 
 @cache

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from scipy.special import stdtrit
 
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
@@ -94,6 +93,8 @@ class _Standing:
         """By a one-sided t-test."""
         if (count := len(self.gains)) < FEWEST:
             return False
+        from scipy.special import stdtrit  # `status` reads a race's findings in an install without it
+
         margin = max(stdtrit(count - 1 + _PRESUMED, _CONFIDENCE) * self.noise / math.sqrt(count), _SLIGHT)
         needed = 0.0 if self.challenger.on_par else margin
         if self.brevity:

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import dso_branch
 from dso_branch.instances.files import read_model
 from dso_branch.jobs import contenders
-from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.features.catalogue import FEATURES, PAST
 from dso_branch.solver.rule_files import load_rule
 from tests.support.small_runs import TINY_FLAGS
 
@@ -159,8 +159,8 @@ def test_a_rule_file_alone_brings_its_contenders_to_a_tuning(trained, cli):
 
 
 def test_features(cli):
-    assert [row["name"] for row in json.loads(cli("features", "--json")[1])["features"]] == list(FEATURES)
-    assert len(cli("features")[1].splitlines()) == len(FEATURES) + 1
+    assert [row["name"] for row in json.loads(cli("features", "--json")[1])["features"]] == [*FEATURES, *PAST]
+    assert len(cli("features")[1].splitlines()) == len(FEATURES) + len(PAST) + 1
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from dso_branch.instances.files import read_model
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Extractor
-from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF, GROUPS, SYMB4CO
+from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF, GROUPS, PAST, SYMB4CO
 from tests.support import models, plain_features
 
 
@@ -106,7 +106,7 @@ def test_root_features_are_rebuilt_after_a_restart():
 
 def test_published_names_keep_their_indices():
     assert len(set(SYMB4CO)) == 91 and FEATURES[:91] == SYMB4CO
-    assert sum(len(group.meanings) for group in GROUPS) == len(FEATURES) == len(GROUP_OF)
+    assert sum(len(group.meanings) for group in GROUPS) == len(FEATURES) + len(PAST) == len(GROUP_OF)
     landmarks = {4: "coef_normalized", 18: "avg_inc_val", 19: "acons_max1", 31: "acons_nb1", 42: "acons_var4"}
     landmarks |= {44: "cdeg_max_ratio", 49: "cdeg_var", 53: "frac_down_infeas", 57: "nnzrs", 62: "ota_np_max"}
     landmarks |= {68: "prhs_ratio_max", 72: "ps_ratio", 79: "root_ncoefs_count", 86: "root_pcoefs_mean", 89: "slack"}

@@ -1,0 +1,81 @@
+"""`tune` on newer models: the rule in use stays unless the new one is proved better. And the way back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dso_branch.errors import UserError
+from dso_branch.evaluation.baselines import DEFAULT
+from dso_branch.evaluation.results import rows_of
+from dso_branch.evaluation.statistics import Figures, summarise
+from dso_branch.evaluation.verdict import advise, deciding, factor_of
+from dso_branch.instances import folders
+from dso_branch.instances.sources import is_family
+from dso_branch.jobs import checking
+from dso_branch.jobs.job import Job
+from dso_branch.jobs.runs import EARLIER_RULES, Result, Run
+from dso_branch.records import store
+from dso_branch.runtime import storage
+from dso_branch.solver.advice import KEEP, USE
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule_files import load_rule
+
+OLD, NEW = "old rule", "new rule"
+
+
+def has_newer_models(instances: Sequence[str], earlier: folders.Earlier) -> bool:
+    files = (key for each in instances if not is_family(each) for key in folders.all_files(Path(each), earlier).files)
+    return any(key[: folders.SHORT_HASH] not in earlier for key in files)
+
+
+def check(job: Job, source: Path) -> None:
+    """`source` is the run whose rule is in use.
+
+    If its solves are recorded, the old rule gets the new memory here: its recorded one would hold the test models.
+    """
+    summary, new, old = job.summary, checking.final_rule(job)[0], load_rule(job.run.folder)
+    recorded = job.memory and store.memory_file(source, old.memory).exists()
+    rows = {DEFAULT: Rule(), OLD: replace(old, memory=job.memory) if recorded else old, NEW: new}
+    result = checking.compared(job, rows)
+    _, before, after = result["policies"]
+    better, comparison = _proved_better(job, result)
+    if (better and after["advice"] != KEEP) or (before["advice"], after["advice"]) == (KEEP, USE):
+        cause = comparison if better else "Unlike the old one, it beats SCIP's default."
+        rule, own = checking.judged(new, after), after
+        summary.renewal, preface = "replaced", f"The new rule replaces the old one. {cause}"
+    else:
+        rule, own = checking.judged(old, before), before
+        summary.renewal, preface = "kept", f"The old rule stays. {comparison}"
+        preface += " From now on it is not applied, since it lost to SCIP's default." * (own["advice"] == KEEP)
+    # A small check that proves nothing takes nothing from an earlier proof.
+    if summary.renewal == "replaced" or (own["advice"] in (USE, KEEP) and own["advice"] != old.origin.advice):
+        job.run.save_rule(rule)
+    summary.check = result
+    summary.show(rule.noting(verdict=f"{preface} {own['verdict']}"))
+
+
+def _proved_better(job: Job, result: Figures) -> tuple[bool, str]:
+    """By the test of every verdict, with the old rule in the default's place."""
+    rows = [replace(row, outcomes={DEFAULT: row.outcomes[OLD], NEW: row.outcomes[NEW]}) for row in rows_of(result)]
+    own = (summary := summarise(rows, [DEFAULT, NEW], job.objective))["policies"][1]
+    own["rule"] = {"formula": None, "parameters": {}}  # it differs from the old rule even if it changes nothing
+    (advice, reason), aim = advise(summary, NEW), deciding(own)
+    if not summary["cases"]:
+        return False, "No comparison was completed."
+    text = f"The new rule measured {factor_of(aim) or 1:.2f} times as good as the old one"
+    text += " (95% interval {:.2f} to {:.2f})".format(*aim["ci95"]) if aim["ci95"] else ""
+    return advice == USE, f"{text}." if advice == USE else f"{text}, and is not proved better: {reason}."
+
+
+def restore(folder: Path) -> Result:
+    """The rule that it takes out is kept in turn, so a second call undoes the first."""
+    Run.open(folder)
+    with storage.exclusive(folder):
+        summary = (run := Run.open(folder)).summary
+        if not summary.replaced:
+            raise UserError(f"{folder} has no earlier rule to bring back. Only `tune` and `train --resume` keep one.")
+        run.save_rule(rule := load_rule(folder / EARLIER_RULES / Path(summary.replaced).name))
+        summary.show(rule)
+        summary.inputs, summary.check, summary.renewal = None, None, summary.renewal and "restored"
+        run.save()
+    return run.result()
