@@ -61,7 +61,7 @@ def check(image: Path, data: Path) -> None:
     run("python", "-c", ATTACH)
     for rule in ("general", "indset-fast"):
         assert json.loads(run("dso-branch", "solve", "model.lp", "--rule", rule, "--json"))["objective"] == 20
-    shutil.copytree(ROOT / "tests" / "stored" / "version-2" / "logs" / "done", data / "run")
+    shutil.copytree(ROOT / "tests" / "stored" / "version-2" / "run", data / "run")
     run("dso-branch", "solve", "model.lp", "--rule", data / "run", "--record")
     assert json.loads(run("dso-branch", "status", data / "run", "--json"))["runs"][0]["records"] == 1
     assert "needs torch" in run("dso-branch", "train", "--instance", ".", code=2)

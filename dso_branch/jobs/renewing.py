@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dso_branch.errors import UserError
 from dso_branch.evaluation.baselines import DEFAULT
+from dso_branch.evaluation.objective import Objective
 from dso_branch.evaluation.results import rows_of
 from dso_branch.evaluation.statistics import Figures, summarise
 from dso_branch.evaluation.verdict import advise, deciding, factor_of
@@ -37,27 +38,31 @@ def check(job: Job, source: Path) -> None:
     recorded = job.memory and store.memory_file(source, old.memory).exists()
     rows = {DEFAULT: Rule(), OLD: replace(old, memory=job.memory) if recorded else old, NEW: new}
     result = checking.compared(job, rows)
-    _, before, after = result["policies"]
-    better, comparison = _proved_better(job, result)
-    if (better and after["advice"] != KEEP) or (before["advice"], after["advice"]) == (KEEP, USE):
-        cause = comparison if better else "Unlike the old one, it beats SCIP's default."
-        rule, own = checking.judged(new, after), after
-        summary.renewal, preface = "replaced", f"The new rule replaces the old one. {cause}"
-    else:
-        rule, own = checking.judged(old, before), before
-        summary.renewal, preface = "kept", f"The old rule stays. {comparison}"
-        preface += " From now on it is not applied, since it lost to SCIP's default." * (own["advice"] == KEEP)
+    replaces, reason = decision(result, job.objective)
+    own = result["policies"][-1 if replaces else -2]
+    rule = checking.judged(new if replaces else old, own)
+    summary.check, summary.renewal = result, "replaced" if replaces else "kept"
     # A small check that proves nothing takes nothing from an earlier proof.
-    if summary.renewal == "replaced" or (own["advice"] in (USE, KEEP) and own["advice"] != old.origin.advice):
+    if replaces or (own["advice"] in (USE, KEEP) and own["advice"] != old.origin.advice):
         job.run.save_rule(rule)
-    summary.check = result
-    summary.show(rule.noting(verdict=f"{preface} {own['verdict']}"))
+    summary.show(rule.noting(verdict=f"{reason} {own['verdict']}"))
 
 
-def _proved_better(job: Job, result: Figures) -> tuple[bool, str]:
+def decision(result: Figures, objective: Objective) -> tuple[bool, str]:
+    """Whether the new rule takes over, and why. An old rule that loses to the default leaves only that to beat."""
+    (_, before, after), (better, comparison) = result["policies"], _proved_better(result, objective)
+    if better and after["advice"] != KEEP:
+        return True, f"The new rule replaces the old one. {comparison}"
+    if (before["advice"], after["advice"]) == (KEEP, USE):
+        return True, "The new rule replaces the old one, which lost to SCIP's default."
+    unused = " From now on it is not applied, since it lost to SCIP's default." * (before["advice"] == KEEP)
+    return False, f"The old rule stays.{unused} {comparison}"
+
+
+def _proved_better(result: Figures, objective: Objective) -> tuple[bool, str]:
     """By the test of every verdict, with the old rule in the default's place."""
     rows = [replace(row, outcomes={DEFAULT: row.outcomes[OLD], NEW: row.outcomes[NEW]}) for row in rows_of(result)]
-    own = (summary := summarise(rows, [DEFAULT, NEW], job.objective))["policies"][1]
+    own = (summary := summarise(rows, [DEFAULT, NEW], objective))["policies"][1]
     own["rule"] = {"formula": None, "parameters": {}}  # it differs from the old rule even if it changes nothing
     (advice, reason), aim = advise(summary, NEW), deciding(own)
     if not summary["cases"]:

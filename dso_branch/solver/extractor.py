@@ -54,9 +54,8 @@ class Extractor:
 
         first = {group.compute: self.slots[next(iter(group.meanings))] for group in self.groups}
         steps = [(callback(g.compute, [NODE]), first[g.compute], first[g.needs] if g.needs else 0) for g in self.groups]
-        steps += [
-            (ctypes.cast(step, ctypes.c_void_p).value or 0, self.slots[name], 0) for name, step in self._own.items()
-        ]
+        for name, step in self._own.items():
+            steps.append((ctypes.cast(step, ctypes.c_void_p).value or 0, self.slots[name], 0))
         self._steps = np.array(steps, np.intp)
         kinds = ([g for g in self.groups if g.root], [g for g in self.groups if g.root or g.static])
         slots = (sum(len(group.meanings) for group in kind) for kind in kinds)

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -24,6 +25,7 @@ from dso_branch.adapters import pulp as with_pulp
 from dso_branch.adapters import pyomo as with_pyomo
 from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_built
+from dso_branch.records import store
 from dso_branch.solver.memory import Memory, past_of
 from dso_branch.solver.rule import Rule, Safeguard
 from tests.support.rules import rule_of
@@ -117,6 +119,15 @@ class Linopy:
 @pytest.fixture(params=[Pulp, Pyomo, Cvxpy, Linopy])
 def library(request):
     return request.param()
+
+
+def test_each_adapter_records_its_solves_and_the_next_one_remembers_them(library, tmp_path, monkeypatch):
+    run = saved(tmp_path / "run", Rule(hints=("starts",), memory=Memory.of([])))
+    for module, name in ((with_pulp, "Solver"), (with_pyomo, "Solver"), (with_cvxpy, "Solver"), (with_linopy, "solve")):
+        monkeypatch.setattr(module, name, partial(getattr(module, name), record=True))
+    handles = [library.solve(library.build(), run)[3] for _ in range(2)]
+    assert [handle.memory.matched for handle in handles] == [0, ITEMS]
+    assert [(record.status, record.variables >= ITEMS) for record in store.read(run)] == [("optimal", True)] * 2
 
 
 @pytest.fixture
