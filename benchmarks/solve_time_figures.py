@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from benchmarks import from_nothing, safeguard, series, shipped_rules
+from benchmarks import from_nothing, replay, safeguard, series, shipped_rules
 from benchmarks.rivals import RIVALS
 from benchmarks.solve_time import RUNS, Solve, published
 from dso_branch.evaluation.baselines import DEFAULT, parameters_rows
@@ -195,6 +196,35 @@ def table_of_tail() -> str:
     return _markdown(["`all-1`", "Seconds on each test file", "Speed-up"], rows)
 
 
+def table_of_replay() -> str:
+    days = {date(2019, 12, 31) + timedelta(int(name[3:])): own for name, own in published(replay.TABLE).items()}
+    paired = {day: own for day, own in days.items() if len(own) > 1}
+    periods = {f"{day:%B}": [each for each in paired if each.month == day.month] for day in paired} | {"All": [*paired]}
+
+    def compared(own: list[date], one: str, other: str) -> Figures:
+        names = {one: "rule", other: DEFAULT}
+        solves = ((day, each) for day in own for each in paired[day] if each["policy"] in names)
+        return figures(
+            "", [each | {"instance": str(day), "seed": "0", "policy": names[each["policy"]]} for day, each in solves]
+        )
+
+    rows = []
+    for name, own in periods.items() if paired else ():
+        first, recorded = (compared(own, way, replay.DEFAULTS) for way in (replay.FIRST, replay.RECORDING))
+        default, gain = first[DEFAULT], compared(own, replay.RECORDING, replay.FIRST)["rule"]
+        before = f"{default['seconds']:.1f} s{_unsolved(default)}"
+        rows.append([name, str(len(own)), before, _speedup(first["rule"]), _speedup(recorded["rule"]), _factor(gain)])
+    header = ["Month", "Days", "SCIP's defaults", "With the first memory", "With recording", "Recording over that"]
+    drifted = [day for day, own in days.items() if own[0]["drifted"] == "1"]
+    told = f"on {len(drifted)} of them, first on {drifted[0].day} {drifted[0]:%B}" if drifted else "on none of them"
+    ending = (
+        f"\nUp to {max(days).day} {max(days):%B}, {len(days)} days were recorded. **Drift was reported {told}.**\n"
+        if days
+        else ""
+    )
+    return _markdown(header, rows) + ending
+
+
 def _not_run(names: Iterable[str], solves: dict[str, list[Solve]]) -> str:
     missing = ", ".join(name for name in names if name not in solves)
     return f"\n**Not run:** {missing}.\n" if missing else ""
@@ -227,6 +257,7 @@ def _unsolved(own: dict[str, Any]) -> str:
 def benchmarks_page() -> str:
     tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
     tables |= {
+        "replay": table_of_replay(),
         "from_nothing": table_from_nothing(),
         "safeguard_limits": table_of_limits(),
         "safeguard_cost": table_of_costs(),

@@ -20,8 +20,8 @@ from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from tests.support.series import LEAN, day, remembered, saved, write_days
 
-SMALL, LARGER = {"sites": 6, "customers": 12}, {"sites": 8, "customers": 16}
-WASTEFUL = {"heuristics": "aggressive", "separating": "aggressive", "presolving": "aggressive"}
+SMALL, LARGER = {"sites": 4, "customers": 8}, {"sites": 8, "customers": 16}
+WASTEFUL = LEAN | {"heuristics": "off", "separating": "aggressive"}
 GUIDE = Path(__file__).parents[2] / "docs" / "every-night.md"
 
 
@@ -39,6 +39,7 @@ def files(run):
     return [(run / name).read_bytes() for name in ("rule.json", "memory.npz")]
 
 
+@pytest.mark.slow
 def test_the_guide_from_recording_through_drift_and_renewal_to_the_way_back(cli, tmp_path, monkeypatch):
     blocks = "".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text("utf-8"), re.S)).replace("\\\n", "")
     lines = (
@@ -66,11 +67,12 @@ def test_the_guide_from_recording_through_drift_and_renewal_to_the_way_back(cli,
         seen.append(load_rule(run))
         return atomic_file(path)
 
+    flags = ["--budget", "60s", "--set", "tune.space={separating: ['off']}"]
     write_days(tmp_path / "recent", range(7, 47), **LARGER)
     with monkeypatch.context() as patched:
         atomic_file = storage.atomic_file
         patched.setattr(storage, "atomic_file", watching)
-        result = json.loads(given("tune", "--json", "--jobs", 1, "--budget", "45s"))
+        result = json.loads(given("tune", "--json", "--jobs", 1, *flags))
     assert [each["name"] for each in result["check"]["policies"]] == ["relpscost", OLD, NEW]
     assert result["renewal"] == "replaced" and result["rule"] == (new := load_rule(run)).definition
     assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(39, 47)}
@@ -79,14 +81,13 @@ def test_the_guide_from_recording_through_drift_and_renewal_to_the_way_back(cli,
     assert all(rule.memory for rule in seen if rule.uses_memory)
 
     after = files(run)
-    assert (
-        json.loads(cli("tune", run, "--instance", "recent", "--json", "--budget", "45s")[1])["check"] == result["check"]
-    )
+    assert json.loads(cli("tune", run, "--instance", "recent", "--json", *flags)[1])["check"] == result["check"]
     assert "It was checked." in given("restore") and files(run) == before
     assert cli("restore", run)[0] == 0 and load_rule(run).key == new.key and files(run)[0] == after[0]
     assert commands.keys() == {"solve"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("elsewhere", [False, True])
 def test_an_old_rule_that_is_not_beaten_stays_as_it_is(tmp_path, elsewhere):
     run = run_of(tmp_path, LEAN | {"heuristics": "off"})

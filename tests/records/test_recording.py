@@ -144,7 +144,7 @@ def test_damaged_records_are_passed_over_and_a_later_releases_memory_is_not_repl
     for path in run.glob("records/[0-9m]*"):
         path.write_bytes(path.read_bytes()[:50])
     assert solved(run, day(3), record=True).memory.matched == 45
-    assert len([*store.read(run)]) == 1 and caplog.text.count("damaged") == 2
+    assert len([*store.read(run)]) == 1 and caplog.text.count("is damaged") == 2
     with monkeypatch.context() as later:
         later.setitem(store.storage.NEWEST, "memory", 2)
         (newer := Memory.of([])).save(path := next(run.glob("records/memory*")))
