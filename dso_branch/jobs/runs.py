@@ -108,9 +108,7 @@ class Run:
         path = self.folder / RULE_FILE
         with suppress(UserError):
             old = load_rule(path)
-            if (old.key, old.origin.advice) != (rule.key, rule.origin.advice) and (
-                old.origin.verdict or self.summary.renewal
-            ):
+            if old.origin.verdict and (old.key, old.origin.advice) != (rule.key, rule.origin.advice):
                 storage.write_text(copy := self.folder / EARLIER_RULES / f"{old.key[:8]}.json", read_text(path))
                 if old.memory:
                     old.memory.save(copy.with_suffix(".npz"))

@@ -46,7 +46,8 @@ def tune(
     source, rule = Run.of(given), deployed(given, layers)
     instances = instances or (source.summary.paths if source else [])
     against_defaults = rule.rivals_defaults or load_settings(None, *layers).tune.scip
-    in_use, earlier = source if rule.acts and rule.origin.advice != KEEP and not as_is else None, remembered(given)
+    is_applied, earlier = rule.acts and rule.origin.verdict and rule.origin.advice != KEEP, remembered(given)
+    in_use = source if source and source.summary.splits and is_applied and not as_is else None
     with deadline.reading(load_settings(None, *layers).budget, started):
         newer = bool(in_use) and renewing.has_newer_models(instances, earlier)
     renewed = in_use if in_use and (newer or in_use.summary.renewal) else None
