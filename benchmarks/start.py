@@ -4,6 +4,7 @@ FOLDER has another version's `dso_branch`, which is timed in turn with this one.
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def measured(arguments: list[str], package: Path, folder: str) -> tuple[float, f
     """Processor seconds, and the most memory in MB. Python's own bytecode is cached, as after `pip install`."""
     names = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     names |= {"PYTHONPATH": str(package), "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
-    names["NUMBA_CACHE_DIR"] = f"{folder}/{package.name}"
+    names["NUMBA_CACHE_DIR"] = f"{folder}/native"
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     done = subprocess.run(
         ["/usr/bin/time", "-f", "%U %S %M", "-o", "used", sys.executable, *arguments], cwd=folder, env=names, **quiet
@@ -46,8 +47,9 @@ if __name__ == "__main__":
         Path(folder, "model.lp").write_text(MODEL)
         Path(folder, "bare.json").write_text(BARE)
         for package in packages:
-            measured([*SOLVE[:-1]], package, folder)
+            measured([*SOLVE, "bare.json"], package, folder)
         for name, rule in {"without a formula": "bare.json", "with one": "cauctions-fast"}.items():
+            shutil.rmtree(Path(folder, "native"))
             rows.append([f"first solve, {name}", *(measured([*SOLVE, rule], each, folder) for each in packages)])
         for name, arguments in warm.items():
             turns = [[measured(arguments, each, folder) for each in packages] for _ in range(REPEATS)]

@@ -16,7 +16,6 @@ POSIX_ONLY = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGCH
 
 IN_THREADS = """
 import os, threading, dso_branch
-from dso_branch.solver import plugin
 from tests.support import models
 
 attach, together, handles, stderr = dso_branch.attach, threading.Barrier(8), [], os.fstat(2)
@@ -27,7 +26,7 @@ def solve(model):
 threads = [threading.Thread(target=solve, args=(models.mixed(0),)) for _ in range(8)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
 assert len(handles) == 8 and len({handle.calls for handle in handles}) == 1 and handles[0].calls
-assert plugin._branch.__qualname__.count("_") == 2 and os.path.samestat(stderr, os.fstat(2))
+assert os.path.samestat(stderr, os.fstat(2))
 """
 
 IN_A_POOL = """

@@ -15,9 +15,10 @@ from dso_branch.tuning.schedule import WEIGHTS, Schedule, case_limit
 from tests.support.simulation import World
 
 WHOLE = load_settings(None, {"tune.scip": True})
+STEPS = [step for step in WEIGHTS if step != "memory"]
 
 
-def divided(budget, solve_seconds, now=0.0, steps=WEIGHTS, settings=WHOLE, workers=1):
+def divided(budget, solve_seconds, now=0.0, steps=STEPS, settings=WHOLE, workers=1):
     plan = Schedule(budget=budget, solve_seconds=solve_seconds)
     plan.divide(now, list(steps), settings, 1, workers)
     return plan
@@ -27,6 +28,12 @@ def test_a_plan_worked_out_on_paper():
     """Eight cases of 2.5 solves of 20 s are 400 s. The search takes its 30 s, and 101 parts share the 2,020 left."""
     expected = {"parameters": 600, "collection": 320, "search": 30, "practice": 600, "tuning": 440, "safeguard": 60}
     assert divided(2500, 20, now=50).planned == pytest.approx(expected | {"check": 400})
+
+
+def test_a_memory_takes_12_more_parts_and_its_row_of_the_check():
+    """Eight cases of 3.25 solves are 520 s. With the search's 30 s, 113 parts share 2,260."""
+    planned = divided(2810, 20, steps=WEIGHTS).planned
+    assert (planned["check"], planned["memory"], planned["parameters"]) == pytest.approx((520, 240, 600))
 
 
 @pytest.mark.parametrize(("solve_seconds", "share", "practises"), [(0.1, 0.15, True), (500, 0.45, False)])
