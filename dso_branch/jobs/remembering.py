@@ -23,10 +23,10 @@ def remember(job: Job) -> None:
     waiting = [key for key in files if key not in found]
     cap = min(job.limit, max(job.allotted * len(job.pool) / _PLANNED, 1))
 
+    earlier = [past for key, past in found.items() if key not in files]  # a renewal begins with the rule's memory
+
     def in_order() -> list[Past]:
-        """A renewal's models come after those that the memory has."""
-        keys = [*(key for key in found if key not in files), *files]
-        return [found[key] for key in keys if key in found][-MOST_SOLVES:]
+        return [found[key] for key in files if key in found]
 
     def offer(machine: str) -> pool.Job | None:
         late = job.left < cap / 2 and len(files) - len(waiting) >= _TO_JUDGE
@@ -40,7 +40,7 @@ def remember(job: Job) -> None:
     for done in job.pool.run(offer):
         if done.result:
             found[done.result.sha256] = done.result
-            job.memory = Memory.of(in_order())
+            job.memory = Memory.of(earlier + in_order())
             job.memory.save(path)
             job.run.save()
     if not found or _unrelated(in_order(), 2):
@@ -49,8 +49,9 @@ def remember(job: Job) -> None:
         path.unlink(missing_ok=True)
         job.memory = None
     else:
-        job.summary.remembered = [past.model for past in in_order()]
-        log.info("The memory holds %s, up to %s.", counted(len(found), "solve"), job.summary.remembered[-1])
+        job.summary.remembered = [past.model for past in earlier + in_order()][-MOST_SOLVES:]
+        count = counted(len(job.summary.remembered), "solve")
+        log.info("The memory holds %s, up to %s.", count, job.summary.remembered[-1])
 
 
 def _unrelated(solves: Sequence[Past], fewest: int) -> bool:
