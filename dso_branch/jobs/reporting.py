@@ -41,7 +41,8 @@ def _of_run(run: Run, root: Path) -> str:
     rule = load_rule(folder) if (folder / RULE_FILE).is_file() else None
     comparisons = [read_results(path.parent) for path in sorted(folder.glob(f"evaluations/*/{RESULTS_FILE}"))]
     comparisons += [run.summary.check] if run.summary.check else []
-    samples, formula = _validation_samples(run, root), rule and rule.formula
+    formula = rule and rule.formula
+    samples = _validation_samples(run, root) if formula else None
     enough = formula and samples and len(samples) >= FEWEST_SAMPLES and {*formula.features} <= {*samples.features}
     metrics, records = folder / "metrics.csv", [*store.read(folder)]
     return render(
