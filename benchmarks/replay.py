@@ -1,6 +1,6 @@
 """Replays the power grid's nights after its training: `python -m benchmarks.replay DAYS`. A stopped run goes on.
 
-DAYS has the days 201 to 305 of examples/power_grid.py. It needs the run of `benchmarks.series`. The rule solves and
+DAYS has the days 201 to 335 of examples/power_grid.py. It needs the run of `benchmarks.series`. The rule solves and
 records every day. On every fourth from August on, SCIP's defaults and the rule with its first memory solve too.
 """
 
@@ -14,7 +14,7 @@ from dso_branch.jobs.status import overview
 from dso_branch.records import store
 
 TABLE = Path(__file__).with_suffix(".csv")
-DAYS, AUGUST, EVERY = range(201, 306), 214, 4
+DAYS, AUGUST, EVERY = range(201, 336), 214, 4
 """Of 2020. The first twelve are the test days."""
 DEFAULTS, FIRST, RECORDING = "defaults", "first memory", "recording"
 

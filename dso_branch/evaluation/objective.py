@@ -78,6 +78,9 @@ class Integral(Objective):
         values[[*map(_cut_short, outcomes)]] = 2 * values.max()
         return np.log(values + self.shift)
 
+    def compares(self, outcomes: Sequence[Outcome]) -> bool:
+        return len({outcome.primal_dual_integral for outcome in outcomes}) > 1
+
     def reported(self, own: Outcome, reference: Outcome) -> float:
         """A solve that stops on nodes or memory stops adding to its integral, so it cannot beat the reference."""
         if not _cut_short(own):

@@ -139,6 +139,8 @@ class Job:
         if not {"parameters", "collection", "tuning"} & {*steps} and self.summary.first_solves:
             return float(self.summary.first_solves["seconds"])
         longest = schedule.longest_solve(left, workers, settings)
+        if settings.objective != "time" and longest >= self.limit:
+            longest = math.inf  # the race could not use a capped solve
         runner = replace(self.runner(), left=lambda: self.schedule.left(self.run.seconds) + 10)
         solves = timing.time_solves(runner, self.raced(Rule()), longest, self.limit, _TIMING_SHARE * left)
         if not solves and self.history.of(self.raced(Rule())):

@@ -23,7 +23,7 @@ from dso_branch.runtime.progress import counted, log
 from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
-from dso_branch.tuning.history import History
+from dso_branch.tuning.history import History, Solves
 from dso_branch.tuning.runner import Request
 
 FEWEST, MOST = 4, 32
@@ -150,7 +150,7 @@ class Race:
         return Findings(rule=self.incumbent.definition, compared=compared, **found)
 
     def _choose(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:
-        own, busy = self.history.of(self.incumbent), Counter(key for key, _ in self._running)
+        own, busy = self._known(self.incumbent), Counter(key for key, _ in self._running)
         if not own:
             return self._next_case([]) if busy[self.incumbent.key] < FEWEST else None
         times = {case: max(each.outcome.seconds for each in solves.values()) for case, solves in own.items()}
@@ -192,10 +192,10 @@ class Race:
         return self._next_case([]) if hopeful and not any(each.leads for each in hopeful) else None
 
     def _next_case(self, challengers: list[Rule]) -> Request | None:
-        taken = {*self.history.of(self.incumbent), *(case for key, case in self._running if key == self.incumbent.key)}
+        taken = {*self._known(self.incumbent), *(case for key, case in self._running if key == self.incumbent.key)}
         if (case := next((case for case in range(MOST) if case not in taken), None)) is None:
             return None
-        rules = [self.incumbent, *(rule for rule in challengers if case not in self.history.of(rule))]
+        rules = [self.incumbent, *(rule for rule in challengers if case not in self._known(rule))]
         return self._request(case, rules, self._own_cap())
 
     def _request(self, case: int, rules: list[Rule], cap: float) -> Request:
@@ -215,8 +215,19 @@ class Race:
             return self.cap
         return min(_CAP * (rival.outcome.seconds + SLACK), self.cap) if rival.outcome.finished else rival.cap
 
+    def _known(self, rule: Rule) -> Solves:
+        """A gap or an integral compares only at the full limit, so a solve that was stopped sooner is done again."""
+
+        def counts(solve: Solve) -> bool:
+            return self.by_time or solve.outcome.status != "timelimit" or solve.cap >= self.cap
+
+        found = self.history.of(rule).items()
+        return {
+            case: own for case, solves in found if (own := {at: each for at, each in solves.items() if counts(each)})
+        }
+
     def _solves(self, rule: Rule) -> list[Solve]:
-        return [solve for solves in self.history.of(rule).values() for solve in solves.values()]
+        return [solve for solves in self._known(rule).values() for solve in solves.values()]
 
     def _settle(self) -> None:
         """Promotes whoever has won. A history that has the solves already is so played back at no cost."""
@@ -260,8 +271,8 @@ class Race:
 
     def _standing(self, challenger: Challenger) -> _Standing:
         standing = _Standing(challenger, _brevity(challenger.rule, self.incumbent))
-        own = self.history.of(challenger.rule)
-        for case, rivals in self.history.of(self.incumbent).items():
+        own = self._known(challenger.rule)
+        for case, rivals in self._known(self.incumbent).items():
             pairs = [(rival, own[case][machine]) for machine, rival in rivals.items() if machine in own.get(case, ())]
             if any(rival.outcome.status == CRASHED for rival in rivals.values()):
                 continue
@@ -289,7 +300,7 @@ class Race:
             early = any(a.status == "timelimit" and a.seconds < 0.8 * b.seconds for a, b in (pair, pair[::-1]))
             # The gap within the root says little of the time to finish.
             in_root = not any(each.finished for each in pair) and not (rival.root and own.root)
-            shows = rival != own and TIME.compares(pair) and not (self.by_time and (early or in_root))
+            shows = rival != own and self.objective.compares(pair) and not (self.by_time and (early or in_root))
             self._gains[key] = float(-np.diff(self.objective.costs(pair))[0]) if shows else None
         return self._gains[key]
 

@@ -87,6 +87,15 @@ def test_a_pair_is_solved_on_one_machine_and_a_machine_that_is_gone_is_made_up_f
         assert world.race(Rule(), offering(RULES[:4]), 3000, ["new"]).incumbent == RULES[3]
 
 
+def test_a_gap_is_never_compared_with_one_that_was_left_at_a_shorter_limit():
+    world, same = World(lambda rule: 25, noise=0, hardness=0), Rule(parameters={"conflict/enable": False})
+    for case in range(4):
+        world.history.add(case, "model", "here", [Rule()], [world.solve(Rule(), case, "here", 5)])
+    generators = [lambda *_: [Challenger("no better", same, 0.5)]]
+    race = world.race(Rule(), generators, 400, cap=20, objective=OBJECTIVES["gap"])
+    assert race.incumbent == Rule() and world.history.of(Rule())[0]["here"].cap == 20
+
+
 def test_where_no_solve_finishes_the_smaller_gap_wins():
     world = World(by_speed({RULES[1]: 3}), hardness=0.05, noise=0.02)
     assert world.race(Rule(), offering(RULES[:2]), 100, cap=2).incumbent == RULES[1]
