@@ -1,4 +1,5 @@
 import re
+import tomllib
 
 from benchmarks import from_nothing, series, shipped_rules
 from benchmarks.solve_time import published, rule_key
@@ -41,6 +42,11 @@ def test_every_link_leads_to_a_file_and_a_heading():
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
     assert all(f"docs/{page.name}" in (DOCS.parent / "README.md").read_text("utf-8") for page in DOCS.glob("*.md"))
+
+
+def test_the_install_for_solving_asks_for_the_same_releases_as_the_whole():
+    whole = tomllib.loads((DOCS.parent / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {*(DOCS.parent / "requirements-solve.txt").read_text().splitlines()[1:]} < {*whole}
 
 
 def test_the_example_of_a_challenger_runs():
