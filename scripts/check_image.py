@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -27,10 +28,9 @@ assert round(model.getObjVal()) == 20 and "numba" not in sys.modules
 """
 
 
-def obey_permissions() -> None:
-    """Root ignores them, unless it gives up CAP_DAC_OVERRIDE (1) through Linux's PR_CAPBSET_DROP (24)."""
-    if os.geteuid() == 0:
-        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)
+_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
+"""With this capability a child of root could write to read-only files. For other users the call fails harmlessly."""
+drop_override = partial(ctypes.CDLL(None).prctl, _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE, 0, 0, 0)
 
 
 def check(image: Path, data: Path) -> None:
@@ -52,7 +52,7 @@ def check(image: Path, data: Path) -> None:
         path.chmod(0o555)
 
     def run(*words: str | Path, code: int = 0) -> str:
-        options = {"cwd": image, "env": names | {"HOME": str(image)}, "preexec_fn": obey_permissions, "text": True}
+        options = {"cwd": image, "env": names | {"HOME": str(image)}, "preexec_fn": drop_override, "text": True}
         done = subprocess.run(words, capture_output=True, check=False, **options)
         assert done.returncode == code and "Compiling" not in done.stderr, done.stderr
         return done.stderr if code else done.stdout

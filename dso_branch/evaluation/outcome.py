@@ -1,6 +1,8 @@
 """What is measured of one solve."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import pyscipopt
 
@@ -36,6 +38,11 @@ class Outcome:
     """Decisions that the formula left to SCIP, because it gave every candidate the same score."""
     fell_back: str | None = None
     """Why the safeguard acted, if it did."""
+
+    @classmethod
+    def of_stored(cls, solve: Mapping[str, Any]) -> "Outcome":
+        """From one of a comparison's `solves`, which also names its case and policy."""
+        return cls(**{each.name: solve[each.name] for each in fields(cls) if each.name in solve})
 
     @property
     def finished(self) -> bool:

@@ -47,12 +47,12 @@ def read_results(folder: Path) -> dict[str, Any]:
 
 
 def rows_of(result: dict[str, Any]) -> list[Row]:
-    rows, names = dict[tuple[str, int], Row](), {field.name for field in fields(Outcome)}
+    rows = dict[tuple[str, int], Row]()
     for solve in result["solves"]:
         row = rows.setdefault(
             (solve["sha256"], solve["seed"]), Row(solve["instance"], solve["sha256"], solve["seed"], {})
         )
-        row.outcomes[solve["policy"]] = Outcome(**{name: solve[name] for name in names & solve.keys()})
+        row.outcomes[solve["policy"]] = Outcome.of_stored(solve)
     return [*rows.values()]
 
 

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from typing import Any
 
 import matplotlib
@@ -133,10 +132,8 @@ def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str, objective
     charts: list[str] = []
     if not whole.any() or (objective == TIME and not any(each.any() for each in solved.values())):
         return charts
-    names, unit = {field.name for field in fields(Outcome)}, _UNITS[objective.name]
-    theirs, ours = (
-        [Outcome(**{k: v for k, v in solve.items() if k in names}) for solve in own[name]] for name in (DEFAULT, rule)
-    )
+    unit = _UNITS[objective.name]
+    theirs, ours = ([*map(Outcome.of_stored, own[name])] for name in (DEFAULT, rule))
     # As in the verdict, a solve that hit a limit is never on the better side for its time.
     pairs = np.array([(objective.reported(a, a), objective.reported(b, a)) for a, b in zip(theirs, ours, strict=True)])
     x, y = np.maximum(pairs[whole].T * (100 if objective.name == "gap" else 1), 1e-3)
