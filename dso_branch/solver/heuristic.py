@@ -58,7 +58,8 @@ class Heuristic:
         integers.load()
 
     def begin(self) -> None:
-        self.use, self._started = MemoryUse(), False
+        self.end()
+        self.use, self._started, self._searched = MemoryUse(), False, False
         if self._memory.solves and not scip.function("isExact")(self._solver):
             self._hinter = hinter = Hinter(self._solver, self._own, self._memory.solves)
             self.use.variables, self.use.matched = len(hinter.variables), hinter.matched
@@ -93,9 +94,10 @@ class Heuristic:
             self._lps += 1
             if self._lps == 1 and "pseudocosts" in wanted:
                 self.use.pseudocosts = hinter.carry_pseudocosts()
-            if "subproblem" not in wanted:
-                hinter.repair_start()
-            elif self._lps in _SEARCH_ROUNDS or timing & scip.AFTERLPLOOP:
+            if "starts" in wanted and not self._searched:
+                self._searched = True
+                hinter.search_consensus()
+            if "subproblem" in wanted and (self._lps in _SEARCH_ROUNDS or timing & scip.AFTERLPLOOP):
                 hinter.search_nearby()
         self.use.solutions += hinter.solutions() - before
 
@@ -139,5 +141,5 @@ def _execute(solver: int, heuristic: int, timing: int, infeasible: int, result: 
 _CALLBACKS = {
     "setHeurInit": _callback(Heuristic.begin),
     "setHeurInitsol": _callback(Heuristic.begin_run),
-    "setHeurExit": _callback(Heuristic.end),
 }
+"""None is called when the model is freed: that may be as Python shuts down, when its callbacks no longer run."""

@@ -14,6 +14,9 @@ from dso_branch.solver.memory import Past, Recalled, recall
 _COMPLETED = 3
 """Starts for which the other variables have to be found."""
 _COMPLETING = {"limits/totalnodes": 20}
+_REPAIRING = {"limits/totalnodes": 100}
+_PENALTY = 0.02
+"""Of the objective, for each variable that a repair changes: it changes few, and still chooses them by their cost."""
 _SEARCHING = {"limits/totalnodes": 500, "limits/stallnodes": 100}
 _WIDTHS = ((1, False), (1, True), (3, True))
 """Of each sub-problem: how many more variables it frees for each disputed one, and whether the degenerate ones too."""
@@ -31,7 +34,7 @@ class Hinter:
         self.variables, names = integers.originals(solver)
         self.recalled = recall(solves, names)
         self.matched = int((~np.isnan(self.recalled.values)).any(axis=0).sum())
-        self._widths, self._needs_repair = [*_WIDTHS], False
+        self._widths, self._objective = [*_WIDTHS], abs(solves[-1].objective)
 
     def presolved(self) -> tuple[np.ndarray, Recalled]:
         """The integer variables of the problem as it is now, and their past."""
@@ -44,32 +47,35 @@ class Hinter:
         return own.variables, Recalled(values, turned(past.pseudocosts) * abs(own.scalar), turned(past.observed))
 
     def offer_starts(self) -> None:
-        """Before presolving: the latest solution, the cheapest, and what most agree on, within today's bounds."""
+        """Before presolving: each as it is, or completed if the model has other variables too. Then one is repaired.
+
+        That is the cheapest, or the latest where the other variables leave their costs open.
+        """
         variables, past = self.presolved()
-        now, before = integers.state(self.solver, variables), self.solutions()
-        starts = [*{row.tobytes(): row for row in past.values[::-1] if not np.isnan(row).all()}.values()]
-        starts[1:] = sorted(starts[1:], key=lambda row: float(np.nan_to_num(row) @ now.cost))
-        completed = 0
-        for start in (row.astype(float).clip(now.lower, now.upper) for row in starts):
+        now = integers.state(self.solver, variables)
+        starts, whole, completed = _starts(past.values, now), list[np.ndarray](), 0
+        for start in starts:
             known = ~np.isnan(start)
             if known.sum() == scip.function("getNVars")(self.solver):
                 self._try(variables, start)
+                whole.append(start)
             elif completed < _COMPLETED and known.mean() >= _LEAST_FIXED:
                 subproblems.solve(self.solver, self.heuristic, variables[known], start[known], _COMPLETING)
                 completed += 1
+        if whole or completed:
+            self._repair(variables, min(whole, key=lambda start: float(start @ now.cost), default=starts[0]), now)
+
+    def search_consensus(self) -> None:
+        """Fixes the values that most earlier solutions have. If that fails, only those that the best so far has too."""
+        (variables, past), before = self.presolved(), self.solutions()
+        now = integers.state(self.solver, variables, scip.function("getBestSol")(self.solver) or None)
         middle = (~np.isnan(past.values)).sum(axis=0, keepdims=True) // 2
         usual = np.take_along_axis(np.sort(past.values, axis=0), middle, axis=0)[0]
         shared = (_support(past.values, usual) >= _CONSENSUS) & (now.lower <= usual) & (usual <= now.upper)
-        if _LEAST_FIXED * len(shared) <= shared.sum() < len(shared):
-            subproblems.solve(self.solver, self.heuristic, variables[shared], usual[shared], _SEARCHING)
-        self._needs_repair = self.solutions() == before
-
-    def repair_start(self) -> None:
-        """If no start was of use: keeps as much of the latest as the LP agrees with."""
-        if self._needs_repair:
-            variables, past = self.presolved()
-            self._needs_repair = False
-            self._search(variables, past.values[-1:], 0, False)
+        disputed = shared & (abs(now.value - usual) > 0.5)
+        for fixed in (shared, shared & ~disputed)[: 1 + int(disputed.any())]:
+            if self.solutions() == before and _LEAST_FIXED * len(fixed) <= fixed.sum() < len(fixed):
+                subproblems.solve(self.solver, self.heuristic, variables[fixed], usual[fixed], _SEARCHING)
 
     def search_nearby(self) -> None:
         """In a sub-problem that fixes what the past and the LP agree on. Each is wider, until one is too hard."""
@@ -100,6 +106,12 @@ class Hinter:
         checks = (False, False, True, True, True)
         scip.call("trySolFree", self.solver, ctypes.byref(solution), *checks, ctypes.byref(stored))
 
+    def _repair(self, variables: np.ndarray, start: np.ndarray, now: integers.State) -> None:
+        """Each binary variable may leave it, at a price. The others follow from those."""
+        price = _PENALTY * max(self._objective, abs(float(np.nan_to_num(start) @ now.cost)), 1)
+        away = ((start == now.lower).astype(float) - (start == now.upper)) * (now.upper - now.lower == 1)
+        subproblems.solve_with_costs(self.solver, self.heuristic, variables, price * away, _REPAIRING)
+
     def _search(self, variables: np.ndarray, past: np.ndarray, wider: int, degenerate: bool) -> str:
         now = integers.state(self.solver, variables, 0)
         target = now.value.round()
@@ -108,6 +120,13 @@ class Hinter:
         if len(fixed) < max(_LEAST_FIXED * len(variables), 1):
             return "skipped"
         return subproblems.solve(self.solver, self.heuristic, variables[fixed], target[fixed], _SEARCHING)
+
+
+def _starts(past: np.ndarray, now: integers.State) -> list[np.ndarray]:
+    """The distinct solutions within today's bounds: the latest, and then the others from the cheapest on."""
+    starts = [*{row.tobytes(): row for row in past[::-1] if not np.isnan(row).all()}.values()]
+    starts[1:] = sorted(starts[1:], key=lambda row: float(np.nan_to_num(row) @ now.cost))
+    return [row.astype(float).clip(now.lower, now.upper) for row in starts]
 
 
 def _support(past: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -37,7 +37,15 @@ class Active(NamedTuple):
 def load() -> None:
     """Compiles the code below, or loads it, so that no solve spends its time limit on that."""
     scip.load()
-    for function in (_read_originals, _read_active, _read_state, _read_reduced_costs, _observe, _read_images):
+    for function in (
+        _read_originals,
+        _read_active,
+        _read_state,
+        _read_reduced_costs,
+        _observe,
+        _read_images,
+        _add_costs,
+    ):
         caller(function)
 
 
@@ -98,6 +106,11 @@ def images(solver: int, variable_map: int) -> np.ndarray:
     found = np.empty(scip.function("getNVars")(solver), np.int64)
     _run(_read_images, solver, found, variable_map)
     return found
+
+
+def add_costs(copy: int, variables: np.ndarray, variable_map: int, costs: np.ndarray) -> None:
+    """To the objective of a copy."""
+    _run(_add_costs, copy, variables, variable_map, costs.astype(float, "C"))
 
 
 @helper
@@ -171,3 +184,12 @@ def _read_images(solver: int, count: int, found: int, variable_map: int) -> int:
     for j in range(count):
         addresses(found)[j] = scip.hashmapGetImage(variable_map, addresses(scip.getVars(solver))[j])
     return scip.OKAY
+
+
+def _add_costs(copy: int, count: int, variables: int, variable_map: int, costs: int) -> int:
+    code = scip.OKAY
+    for k in range(count):
+        image = scip.hashmapGetImage(variable_map, addresses(variables)[k])
+        if code == scip.OKAY and image != 0:
+            code = scip.addVarObj(copy, image, doubles(costs)[k])
+    return code

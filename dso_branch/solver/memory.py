@@ -35,6 +35,8 @@ class Past:
     """The places of the variables that have a pseudocost."""
     pseudocosts: np.ndarray
     """Theirs, down and up; NaN for a direction that was never observed."""
+    objective: float = 0.0
+    """Of that solution. It gives the scale of a repair's costs."""
 
 
 class Recalled(NamedTuple):
@@ -64,6 +66,7 @@ class Memory:
         for at, past in enumerate([*solves][-MOST_SOLVES:]):
             names = shared.setdefault(past.names.keys.tobytes(), at)
             about.append({"model": past.model, "sha256": past.sha256, "keys": names, "numbered": past.names.numbered})
+            about[-1]["objective"] = past.objective
             small = past.values.clip(-128, 127).astype(np.int8)
             arrays[f"values{at}"] = small if (small == past.values).all() else past.values
             arrays |= {f"keys{names}": past.names.keys, f"branched{at}": past.branched}
@@ -117,7 +120,8 @@ def past_of(model: pyscipopt.Model, name: str, sha256: str) -> Past | None:
     found = integers.state(solver, variables, scip.function("getBestSol")(solver))
     pseudocosts = np.array([found.down, found.up], np.float32)
     branched = np.flatnonzero(~np.isnan(pseudocosts).all(axis=0)).astype(np.int32)
-    return Past(name, sha256, names, found.value.round().astype(np.float32), branched, pseudocosts[:, branched])
+    values = found.value.round().astype(np.float32)
+    return Past(name, sha256, names, values, branched, pseudocosts[:, branched], model.getPrimalbound())
 
 
 def recall(solves: Sequence[Past], names: Names) -> Recalled:
@@ -179,10 +183,11 @@ def _unpacked(data: bytes, path: Path) -> list[Past]:
             branched = arrays[f"branched{at}"].astype(np.int32).ravel()
             costs = arrays[f"pseudocosts{at}"].astype(np.float32).reshape(2, len(branched))
             if (
-                not np.isfinite(values).all()
+                not np.isfinite([values.sum(dtype=float), objective := float(about.get("objective", 0))]).all()
                 or (costs < 0).any()
                 or (branched.clip(0, len(values) - 1) != branched).any()
             ):
                 raise ValueError
-            solves.append(Past(str(about["model"]), str(about["sha256"]), names[shared], values, branched, costs))
+            model, sha256 = str(about["model"]), str(about["sha256"])
+            solves.append(Past(model, sha256, names[shared], values, branched, costs, objective))
     return solves

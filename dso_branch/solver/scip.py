@@ -141,6 +141,7 @@ def check(code: int, doing: str) -> None:
         raise RuntimeError(f"SCIP returned error code {code} while {doing}.")
 
 
+addVarObj = _declare("addVarObj", "i:ppd")
 allColsInLP = _declare("allColsInLP", "i:p")
 blkmem = _declare("blkmem", "p:p")
 branchVar = _declare("branchVar", "i:ppppp")
@@ -276,7 +277,6 @@ setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
 setBranchruleInit = _declare("setBranchruleInit", "i:ppp")
 setEventhdlrExit = _declare("setEventhdlrExit", "i:ppp")
 setEventhdlrInit = _declare("setEventhdlrInit", "i:ppp")
-setHeurExit = _declare("setHeurExit", "i:ppp")
 setHeurInit = _declare("setHeurInit", "i:ppp")
 setHeurInitsol = _declare("setHeurInitsol", "i:ppp")
 setSolVals = _declare("setSolVals", "i:ppipp")

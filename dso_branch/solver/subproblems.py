@@ -1,6 +1,7 @@
-"""Looks for solutions in a copy of the model in which some variables are fixed. The model itself is not changed."""
+"""Looks for solutions in a copy of the model, with fixed variables or added costs. The model itself is not changed."""
 
 import ctypes
+from collections.abc import Callable
 
 import numpy as np
 import pyscipopt
@@ -19,7 +20,36 @@ _FINER = 0.2
 
 
 def solve(solver: int, heuristic: int, variables: np.ndarray, values: np.ndarray, limits: Parameters) -> str:
-    """Hands its solutions to SCIP, which checks them. Returns the copy's status."""
+    """With the variables fixed to the values, for a solution that is better than the best so far."""
+
+    def aim(sub: pyscipopt.Model, variable_map: int) -> Parameters:
+        if (cutoff := scip.function("getUpperbound")(solver)) < scip.function("infinity")(solver):
+            sub.setObjlimit(cutoff)
+        solving = scip.function("getStage")(solver) == scip.SOLVING
+        goals = _goals(solver, sub.getParam("limits/gap"), sub.getParam("limits/absgap")) if solving else {}
+        return {**goals, **limits}
+
+    return _solve_copy(solver, heuristic, variables, values, aim)
+
+
+def solve_with_costs(solver: int, heuristic: int, variables: np.ndarray, costs: np.ndarray, limits: Parameters) -> str:
+    """With nothing fixed, and the costs added to those of the variables."""
+
+    def aim(sub: pyscipopt.Model, variable_map: int) -> Parameters:
+        integers.add_costs(scip.address(sub), variables, variable_map, costs)
+        return limits
+
+    return _solve_copy(solver, heuristic, variables[:0], costs[:0], aim)
+
+
+def _solve_copy(
+    solver: int,
+    heuristic: int,
+    variables: np.ndarray,
+    values: np.ndarray,
+    aim: Callable[[pyscipopt.Model, int], Parameters],
+) -> str:
+    """Hands its solutions to SCIP, which checks them. `aim` prepares the copy and gives its limits."""
     allowed, variable_map, f = ctypes.c_uint(), ctypes.c_void_p(), scip.function
     scip.call("checkCopyLimits", solver, ctypes.byref(allowed))
     if not allowed or f("isStopped")(solver):
@@ -34,15 +64,14 @@ def solve(solver: int, heuristic: int, variables: np.ndarray, values: np.ndarray
         flags = (False, solving, ctypes.byref(allowed), None)
         scip.call("copyLargeNeighborhoodSearch", solver, copy, variable_map, b"memory", *fixings, *flags)
         images = integers.images(solver, variable_map.value or 0)
+        limits = aim(sub, variable_map.value or 0)
         f("hashmapFree")(ctypes.byref(variable_map))
-        goals = _goals(solver, sub.getParam("limits/gap"), sub.getParam("limits/absgap")) if solving else {}
         scip.call("copyLimits", solver, copy)
+        sub.setHeuristics(pyscipopt.SCIP_PARAMSETTING.DEFAULT)  # it needs them, even if the rule does without
         scip.call("setSubscipsOff", copy, True)
-        for name, value in presets.expanded({**_LIGHT, **goals, **limits}).items():
+        for name, value in presets.expanded({**_LIGHT, **limits}).items():
             if f("getParam")(copy, name.encode()) and not scip.is_fixed(sub, name):
                 sub.setParam(name, value)
-        if (cutoff := f("getUpperbound")(solver)) < f("infinity")(solver):
-            sub.setObjlimit(cutoff)
         sub.optimizeNogil()
         scip.call("translateSubSols", solver, copy, heuristic, images.ctypes.data, ctypes.byref(allowed), None)
         return str(sub.getStatus())

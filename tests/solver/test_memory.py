@@ -130,6 +130,45 @@ def test_a_start_that_has_become_infeasible_is_repaired(memory):
     assert without_other_heuristics(model, Memory.of([latest]), ("starts",)).solutions
 
 
+def routes(closed=(), general=False):
+    """Each of 30 demands takes one of four routes, which cost 10, 11, 12 and 13."""
+    model = pyscipopt.Model()
+    model.hideOutput()
+    for demand in range(30):
+        takes = [model.addVar(f"takes[{demand},{k}]", "B", ub=(demand, k) not in closed, obj=10 + k) for k in range(4)]
+        model.addCons(pyscipopt.quicksum(takes) == 1)
+    if general:
+        model.addVar("other", obj=1)
+    return model
+
+
+@pytest.mark.parametrize("general", [False, True])
+def test_a_repair_changes_only_what_it_must_and_that_most_cheaply(general):
+    """Yesterday all took the third route. Today it is closed to two, and to one of those the first is too."""
+    solved(first := routes([(demand, k) for demand in range(30) for k in (0, 1)], general))
+    memory, model = Memory.of([past_of(first, "", "")]), routes([(0, 2), (1, 2), (1, 0)], general)
+    solved(model, memory, ("starts",), limits_bestsol=1)
+    assert model.getObjVal() == 28 * 12 + 10 + 11 and model.getNTotalNodes() == 0
+    assert memory.solves[0].objective == 30 * 12
+
+
+def test_a_model_may_live_until_python_shuts_down(tmp_path, memory, python):
+    folder = saved(tmp_path / "run", Rule(hints=ALL, memory=memory))
+    model = write_days(tmp_path, [6]) / "day6.mps"
+    program = f"""
+import dso_branch, pyscipopt
+from dso_branch.solver import subproblems
+subproblems.kept = lambda: model
+model = pyscipopt.Model()
+model.hideOutput()
+model.readProblem({str(model)!r})
+dso_branch.attach(model, {str(folder)!r})
+model.optimize()
+"""
+    done = python("-c", program)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_new_and_vanished_variables_are_ordinary():
     earlier = remembered([1, 2], skip=(0,))
     use = without_other_heuristics(model := day(3, skip=(5, 6)), earlier, ("starts",))
