@@ -1,6 +1,5 @@
 """`tune` on newer models: the rule in use stays unless the new one is proved better. And the way back."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +9,6 @@ from dso_branch.evaluation.objective import Objective
 from dso_branch.evaluation.results import rows_of
 from dso_branch.evaluation.statistics import Figures, summarise
 from dso_branch.evaluation.verdict import advise, deciding, factor_of
-from dso_branch.instances import folders
-from dso_branch.instances.sources import is_family
 from dso_branch.jobs import checking
 from dso_branch.jobs.job import Job
 from dso_branch.jobs.runs import EARLIER_RULES, Result, Run
@@ -22,11 +19,6 @@ from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 
 OLD, NEW = "old rule", "new rule"
-
-
-def has_newer_models(instances: Sequence[str], earlier: folders.Earlier) -> bool:
-    files = (key for each in instances if not is_family(each) for key in folders.all_files(Path(each), earlier).files)
-    return any(key[: folders.SHORT_HASH] not in earlier for key in files)
 
 
 def check(job: Job, source: Path) -> None:

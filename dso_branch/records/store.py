@@ -88,7 +88,6 @@ def remember(run: Path, first: Memory | None, past: Past) -> None:
     """A solution that is there already, as after a second try, only becomes the latest."""
     path = memory_file(run, first)
     with filelock.FileLock(path.with_name(storage.LOCK_FILE), timeout=_PATIENCE):
-        storage.remove_partial_files(path.parent, ".memory-*.partial")
         memory = current_memory(run, first)
         Memory.of([*(each for each in (memory.solves if memory else ()) if each.sha256 != past.sha256), past]).save(
             path
