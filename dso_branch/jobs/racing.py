@@ -42,7 +42,7 @@ def race_rules(job: Job) -> None:
     generators.append(challengers.deployments)
     if job.settings.tune.stock_branching:
         generators.append(partial(challengers.stock_branching, job.settings.scip, on_par))
-    summary.tuning = _race(job, rules[0], generators + _parameter_changes(job) * tunes_scip)
+    summary.tuning = _race(job, rules[0], generators + _parameter_changes(job) * tunes_scip, summary.parameter_race)
     ends = {"default": job.raced(Rule()), "rule": job.rule(summary.tuning.rule)}
     summary.branched_on = {name: branched_on([*job.runner().solves(rule).values()]) for name, rule in ends.items()}
 
@@ -104,10 +104,13 @@ def _parameter_changes(job: Job) -> list[Generator]:
     return [partial(challengers.users_candidates, job.settings.tune.space), challengers.hints, ours]
 
 
-def _race(job: Job, start: Rule, generators: Sequence[Generator]) -> Findings:
+def _race(job: Job, start: Rule, generators: Sequence[Generator], earlier: Findings | None = None) -> Findings:
     runner, pool = job.runner(), job.pool
     cap = min(job.limit, max(job.allotted * len(pool) / _SOLVES, 1)) if job.settings.objective == "time" else job.limit
-    race = Race(start, generators, job.history, cap, job.objective)
+    room = job.allotted * len(pool) / max(job.schedule.solve_seconds, 1e-9)
+    race = Race(start, generators, job.history, cap, job.objective, room)
+    if earlier:
+        race.learn_from(earlier)
 
     def tell(request: Request, batch: Batch) -> None:
         race.tell(request)

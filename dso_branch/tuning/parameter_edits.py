@@ -92,6 +92,10 @@ def _lp_and_nodes(carried: Parameters, shares: _Shares) -> Edits:
 def _branching(carried: Parameters, shares: _Shares) -> Edits:
     strong, tree, usual = shares["branching/relpscost"], shares["tree"], _cleared(carried, _RELPSCOST)
     yield {**usual, **stock.RULES[stock.LIGHT]}, 0.8 * strong
+    # A race of long solves has time for few changes. These three spare the root and the first nodes, and keep the cuts.
+    if "separating" not in carried and strong:
+        saved = 0.8 * strong + 0.5 * shares["separating"] + 0.3 * bool(shares["restarts"])
+        yield {**usual, **stock.RULES[stock.LIGHT], "separating": "fast", **_NO_RESTARTS}, saved
     yield {**usual, f"{_RELPSCOST}maxreliable": 1.0}, 0.5 * strong
     yield {**usual, f"{_RELPSCOST}minreliable": 0.0, f"{_RELPSCOST}maxreliable": 0.0}, 0.4 * strong
     yield {f"{_RELPSCOST}dynamiclookahead": True}, 0.25 * strong

@@ -29,6 +29,8 @@ from dso_branch.tuning.runner import Request
 FEWEST, MOST = 4, 32
 """Cases."""
 _CONFIDENCE, _SLIGHT = 0.95, 0.02
+_SCARCE, _HASTY = 50, 0.8
+"""With room for fewer solves, this confidence does for a change that keeps the formula: a proof would cost the next."""
 _CAP, _TAIL = 2.0, 4.0
 """A challenger is capped at so many times the incumbent's solve, and the incumbent at so many times its median."""
 _TREE_NOISE, _CLOCK_NOISE, _PRESUMED = 0.25, 0.04, 3
@@ -72,6 +74,7 @@ class _Standing:
     challenger: Challenger
     brevity: float
     """The loss that is forgiven for its shorter formula, or if negative the gain that its longer one owes."""
+    confidence: float
     gains: list[float] = field(default_factory=list)
     """The logarithm of its speed-up on each case that showed something."""
     missing: list[int] = field(default_factory=list)
@@ -95,7 +98,7 @@ class _Standing:
             return False
         from scipy.special import stdtrit  # `status` reads a race's findings in an install without it
 
-        margin = max(stdtrit(count - 1 + _PRESUMED, _CONFIDENCE) * self.noise / math.sqrt(count), _SLIGHT)
+        margin = max(stdtrit(count - 1 + _PRESUMED, self.confidence) * self.noise / math.sqrt(count), _SLIGHT)
         needed = 0.0 if self.challenger.on_par else margin
         if self.brevity:
             owed = min(_PROOF * margin, abs(self.brevity))
@@ -118,10 +121,20 @@ class _Standing:
 
 class Race:
     def __init__(
-        self, start: Rule, generators: Sequence[Generator], history: History, cap: float, objective: Objective = TIME
+        self,
+        start: Rule,
+        generators: Sequence[Generator],
+        history: History,
+        cap: float,
+        objective: Objective = TIME,
+        room: float = math.inf,
     ) -> None:
-        """`cap` is the most that a solve gets. Under another objective than time it is the user's limit, for all."""
+        """`cap` is the most that a solve gets. Under another objective than time it is the user's limit, for all.
+
+        `room` is the number of SCIP's default solves for which the race has time.
+        """
         self.start = self.incumbent = start
+        self._hasty = room < _SCARCE
         self.generators, self.history, self.cap, self.by_time = generators, history, cap, objective == TIME
         self.objective = Objective(shift=0.1) if self.by_time else objective
         self.won: list[dict[str, Any]] = []
@@ -131,6 +144,11 @@ class Race:
         self._barred: set[str] = set()
         self._gains: dict[tuple[int, int], float | None] = {}
         self._settle()
+
+    def learn_from(self, earlier: Findings) -> None:
+        """What another race measured of a change decides how soon it is tried here. It proves nothing."""
+        for each in earlier.challengers:
+            self._earlier[each["change"]] += [math.log(each["speedup"])] * each["cases"]
 
     def ask(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:
         """`machines` are those that are there, and `seconds` all that their workers still have."""
@@ -156,7 +174,7 @@ class Race:
         times = {case: max(each.outcome.seconds for each in solves.values()) for case, solves in own.items()}
 
         def hope(each: _Standing) -> float:
-            earlier = self._earlier[each.challenger.name][len(each.gains) :]
+            earlier = [] if each.challenger.on_par else self._earlier[each.challenger.name][len(each.gains) :]
             return each.hope(earlier, busy[each.challenger.rule.key])
 
         def worthwhile(each: _Standing) -> bool:
@@ -270,7 +288,8 @@ class Race:
         return found
 
     def _standing(self, challenger: Challenger) -> _Standing:
-        standing = _Standing(challenger, _brevity(challenger.rule, self.incumbent))
+        hasty = self._hasty and challenger.rule.formula == self.incumbent.formula
+        standing = _Standing(challenger, _brevity(challenger.rule, self.incumbent), _HASTY if hasty else _CONFIDENCE)
         own = self._known(challenger.rule)
         for case, rivals in self._known(self.incumbent).items():
             pairs = [(rival, own[case][machine]) for machine, rival in rivals.items() if machine in own.get(case, ())]

@@ -63,10 +63,15 @@ class Schedule(BaseModel):
         return max(running, 0.0) + sum(seconds for step, seconds in self.planned.items() if step not in self.given)
 
     def begin(self, step: str, now: float) -> float:
-        """The step's seconds, which a resume does not renew. What earlier steps saved or overran is spread evenly."""
+        """The step's seconds, which a resume does not renew.
+
+        What earlier steps overran is spread evenly. So is what they saved, but the check has enough without that.
+        """
         if step not in self.given:
             later = [*self.planned.values()][[*self.planned].index(step) :]
-            scale = self.left(now) / sum(later) if self.budget and sum(later) else 1.0
+            saved = self.left(now) > sum(later) and step != "check" and later[0]
+            kept = self.planned.get("check", 0.0) if saved else 0.0
+            scale = (self.left(now) - kept) / (sum(later) - kept) if self.budget and sum(later) else 1.0
             self.given[step] = now, scale * later[0]
         return self.given[step][1]
 

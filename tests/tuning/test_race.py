@@ -12,7 +12,7 @@ from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import challengers
 from dso_branch.tuning.history import History
-from dso_branch.tuning.race import Challenger, Race
+from dso_branch.tuning.race import Challenger, Findings, Race
 from tests.support.rules import rule_of
 from tests.support.simulation import ROOT, World
 
@@ -37,6 +37,17 @@ def test_how_often_in_a_hundred_races_a_challenger_is_kept(speedup, noise, least
     worlds = (World(by_speed({RULES[0]: speedup}), seed, noise) for seed in range(100))
     kept = sum(world.race(Rule(), offering(RULES[:1]), 1000).incumbent == RULES[0] for world in worlds)
     assert least <= kept <= most
+
+
+def test_a_race_that_is_short_of_time_takes_a_change_sooner_but_no_formula():
+    def winner(challenger, room):
+        history = History(None, str)
+        for case, seconds in enumerate([7, 9.9, 8, 10.1]):  # a lead of 1.16, with t = 1.5
+            for rule, own in ((Rule(), 10), (challenger, seconds)):
+                history.add(case, "m", "here", [rule], [Solve(Outcome("optimal", own, nodes=own), ROOT, cap=100)])
+        return Race(Rule(), offering([challenger]), history, 100, room=room).incumbent
+
+    assert (winner(RULES[0], 20), winner(RULES[0], 200), winner(rule_of("slack"), 20)) == (RULES[0], Rule(), Rule())
 
 
 def test_the_best_of_many_is_found_and_hopeless_ones_cost_little():
@@ -75,6 +86,16 @@ def test_a_longer_race_goes_on_from_a_shorter_one_and_no_solve_is_done_twice():
         assert Race(Rule(), offering(RULES), world.history, 100).incumbent == first != Rule()
         assert world.race(Rule(), offering(RULES), 2000, cap=100).incumbent == RULES[5]
         assert max(world.solved.values()) == 1
+
+
+def test_what_an_earlier_race_measured_orders_the_challengers_and_promotes_none():
+    history = History(None, str)
+    history.add(0, "m", "here", [Rule()], [Solve(Outcome("optimal", 10), ROOT, cap=100)])
+    race = Race(Rule(), offering(RULES[:3]), history, 100)
+    measured = zip(RULES, (0.5, 1.0, 3.0), strict=False)
+    found = [{"change": str(rule.parameters), "speedup": speedup, "cases": 8} for rule, speedup in measured]
+    race.learn_from(Findings(rule={}, compared=True, challengers=found))
+    assert race.ask("here", ["here"], 1e4).rules == [RULES[2]] and race.incumbent == Rule()
 
 
 def test_a_pair_is_solved_on_one_machine_and_a_machine_that_is_gone_is_made_up_for():

@@ -50,7 +50,9 @@ def test_the_plan_is_followed_and_a_step_that_ends_early_passes_its_time_on():
         now += seconds
     early = divided(2500, 20, now=50)
     early.begin("parameters", 50)
-    assert early.begin("collection", 280) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
+    assert early.begin("collection", 360) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
+    assert early.begin("safeguard", 1900) == pytest.approx(200) and early.begin("check", 2000) == pytest.approx(500)
+    assert divided(2500, 20, now=50).begin("safeguard", 2270) == pytest.approx(30)
 
 
 def test_a_resume_does_not_renew_a_steps_time():
