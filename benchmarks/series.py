@@ -22,8 +22,8 @@ SERIES = {
     "rhs-2": "--budget 40m",
     "all-1": "--budget 90m",
     "obj-2": "--budget 60m --objective integral --time-limit 25",
-    "bnd-1": "--budget 60m --objective integral --time-limit 25",
-    "obj-1": "--budget 30m --objective gap --time-limit 20",
+    "bnd-1": "--budget 50m --jobs 1 --objective integral --time-limit 25",
+    "obj-1": "--budget 45m --jobs 1 --objective gap --time-limit 20",
     "rhs-obj-2": "--budget 90m",
 }
 """The flags of `dso-branch train --tune-scip`."""
