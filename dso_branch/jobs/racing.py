@@ -1,5 +1,6 @@
 """The steps that choose on validation models: SCIP's parameters, the rule, and its safeguard."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,6 +32,14 @@ def race_parameters(job: Job) -> None:
     total = sum(solve.outcome.seconds for solve in solves if solve.root or solve.outcome.finished)
     ended = sum(solve.outcome.finished and not solve.root for solve in solves)
     job.summary.ends_at_root = len(solves) >= FEWEST and 2 * ended > len(solves) and 2 * sum(trees) < total
+
+
+def has_time_for_formulas(job: Job) -> bool:
+    """Whether the race of rules can solve a formula, a stock rival and one more on the fewest cases."""
+    if not (job.settings.budget and (race := job.summary.parameter_race) and "tuning" in job.schedule.planned):
+        return True
+    times = [solve.outcome.seconds for solve in job.runner().solves(job.rule(race.rule)).values()]
+    return not times or 3 * FEWEST * statistics.mean(times) < job.schedule.planned["tuning"] * len(job.pool)
 
 
 def race_rules(job: Job) -> None:

@@ -116,14 +116,14 @@ def searched_rules(run: Run, settings: Settings, sources: Sequence[Source]) -> l
     about = {"instances": summary.instances, "commands": summary.commands, "versions": summary.versions}
     plain = _collected_under(run).noting(**about, seed=settings.seed, seen_files=contenders.seen_files(sources))
     template = replace(plain, candidates=summary.candidates, deployment=settings.rule)
+    first = replace(plain, parameters=_first_race(run).parameters)
     if summary.few_samples or summary.ends_at_root:
         general = load_rule("general")
         borrowed = replace(template, formula=general.formula).noting(contenders=general.origin.contenders)
-        first = [replace(plain, parameters=_first_race(run).parameters)] * summary.ends_at_root
-        return first + contenders.of_rule(borrowed)
+        return [first] * summary.ends_at_root + contenders.of_rule(borrowed)
     if "search" in summary.finished and summary.chosen_samples:
         return contenders.of_search(run, template, settings.tune.enabled or bool(summary.practice))
-    return [plain]
+    return [first]
 
 
 def secure_samples(run: Run, plans: pooling.Plans, settings: Settings) -> None:
@@ -204,6 +204,10 @@ def _collected_under(run: Run) -> Rule:
 def _collect(job: Job) -> None:
     if job.summary.ends_at_root:
         log.info("Most solves end at the root, so the time goes to the race, with the formulas of the rule `general`.")
+        return
+    if not racing.has_time_for_formulas(job):
+        log.info("The budget has too few solves left to prove a formula, so they go to the race. Give more for one.")
+        job.summary.few_samples = 0
         return
     job.release_workers()
     plans, job.summary.few_samples = _plans(job), None

@@ -228,10 +228,11 @@ class Race:
         return min(self.cap, _TAIL * float(np.median(times)) + 1) if self.by_time and len(times) > 1 else self.cap
 
     def _cap(self, rival: Solve) -> float:
-        """At equal caps, the gaps of two unfinished solves can be compared."""
+        """At equal caps, the gaps of two unfinished solves can be compared. Below the rival's time, nothing can."""
         if not self.by_time:
             return self.cap
-        return min(_CAP * (rival.outcome.seconds + SLACK), self.cap) if rival.outcome.finished else rival.cap
+        seconds = rival.outcome.seconds
+        return min(_CAP * (seconds + SLACK), max(self.cap, seconds)) if rival.outcome.finished else rival.cap
 
     def _known(self, rule: Rule) -> Solves:
         """A gap or an integral compares only at the full limit, so a solve that was stopped sooner is done again."""

@@ -165,6 +165,15 @@ def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
     assert all(sum(shares.values()) == pytest.approx(1) for shares in summary["branched_on"].values())
 
 
+def test_a_budget_that_could_prove_no_formula_goes_to_the_race(cli):
+    write_knapsacks("models", range(10), 250, 30)
+    flags = ["--tune-scip", "--objective", "gap", "--time-limit", 1, "--budget", 25, "--jobs", 1, "--json"]
+    code, out, err = cli("train", "--instance", "models", "--out", "run", "--set", "trial_solves=2", *flags)
+    summary = json.loads(out)
+    assert code == 0 and "too few solves left to prove a formula" in err and not [*Path().glob("samples/*/*")]
+    assert summary["formula"] is None and summary["plan"]["given"]["tuning"][1] > summary["plan"]["planned"]["tuning"]
+
+
 def test_there_is_no_search_on_a_handful_of_samples(tmp_path, caplog):
     settings = {name: value for name, value in SMALL.items() if name not in TINY} | {"tune.enabled": False}
     settings |= {"collect.per_instance": 1, "collect.train_samples": 1000}

@@ -284,9 +284,7 @@ def test_mistakes_in_attaching():
 
 def test_a_library_without_a_symbol_is_named_with_the_versions():
     other_library = ctypes.CDLL(np._core._multiarray_umath.__file__)
-    with pytest.raises(
-        UserError, match=rf"version {scip.version()}\) has no function SCIPallColsInLP.*supports SCIP 10"
-    ):
+    with pytest.raises(UserError, match=rf"version {scip.version()}\) has no function SCIP\w+,.*supports SCIP 10"):
         scip.bind(other_library)
 
 

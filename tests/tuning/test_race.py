@@ -117,6 +117,13 @@ def test_a_gap_is_never_compared_with_one_that_was_left_at_a_shorter_limit():
     assert race.incumbent == Rule() and world.history.of(Rule())[0]["here"].cap == 20
 
 
+def test_a_challenger_gets_the_time_that_its_rival_is_known_to_need():
+    world = World(by_speed({RULES[0]: 1.5}), noise=0, hardness=0)
+    for case in range(4):
+        world.history.add(case, "model", "here", [Rule()], [world.solve(Rule(), case, "here", 100)])
+    assert world.race(Rule(), offering(RULES[:1]), 30, cap=5).incumbent == RULES[0]
+
+
 def test_where_no_solve_finishes_the_smaller_gap_wins():
     world = World(by_speed({RULES[1]: 3}), hardness=0.05, noise=0.02)
     assert world.race(Rule(), offering(RULES[:2]), 100, cap=2).incumbent == RULES[1]
