@@ -14,7 +14,6 @@ from typing import Any
 
 import pyscipopt
 
-from benchmarks import series
 from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, Rules
@@ -28,6 +27,8 @@ from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import open_pool
 
 TABLE = Path(__file__).with_suffix(".csv")
+RULES = Path(__file__).with_name("safeguard_rules")
+"""Of the series. They need no memory, so they also run on other models."""
 WORK = Path("logs/safeguard")
 BARE = ", no safeguard"
 
@@ -48,7 +49,7 @@ _GROWING = {"setcover": ["rows"], "cauctions": ["items", "bids"], "facilities": 
 
 
 def rule_of(name: str) -> Rule:
-    return load_rule(f"{name}-fast" if name in FAMILIES else series.RULES / f"{name}.json")
+    return load_rule(f"{name}-fast" if name in FAMILIES else RULES / f"{name}.json")
 
 
 def with_and_without(names: Iterable[str], bare: bool = True) -> Rules:
@@ -101,7 +102,7 @@ def planned(run: str, shared: Path) -> tuple[list[Case], Rules]:
 
 def checked(name: str, shared: Path) -> list[dict[str, Any]]:
     """The product's own fitting of the safeguard on validation files, and its check on the test files."""
-    rule, out = series.RULES / f"{name}.json", WORK / f"{name}-run"
+    rule, out = RULES / f"{name}.json", WORK / f"{name}-run"
     if not (out / RULE_FILE).exists():
         command("tune", str(rule), "--instance", str(shared / "series" / name), *TAIL.split(), "--out", str(out))
     shutil.copyfile(out / RULE_FILE, rule)
