@@ -7,6 +7,7 @@ import platform
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
@@ -27,6 +28,8 @@ class LocalWorker:
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._executor is None:
+            # loky replaces a process that has grown, and warns of a leak. Here the cause is a large tree.
+            warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while", module="loky")
             self._executor = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=ONE_THREAD)
         # A worker of a multiprocessing pool may have no children, lest they outlive it. Ours end with their parent.
         host = multiprocessing.current_process()
