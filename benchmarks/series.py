@@ -21,7 +21,7 @@ SERIES = {
     "maxsat": "--budget 40m --jobs 1",
     "rhs-2": "--budget 40m",
     "all-1": "--budget 60m --time-limit 180",
-    "obj-2": "--budget 60m --objective integral --time-limit 25",
+    "obj-2": "--budget 45m --jobs 1 --objective integral --time-limit 25",
     "bnd-1": "--budget 50m --jobs 1 --objective integral --time-limit 25",
     "obj-1": "--budget 45m --jobs 1 --objective gap --time-limit 20",
     "rhs-obj-2": "--budget 90m",
