@@ -7,7 +7,7 @@ free worker goes to the challenger that may gain most, and a solve is capped onc
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -139,6 +139,7 @@ class Race:
         self.objective = Objective(shift=0.1) if self.by_time else objective
         self.won: list[dict[str, Any]] = []
         self._replaced: list[Rule] = []
+        self._runners_up: dict[str, Challenger] = {}
         self._earlier: dict[str, list[float]] = defaultdict(list)
         self._running: set[tuple[str, int]] = set()
         self._barred: set[str] = set()
@@ -149,6 +150,10 @@ class Race:
         """What another race measured of a change decides how soon it is tried here. It proves nothing."""
         for each in earlier.challengers:
             self._earlier[each["change"]] += [math.log(each["speedup"])] * each["cases"]
+            if "rule" in each:
+                rule = replace(Rule.from_definition(each["rule"]), memory=self.start.memory)
+                self._runners_up[rule.key] = Challenger(f"the first race's {each['change']}", rule, 0.3)
+        self._settle()
 
     def ask(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:
         """`machines` are those that are there, and `seconds` all that their workers still have."""
@@ -264,6 +269,9 @@ class Race:
             # The other changes are built on the new incumbent, and then have no solves yet.
             for each in (each for each in self._standings if each is not best and not each.challenger.on_par):
                 self._earlier[each.challenger.name] += each.gains
+                if each.gains:
+                    name, other = f"{each.challenger.name}, in place of {best.challenger.name}", each.challenger.rule
+                    self._runners_up.setdefault(other.key, Challenger(name, other, 0.3))
             back = self._replaced.index(rule) if rule in self._replaced else None
             self._replaced = [*self._replaced, self.incumbent] if back is None else self._replaced[:back]
             self.incumbent = rule
@@ -281,6 +289,9 @@ class Race:
         offered += [each for generate in self.generators for each in generate(self.incumbent, dict(profile))]
         distinct = {each.rule.key: each for each in reversed(offered)}
         found = [self._standing(each) for key, each in reversed(distinct.items()) if key != self.incumbent.key]
+        # No change of this incumbent may lead to them, so they stay for as long as they are ahead of it.
+        others = (each for key, each in self._runners_up.items() if key not in distinct and key != self.incumbent.key)
+        found += [each for each in map(self._standing, others) if sum(each.gains) > 0]
         found = [each for each in found if each.challenger.rule.key not in self._barred]
         # The other challengers tell how noisy these models are, where a few lucky cases of its own would not.
         pooled = _deviation([each.gains for each in found if each.other_trees], _TREE_NOISE)

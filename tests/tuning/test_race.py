@@ -98,6 +98,19 @@ def test_what_an_earlier_race_measured_orders_the_challengers_and_promotes_none(
     assert race.ask("here", ["here"], 1e4).rules == [RULES[2]] and race.incumbent == Rule()
 
 
+def test_a_challenger_that_is_ahead_of_the_winner_stays_in_this_race_and_the_next():
+    history, (winner, ahead, behind) = History(None, str), RULES[:3]
+    for rule, times in ((Rule(), [10] * 4), (winner, [6] * 4), (ahead, [4, 4]), (behind, [8, 8])):
+        for case, seconds in enumerate(times):
+            history.add(case, "m", "here", [rule], [Solve(Outcome("optimal", seconds, nodes=seconds), ROOT, cap=100)])
+    of_the_default = [lambda incumbent, _: offering(RULES[:3])[0]() * (incumbent == Rule())]
+    first, second = Race(Rule(), of_the_default, history, 100), Race(winner, [], history, 100)
+    second.learn_from(first.findings())
+    for race in (first, second):
+        assert race.incumbent == winner and race.ask("here", ["here"], 1e4).rules == [ahead]
+        assert behind.definition not in [each["rule"] for each in race.findings().challengers]
+
+
 def test_a_pair_is_solved_on_one_machine_and_a_machine_that_is_gone_is_made_up_for():
     for seed in range(5):
         world = World(by_speed({RULES[1]: 2}), seed, speeds={"slow": 0.2, "fast": 5, "new": 50})
