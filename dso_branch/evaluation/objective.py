@@ -74,12 +74,14 @@ class Integral(Objective):
     shares_roots = False  # SCIP's clock, and so its integral, would run on while the other trees are searched
 
     def costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
+        """The integral counts any gap over 100% as 100%, so among such solves the one that got further is better."""
         values = np.array([outcome.primal_dual_integral for outcome in outcomes])
         values[[*map(_cut_short, outcomes)]] = 2 * values.max()
-        return np.log(values + self.shift)
+        beyond = np.where([outcome.finished for outcome in outcomes], 1, np.maximum(_gaps(outcomes), 1))
+        return np.log(values * beyond + self.shift)
 
     def compares(self, outcomes: Sequence[Outcome]) -> bool:
-        return len({outcome.primal_dual_integral for outcome in outcomes}) > 1
+        return len(set(self.costs(outcomes))) > 1
 
     def reported(self, own: Outcome, reference: Outcome) -> float:
         """A solve that stops on nodes or memory stops adding to its integral, so it cannot beat the reference."""
@@ -97,17 +99,25 @@ OBJECTIVES = {each.name: each for each in (TIME, Gap(), Integral())}
 
 
 def _gaps(outcomes: Sequence[Outcome]) -> np.ndarray:
-    """Positive, and at most 1 with a solution. Without one, 1 and the distance to the best of the bounds."""
+    """Positive, and under 1 where solution and bound have one sign.
+
+    Where they do not, it is their distance over the least such distance. A solve without a solution is behind all of
+    those, by the distance of its bound to the best one.
+    """
 
     def apart(a: float, b: float) -> float:
         return min(abs(a - b) / max(abs(a), abs(b), 1e-9), 1.0)
 
+    ends = [(own.objective, own.bound) for own in outcomes if own.objective is not None and own.bound is not None]
+    widths = [abs(a - b) for a, b in ends if apart(a, b) == 1] or [1.0]
+    worst, bounds = max(widths) / min(widths), [own.bound for own in outcomes if own.bound is not None]
+
     def gap(own: Outcome) -> float:
         if own.bound is None:
-            return 2.0
-        if own.objective is not None:
-            return apart(own.objective, own.bound)
-        bounds = [other.bound for other in outcomes if other.bound is not None]
-        return 1 + apart(own.bound, min(bounds) if own.maximising else max(bounds))
+            return 3 * worst
+        if own.objective is None:
+            return worst * (2 + apart(own.bound, min(bounds) if own.maximising else max(bounds)))
+        relative = apart(own.objective, own.bound)
+        return relative if relative < 1 else abs(own.objective - own.bound) / min(widths)
 
     return np.array([max(gap(outcome), 1e-9) for outcome in outcomes])

@@ -9,6 +9,7 @@ import numpy as np
 from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row, row_without_memory, stock_rows
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
+from dso_branch.evaluation.outcome import Outcome
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
@@ -151,17 +152,22 @@ def _worst(rows: Sequence[Row], name: str, objective: Objective) -> Figures | No
     return max(map(values, rows), key=ratio, default=None)
 
 
+def refutes(finder: Outcome, prover: Outcome) -> bool:
+    """Whether one solve found a solution that the other had proved impossible."""
+    if finder.objective is None and finder.status != "unbounded":
+        return False
+    sign = -1 if finder.maximising else 1
+    value = -np.inf if finder.objective is None else sign * finder.objective
+    proved = np.inf if prover.status == "infeasible" else -np.inf if prover.bound is None else sign * prover.bound
+    return bool(value + _TOLERANCE * max(1.0, abs(finder.objective or 0.0)) < proved)
+
+
 def contradictions(rows: Iterable[Row]) -> list[str]:
-    """Cases on which one policy found a solution that another had proved impossible."""
+    """Cases on which one policy refutes another."""
     found = []
     for row in rows:
         for (finder, a), (prover, b) in itertools.permutations(row.outcomes.items(), 2):
-            if a.objective is None and a.status != "unbounded":
-                continue
-            sign = -1 if a.maximising else 1
-            value = -np.inf if a.objective is None else sign * a.objective
-            proved = np.inf if b.status == "infeasible" else -np.inf if b.bound is None else sign * b.bound
-            if value + _TOLERANCE * max(1.0, abs(a.objective or 0.0)) < proved:
+            if refutes(a, b):
                 claim = "infeasible" if b.status == "infeasible" else f"the bound {b.bound:.10g}"
                 got = "it unbounded" if a.objective is None else f"{a.objective:.10g}"
                 found.append(f"On {row.instance}, {finder} found {got} but {prover} proved {claim}")

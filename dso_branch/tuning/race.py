@@ -15,8 +15,9 @@ from pydantic import BaseModel, ConfigDict
 
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
+from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import SLACK, Solve, Terms
-from dso_branch.evaluation.statistics import contradictions
+from dso_branch.evaluation.statistics import contradictions, refutes
 from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.formula.simplification import READABLE
 from dso_branch.runtime.progress import counted, log
@@ -138,6 +139,7 @@ class Race:
         self.generators, self.history, self.cap, self.by_time = generators, history, cap, objective == TIME
         self.objective = Objective(shift=0.1) if self.by_time else objective
         self.won: list[dict[str, Any]] = []
+        """The changes that lead from the start to the incumbent."""
         self._replaced: list[Rule] = []
         self._runners_up: dict[str, Challenger] = {}
         self._earlier: dict[str, list[float]] = defaultdict(list)
@@ -258,6 +260,9 @@ class Race:
         held = {self.incumbent.key}
         while True:
             self._standings = self._measured()
+            if self.incumbent.key in self._barred:
+                self.incumbent, self.won = self._replaced.pop(), self.won[:-1]
+                continue
             # A formula that is too long to read has no claim to its place, however many cases it has run on.
             winners = [
                 each for each in self._standings if each.leads and (not each.missing or each.brevity == math.inf)
@@ -272,11 +277,10 @@ class Race:
                 if each.gains:
                     name, other = f"{each.challenger.name}, in place of {best.challenger.name}", each.challenger.rule
                     self._runners_up.setdefault(other.key, Challenger(name, other, 0.3))
-            back = self._replaced.index(rule) if rule in self._replaced else None
-            self._replaced = [*self._replaced, self.incumbent] if back is None else self._replaced[:back]
+            found, back = best.result, self._replaced.index(rule) if rule in self._replaced else None
+            self._replaced, self.won = [*self._replaced, self.incumbent][:back], [*self.won, found][:back]
             self.incumbent = rule
             held.add(rule.key)
-            self.won.append(found := best.result)
             lead = f"Better by {found['speedup']:.2f}" if found["speedup"] > 1 else "Shorter, and within the noise"
             log.info("%s on %s: %s.", lead, counted(found["cases"], "case"), found["change"])
 
@@ -321,19 +325,25 @@ class Race:
     def _gain(self, challenger: Challenger, rival: Solve, own: Solve) -> float | None:
         if (key := (id(rival), id(own))) not in self._gains:
             pair = (rival.outcome, own.outcome)
-            wrong = contradictions([Row("a validation model", "", 0, {"SCIP": pair[0], challenger.name: pair[1]})])
-            if wrong or own.outcome.status == CRASHED:
-                log.warning(
-                    "%s. That change is not made.", wrong[0] if wrong else f"SCIP crashed with {challenger.name}"
-                )
-                self._barred.add(challenger.rule.key)
+            sound = self._sound(challenger, *pair)
             # SCIP's limit is on the wall clock, so on a busy machine it can stop a solve that had not lost yet.
             early = any(a.status == "timelimit" and a.seconds < 0.8 * b.seconds for a, b in (pair, pair[::-1]))
             # The gap within the root says little of the time to finish.
             in_root = not any(each.finished for each in pair) and not (rival.root and own.root)
             shows = rival != own and self.objective.compares(pair) and not (self.by_time and (early or in_root))
-            self._gains[key] = float(-np.diff(self.objective.costs(pair))[0]) if shows else None
+            self._gains[key] = float(-np.diff(self.objective.costs(pair))[0]) if sound and shows else None
         return self._gains[key]
+
+    def _sound(self, challenger: Challenger, rival: Outcome, own: Outcome) -> bool:
+        """Bars a rule that crashed or proved a false bound. SCIP checks solutions, so the finder is not at fault."""
+        wrong = contradictions([Row("a validation model", "", 0, {"the best so far": rival, challenger.name: own})])
+        if not wrong and own.status != CRASHED:
+            return True
+        culprit = self.incumbent if refutes(own, rival) else challenger.rule
+        outcome = "That model does not count" if culprit == self.start else "That change is not made"
+        log.warning("%s. %s.", wrong[0] if wrong else f"SCIP crashed with {challenger.name}", outcome)
+        self._barred |= {culprit.key} - {self.start.key}
+        return False
 
 
 def _brevity(challenger: Rule, incumbent: Rule) -> float:

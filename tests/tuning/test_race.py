@@ -7,12 +7,13 @@ import pytest
 
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.solving import Solve
+from dso_branch.evaluation.solving import Solve, Terms
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning import challengers
 from dso_branch.tuning.history import History
 from dso_branch.tuning.race import Challenger, Findings, Race
+from dso_branch.tuning.runner import Request
 from tests.support.rules import rule_of
 from tests.support.simulation import ROOT, World
 
@@ -69,14 +70,16 @@ def test_a_lucky_streak_does_not_replace_an_incumbent_that_has_run_on_more_cases
         assert race.incumbent == Rule() and (case > 4 or race.ask("here", ["here"], 1e4).case == case + 1)
 
 
-def test_an_incumbent_that_won_by_luck_gives_way_again():
+def test_an_incumbent_that_won_by_luck_gives_way_again(caplog):
+    caplog.set_level("INFO", "dso_branch")
+
     class Fickle(World):
         def solve(self, rule, case, machine, cap):
             self.slowness = by_speed({RULES[0]: 1.35 if case < 4 else 0.6})
             return super().solve(rule, case, machine, cap)
 
     race = Fickle(None, noise=0.01).race(Rule(), offering(RULES[:1]), 1000)
-    assert race.incumbent == Rule() and [each["change"] for each in race.won][1:] == ["an earlier incumbent"]
+    assert race.incumbent == Rule() and not race.won and "an earlier incumbent" in caplog.text
 
 
 def test_a_longer_race_goes_on_from_a_shorter_one_and_no_solve_is_done_twice():
@@ -192,6 +195,33 @@ def test_what_the_user_has_set_is_not_raced():
 def test_a_change_that_alters_the_optimum_is_not_made(caplog):
     race, _ = raced_parameters(0, optimum=lambda rule: 5.0 if "separating/gomory" in profile_of(rule) else 6.0)
     assert profile_of(race.incumbent)["total"] == 32 and "That change is not made" in caplog.text
+
+
+def history_of(*cases):
+    """Each case gives some rules their seconds, and the optimum that they claim."""
+    history = History(None, str)
+    for case, solves in enumerate(cases):
+        for rule, (seconds, optimum) in solves.items():
+            outcome = Outcome("optimal", seconds, optimum, optimum, nodes=seconds)
+            history.add(case, "m", "here", [rule], [Solve(outcome, ROOT, cap=100)])
+    return history
+
+
+def test_a_false_optimum_of_the_defaults_is_not_held_against_the_change_that_finds_the_true_one(caplog):
+    right, wrong = {Rule(): (10, 5.0), RULES[0]: (5, 5.0)}, {Rule(): (1, 6.0), RULES[0]: (5, 5.0)}
+    race = Race(Rule(), offering(RULES[:1]), history_of(wrong, *[right] * 4), 100)
+    assert race.incumbent == RULES[0] and race.won[0]["cases"] == 4 and "That model does not count" in caplog.text
+
+
+@pytest.mark.parametrize("finder", [Rule(), RULES[1]])
+def test_an_incumbent_that_later_proves_a_false_optimum_loses_its_place(finder):
+    history = history_of(*[{Rule(): (10, 5.0), RULES[0]: (5, 5.0)}] * 4)
+    race = Race(Rule(), offering(RULES[:2]), history, 100)
+    assert race.incumbent == RULES[0]
+    for rule, optimum in ((RULES[0], 6.0), (finder, 5.0)):
+        history.add(4, "m", "here", [rule], [Solve(Outcome("optimal", 5, optimum, optimum), ROOT, cap=100)])
+    race.tell(Request(4, [finder], 100, Terms()))
+    assert race.incumbent == Rule() and not race.won
 
 
 def test_at_the_users_limit_more_work_is_tried_too():
