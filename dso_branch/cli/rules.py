@@ -79,9 +79,10 @@ def solve(
 ) -> None:
     """Solve one model. It has SCIP's default parameters unless --scip changes them.
 
-    It exits with 3 if it stops at a limit with no solution.
+    It exits with 3 if it stops at a limit with no solution, and with 1 if SCIP fails.
     """
     from dso_branch.jobs.solving import solve_file, stopped_without_solution
+    from dso_branch.solver.scip import CRASHED
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
     layers = o.layers(config, assignments, {"scip.randomization/randomseedshift": seed}, scip)
@@ -89,6 +90,8 @@ def solve(
     output.show(result, as_json, text.solved)
     if result["status"] == "userinterrupt":
         raise typer.Exit(130)
+    if result["status"] == CRASHED:
+        raise typer.Exit(1)
     if stopped_without_solution(result):
         raise typer.Exit(3)
 

@@ -160,6 +160,10 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
             recorder.heuristic = Heuristic(model, recipe.memory.timed_on(instance.sha256))
         recorder.solve(model)
         ended = model.getStatus()
+    except Exception as error:
+        if not scip.is_its_error(error):
+            raise
+        ended = scip.CRASHED  # such as numerical trouble in one LP; the nodes before it are sound
     finally:
         scip.free(model)
     if recorder.done:

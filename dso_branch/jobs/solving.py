@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from dso_branch.errors import UserError
+import pyscipopt
+
+from dso_branch.errors import Failure, UserError
 from dso_branch.evaluation.outcome import FINISHED, outcome_of
 from dso_branch.instances.dialects import user_name
 from dso_branch.instances.files import read_model
@@ -16,7 +18,7 @@ from dso_branch.runtime import storage
 from dso_branch.runtime.capture import stdout_to_stderr
 from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import Layer, load_settings
-from dso_branch.solver import parameters, plugin
+from dso_branch.solver import parameters, plugin, scip
 from dso_branch.solver.bounds import showing_bounds
 from dso_branch.solver.rule import Rule
 
@@ -47,11 +49,12 @@ def solve_file(
         parameters.apply(model, settings.scip)
         handle = use.attach(model, settings.scip, watched=True) if rule.acts else None
         started = time.process_time()
-        with showing_bounds(model):
-            model.optimizeNogil()
+        crashed = not _solved(model)
         if handle:
             plugin.raise_failure(handle)
         outcome = outcome_of(model, time.process_time() - started, handle)
+    if crashed:
+        outcome = replace(outcome, status=scip.CRASHED)
     solution = None
     if outcome.objective is not None:
         values = ((variable.name, model.getSolVal(model.getBestSol(), variable)) for variable in model.getVars())
@@ -71,6 +74,22 @@ def solve_file(
     }
     used["memory"] = asdict(handle.memory) if handle and handle.memory else None
     return {**asdict(outcome), **used, "solution": solution}
+
+
+def _solved(model: pyscipopt.Model) -> bool:
+    """False if SCIP gave up in the middle of it. The solutions that it had found by then are sound."""
+    try:
+        with showing_bounds(model):
+            model.optimizeNogil()
+    except Exception as error:
+        if not scip.is_its_error(error):
+            raise
+        advice = "Try another --seed, or no --rule."
+        if model.getStage() != pyscipopt.SCIP_STAGE.SOLVING:
+            raise Failure(f"The solve failed. {error} {advice}") from error
+        log.warning("The solve failed, and ends with what it has found. %s %s", error, advice)
+        return False
+    return True
 
 
 def stopped_without_solution(result: dict[str, Any]) -> bool:

@@ -7,10 +7,12 @@ import pytest
 
 import dso_branch
 from dso_branch.instances.sources import GeneratedInstance
+from dso_branch.jobs import solving
 from dso_branch.runtime import progress
 from dso_branch.solver import bounds
 from dso_branch.solver.rule import Rule, Safeguard
 from tests.support import models
+from tests.support.crashes import failing_at_third_node
 from tests.support.rules import rule_of
 
 LEAN = ["--scip", "separating/maxroundsroot=0", "--scip", "presolving/maxrounds=0", "--json"]
@@ -81,3 +83,15 @@ def test_the_settings_file_is_what_did_best_without_the_formula(cli):
     assert exported(rule) == ["conflict/enable = FALSE"]
     assert exported(rule.noting(stock_parameters={"presolving/maxrestarts": 0})) == ["presolving/maxrestarts = 0"]
     assert not exported(rule.without_formula.noting(advice="keep the default"))
+
+
+def test_an_error_of_scips_loses_no_solution(cli, monkeypatch):
+    monkeypatch.setattr(solving, "read_model", lambda path, read=solving.read_model: failing_at_third_node(read(path)))
+    code, out, err = cli(
+        "solve", "m.lp", "--solution", "plan.sol", *LEAN, "--scip", "branching/relpscost/maxreliable=0"
+    )
+    assert code == 1 and json.loads(out)["status"] == "crashed" and "The solve failed" in err
+    model = models.small("cauctions")
+    model.readProblem("m.lp")
+    assert model.checkSol(solution := model.readSolFile("plan.sol"))
+    assert model.getSolObjVal(solution) == pytest.approx(json.loads(out)["objective"])

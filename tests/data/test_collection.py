@@ -24,6 +24,7 @@ from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import scip
 from dso_branch.solver.features.catalogue import FEATURES
 from tests.support import plain_formulas
+from tests.support.crashes import Failing
 from tests.support.small_runs import TINY, TINY_FLAGS, collected
 
 
@@ -136,6 +137,13 @@ def test_time_limits_leave_no_partial_sample(stored, seconds):
     record, samples, _ = episode.run_episode(instance, 0, recipe, budget=1000)
     assert record.ended == "timelimit" and record.samples == len(samples)
     assert (samples.scores > 0).all() and np.isfinite(samples.values).all()
+
+
+def test_an_error_of_scips_ends_one_solve_and_keeps_its_samples(stored):
+    instance = Failing("cauctions", {"items": 70, "bids": 300}, 0, "valid", 0)
+    recipe = replace(stored[1]["test"].recipe, per_instance=1000, node_probability=1.0)
+    record, samples, _ = episode.run_episode(instance, 0, recipe, budget=1000)
+    assert record.ended == "crashed" and record.samples == len(samples) >= 2
 
 
 def test_a_node_whose_labelling_is_cut_short_is_dropped_and_counted(stored, monkeypatch):
