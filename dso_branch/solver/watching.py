@@ -31,6 +31,9 @@ class Watcher(pyscipopt.Branchrule):
         except BaseException as error:
             self._failure = error
             self.model.interruptSolve()
+        if self.model.getLPSolstat() == pyscipopt.SCIP_LPSOLSTAT.OBJLIMIT:
+            # The visit has lowered the cutoff below this node's LP, on which SCIP's own rules would fail.
+            return {"result": pyscipopt.SCIP_RESULT.CUTOFF}
         return _DECLINED
 
     def branchexecps(self, allowaddcons: bool) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from dso_branch.evaluation.cutoffs import solve_below_cutoff, tree_costs
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Case, Solve, Terms
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import plugin
+from dso_branch.solver import plugin, stock
+from dso_branch.solver.rule import Rule
 from tests.support.models import Watcher
 from tests.support.rules import outcome, rule_of
 from tests.support.small_runs import FEW_CUTS
@@ -64,6 +65,15 @@ def test_a_tiny_tree_or_none_compares_nothing(shape):
     case = Case(GeneratedInstance("cauctions", shape, 0, "valid", 0), 5, FEW_CUTS, 60)
     solves = solve_below_cutoff(case, [GOOD, GOOD, OTHER], Terms(), 3)
     assert tree_costs(solves) is None and all(solve == solves[0] for solve in solves)
+
+
+@pytest.mark.parametrize("name", ["pscost", "relpscost-light"])
+def test_a_cutoff_that_the_root_already_meets_is_proved_at_once(name):
+    rule = Rule(parameters=stock.RULES[name])
+    search = cutoffs._BelowCutoff(AUCTION, [rule, rule], Terms(), False, 1)
+    search.solves.append(Solve(Outcome("nodelimit", bound=1e9)))
+    search.solve_next()
+    assert (solve := search.solves[1]).outcome.finished and solve.outcome.nodes == solve.root.nodes
 
 
 def test_costs_leave_out_the_root_and_a_stopped_search_is_the_worst():
