@@ -24,7 +24,7 @@ SERIES = {
     "obj-2": "--budget 45m --jobs 1 --objective integral --time-limit 25",
     "bnd-1": "--budget 50m --jobs 1 --objective integral --time-limit 25",
     "obj-1": "--budget 45m --jobs 1 --objective gap --time-limit 20",
-    "rhs-obj-2": "--budget 90m",
+    "rhs-obj-2": "--budget 45m --jobs 1",
 }
 """The flags of `dso-branch train --tune-scip`."""
 
