@@ -25,9 +25,9 @@ class _Uncapped(cutoffs._BelowCutoff):
         return math.inf
 
 
-def diagnosed(folder: Path, files: int, nodes: int) -> list[object]:
+def diagnosed(folder: Path, rule_file: Path | None, files: int, nodes: int) -> list[object]:
     """The bound is that which pscost reaches best-first within so many nodes. Figures are geometric means."""
-    rule = replace(load_rule(series.RULES / f"{folder.name}.json"), safeguard=None)
+    rule = replace(load_rule(rule_file or series.RULES / f"{folder.name}.json"), safeguard=None)
     pscost, teacher = (
         replace(rule.without_formula, parameters={**stock.with_rule(rule.parameters), **own})
         for own in (stock.RULES[stock.PSCOST], _TEACHER)
@@ -46,11 +46,13 @@ def diagnosed(folder: Path, files: int, nodes: int) -> list[object]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of one series")
+    parser.add_argument("--rule", type=Path, help="in place of that in series_rules")
     parser.add_argument("--files", type=int, default=8)
     parser.add_argument("--nodes", type=int, default=100)
     given = parser.parse_args()
     load_native_code()
     header = ["Series", "Files", "pscost's nodes", "Over strong branching's", "Over the formula's"]
     print_table(
-        [*header, "ms a node", "The formula's node over that"], [diagnosed(given.folder, given.files, given.nodes)]
+        [*header, "ms a node", "The formula's node over that"],
+        [diagnosed(given.folder, given.rule, given.files, given.nodes)],
     )

@@ -19,7 +19,7 @@ SERIES = {
     "power-grid": "--budget 60m --jobs 1 --scip limits/gap=0.005 --time-limit 120",
     "network-design": "--budget 40m --jobs 1",
     "maxsat": "--budget 40m --jobs 1",
-    "rhs-2": "--budget 40m",
+    "rhs-2": "--budget 45m",
     "all-1": "--budget 60m --time-limit 180",
     "obj-2": "--budget 45m --jobs 1 --objective integral --time-limit 25",
     "bnd-1": "--budget 50m --jobs 1 --objective integral --time-limit 25",
