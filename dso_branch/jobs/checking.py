@@ -47,7 +47,8 @@ def final_rule(job: Job, as_is: bool = False) -> tuple[Rule, str]:
         rule = rule.noting(stock_parameters=summary.calibration["stock_parameters"])
     summary.tuning = race = summary.tuning if "tuning" in summary.finished else None
     if race and (race.compared or (summary.parameter_race and summary.parameter_race.compared)):
-        rule = rule.noting(tuned_on=[source.given for source in job.sources])
+        as_typed = dict(zip(summary.paths, summary.instances, strict=False))  # a resumed job has absolute paths
+        rule = rule.noting(tuned_on=[as_typed.get(source.given, source.given) for source in job.sources])
     elif race:
         preface = _NOT_TUNED
     if race:

@@ -239,3 +239,17 @@ def test_differing_optima_fail_an_evaluation_and_give_a_run_its_verdict(cli, com
         assert code == 1 and "The optima differ in 1 of 1 case" in err and "results.csv" in err
     else:
         assert code == 0 and "Keep SCIP's default. " in out and "The optima differ" in out and "evaluate" not in out
+
+
+def test_a_resumed_runs_rule_names_no_absolute_path(cli, tmp_path):
+    write_knapsacks("models", range(10), 25, 3)
+    settings = {name: value for name, value in SMALL.items() if not name.startswith("collect.dimensions")}
+    settings |= {"practice.enabled": False, "tune.seconds": 2, "trial_solves": 2, "jobs": 1}
+    assert cli("train", "--instance", "models", "--out", "run", *flags_of(settings))[0] == 0
+    summary = json.loads((file := tmp_path / "run/summary.json").read_text())
+    summary["finished"].remove("check")
+    summary["tuning"]["compared"] = True  # however few solves this machine had time for
+    file.write_text(json.dumps(summary))
+    assert cli("train", "--resume", "run")[0] == 0
+    rule = (tmp_path / "run/rule.json").read_text()
+    assert json.loads(rule)["origin"]["tuned_on"] == ["models"] and str(tmp_path) not in rule
