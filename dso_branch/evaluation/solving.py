@@ -97,7 +97,7 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
     model = case.model()
     try:
         plugin.attach(model, rule, keep=case.scip)
-        model.optimizeNogil()
+        scip.optimize(model)
         return past_of(model, case.instance.name, case.instance.sha256)
     except Exception as error:
         if not scip.is_its_error(error):

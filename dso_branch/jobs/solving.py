@@ -80,7 +80,7 @@ def _solved(model: pyscipopt.Model) -> bool:
     """False if SCIP gave up in the middle of it. The solutions that it had found by then are sound."""
     try:
         with showing_bounds(model):
-            model.optimizeNogil()
+            scip.optimize(model)
     except Exception as error:
         if not scip.is_its_error(error):
             raise

@@ -131,6 +131,12 @@ def cut_off_at(model: pyscipopt.Model, bound: float) -> None:
     check(function("updateCutoffbound")(solver, function("transformObj")(solver, bound)), "setting a cutoff")
 
 
+def optimize(model: pyscipopt.Model) -> None:
+    """Without the GIL. Any `redirectOutput` sends all of SCIP's errors through Python, which would crash then."""
+    function("messageSetErrorPrintingDefault")()
+    model.optimizeNogil()
+
+
 def free(model: pyscipopt.Model) -> None:
     """Now, and not once the cycles with its plugins are collected. PySCIPOpt 6.1, which ecole brings, has no `free`."""
     getattr(model, "free", model.freeProb)()
@@ -250,6 +256,7 @@ isParamFixed = _declare("isParamFixed", "i:pp")
 isPrimalboundSol = _declare("isPrimalboundSol", "i:p")
 isReoptEnabled = _declare("isReoptEnabled", "i:p")
 isStopped = _declare("isStopped", "i:p")
+messageSetErrorPrintingDefault = _declare("messageSetErrorPrintingDefault", "v:")
 paramGetBool = _declare("paramGetBool", "i:p")
 paramGetChar = _declare("paramGetChar", "i:p")
 paramGetInt = _declare("paramGetInt", "i:p")

@@ -72,7 +72,7 @@ def _solve_copy(
         for name, value in presets.expanded({**_LIGHT, **limits}).items():
             if f("getParam")(copy, name.encode()) and not scip.is_fixed(sub, name):
                 sub.setParam(name, value)
-        sub.optimizeNogil()
+        scip.optimize(sub)
         scip.call("translateSubSols", solver, copy, heuristic, images.ctypes.data, ctypes.byref(allowed), None)
         return str(sub.getStatus())
     finally:

@@ -4,6 +4,7 @@ from typing import Any
 
 import pyscipopt
 
+from dso_branch.solver import scip
 from dso_branch.solver.plugin import PRIORITY
 
 NAME = "dso_branch_watcher"
@@ -20,7 +21,7 @@ class Watcher(pyscipopt.Branchrule):
     def solve(self, model: pyscipopt.Model) -> None:
         """Raises whatever `visit` raised, which SCIP would turn into "unspecified error"."""
         model.includeBranchrule(self, NAME, "watches decisions", 2 * PRIORITY, -1, 1.0)
-        model.optimizeNogil()
+        scip.optimize(model)
         if self._failure is not None:
             raise self._failure
 

@@ -86,6 +86,7 @@ def test_the_settings_file_is_what_did_best_without_the_formula(cli):
 
 
 def test_an_error_of_scips_loses_no_solution(cli, monkeypatch):
+    models.small("cauctions").redirectOutput()  # as CVXPY does; it changes where all models' errors go
     monkeypatch.setattr(solving, "read_model", lambda path, read=solving.read_model: failing_at_third_node(read(path)))
     code, out, err = cli(
         "solve", "m.lp", "--solution", "plan.sol", *LEAN, "--scip", "branching/relpscost/maxreliable=0"
