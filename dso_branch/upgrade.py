@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,12 @@ _DEFAULT_RULE = {"formula": None, "candidates": "fractional", "max_depth": 15, "
 _DEFAULT_RULE |= {"lookahead_depth": 0, "first_child": "auto"}
 
 
-def document(kind: str, content: Plain, path: Path) -> Plain:
-    if kind == "run":
-        return _run(content, path.parent)
-    return {"rule": _rule, "evaluation": _evaluation, "solve": _solve}.get(kind, dict)(content)
+def document(kind: str, content: Plain, version: int, path: Path) -> Plain:
+    """Takes it through each of the `STEPS` that came after its `version`."""
+    for reached, step in sorted(STEPS.get(kind, {}).items()):
+        if version < reached:
+            content = step(content, path)
+    return content
 
 
 def settings(layer: Plain) -> tuple[Plain, Plain]:
@@ -64,14 +66,14 @@ def _advised(entries: Plain) -> Plain:
     return {"advice": "use it" if entries["recommended"] else "keep the default" if lost else "not proved"} | entries
 
 
-def _rule(content: Plain) -> Plain:
+def _rule_3(content: Plain, path: Path) -> Plain:
     if not isinstance(origin := content.get("origin"), dict):
         return content
     lost = _factor("parameters alone give", str(origin.get("verdict"))) < 1
     return content | {"origin": ({"stock_parameters": {}} if lost else {}) | _advised(origin)}
 
 
-def _evaluation(content: Plain) -> Plain:
+def _evaluation_3(content: Plain, path: Path) -> Plain:
     def total(name: str) -> float:
         return sum(solve["seconds"] for solve in content["solves"] if solve["policy"] == name)
 
@@ -79,7 +81,7 @@ def _evaluation(content: Plain) -> Plain:
     return {"objective": "time"} | content | {"policies": policies}
 
 
-def _solve(content: Plain) -> Plain:
+def _solve_4(content: Plain, path: Path) -> Plain:
     """There was no safeguard. A solve in which one might have acted gets a policy that no rule has today."""
     policy, limit = content["policy"], min(content["time_limit"], content["scip"].get("limits/time", 1e20))
     sections = {name.partition("/")[0] for name in policy["parameters"]}
@@ -89,8 +91,9 @@ def _solve(content: Plain) -> Plain:
     return content | {"users_limit": content["time_limit"], "policy": policy}
 
 
-def _run(old: Plain, folder: Path) -> Plain:
-    new = _advised(old) | {"started_from": None, "check": old.get("check") and _evaluation(old["check"])}
+def _run_4(old: Plain, path: Path) -> Plain:
+    folder = path.parent
+    new = _advised(old) | {"started_from": None, "check": old.get("check") and _evaluation_3(old["check"], path)}
     plan = old.get("plan")
     new["plan"] = plan and {"budget": plan["budget"], "began": plan.get("after", plan.get("began"))}
     first, search, tuning = old.get("collected_under"), old.get("search") or {}, old.get("tuning")
@@ -107,9 +110,9 @@ def _run(old: Plain, folder: Path) -> Plain:
         finished += ["collection", "search", "practice", "tuning", "safeguard", "check"]
     elif old.get("stage") in ("tuning", "trial"):
         finished.append("practice")
-        for path in sorted(folder.glob("tuning/????????/choice.json"), key=lambda path: path.stat().st_mtime):
-            if not path.with_name("rule.json").exists():  # its check was under way
-                choice = json.loads(path.read_bytes())
+        for file in sorted(folder.glob("tuning/????????/choice.json"), key=lambda file: file.stat().st_mtime):
+            if not file.with_name("rule.json").exists():  # its check was under way
+                choice = json.loads(file.read_bytes())
                 chosen, tuning, finished = choice["rule"], choice["stages"], [*finished, "tuning"]
     after = ((tuning or {}).get("parameters") or {}).get("time_after")
     new["tuning"] = tuning and {"compared": True, "time_after": after} | tuning | {"rule": chosen}
@@ -118,3 +121,12 @@ def _run(old: Plain, folder: Path) -> Plain:
         "finished": finished,
         "stage": "check" if old.get("stage") == "trial" else old.get("stage"),
     }
+
+
+STEPS: dict[str, dict[int, Callable[[Plain, Path], Plain]]] = {
+    "rule": {3: _rule_3},
+    "evaluation": {3: _evaluation_3},
+    "solve": {4: _solve_4},
+    "run": {4: _run_4},
+}
+"""For each kind of document, the function that leads to a version from all since the step before it."""

@@ -124,7 +124,7 @@ def read_document(path: Path, kind: str, text: str | None = None) -> dict[str, A
         )
     check_version(path, version := document.pop("version", None), NEWEST[kind])
     try:
-        return document if version == NEWEST[kind] else upgrade.document(kind, document, path)
+        return upgrade.document(kind, document, version, path)
     except (LookupError, TypeError, ValueError, AttributeError):
         raise _damaged(path) from None
 
