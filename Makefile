@@ -44,7 +44,7 @@ lint: setup
 test-oldest: export NUMBA_CACHE_DIR = $(CONDA)-oldest/numba
 test-oldest: .conda-oldest/installed
 	$(OLDEST) -I scripts/check_install.py
-	$(OLDEST) -m pytest --quiet tests/adapters/test_solving.py
+	$(OLDEST) -m pytest --quiet tests/adapters
 
 # The install for solving only, by the commands of examples/Dockerfile.
 test-image:

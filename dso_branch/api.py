@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import pyscipopt
 
-from dso_branch.adapters.common import USAGE, as_scip_model, attaching, library_of
+from dso_branch.adapters.common import USAGE, as_scip_model, library_of
 from dso_branch.errors import UserError, require_whole
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.instances.gathering import Builder, find_built, gather_built, gather_files
+from dso_branch.jobs.using import Use
 from dso_branch.reports import text
 from dso_branch.reports.summary import Summarised
 from dso_branch.runtime import deadline
@@ -51,14 +52,17 @@ def attach(
 
     A rule whose verdict is to keep the default is applied only with `force`. The `safeguard` goes back to SCIP's
     defaults where the rule does badly, and the handle's `fell_back` then says why. A run's memory of earlier
-    solves comes with its rule, and the handle's `memory` says what it gave. `record` adds each solve to the run.
+    solves comes with its rule, and the handle's `memory` says what it gave.
+
+    `record` adds each solve to the run: an optimal one as it ends, and any other when the model is changed or freed,
+    when the program ends, or on `handle.record()`.
     """
     if library := library_of(model):
         raise UserError(
             f"A {library} model needs its adapter: `from dso_branch.adapters import {library}`, "
             f"then `{USAGE[library]}`."
         )
-    return attaching(rule, force, safeguard, record)(model, ())
+    return Use.load(rule, force, safeguard, record).attach(model)
 
 
 def feature(function: Function) -> Function:
@@ -200,11 +204,14 @@ def report(run: PathLike | Mapping[str, Any], out: PathLike | None = None, *, sa
     return write_report(Path(folder), _path(out), Path(samples))
 
 
-def export(rule: RuleLike, format: str, out: PathLike | None = None) -> str:
-    """`dso-branch export`: the rule as "c", "set", "python", "latex" or "sympy". It is also written to `out`."""
+def export(rule: RuleLike, format: str, out: PathLike | None = None, *, force: bool = False) -> str:
+    """`dso-branch export`: the rule as "c", "set", "python", "latex" or "sympy". It is also written to `out`.
+
+    `force` exports a rule whose verdict is to keep the default, and lets a settings file weaken heuristics.
+    """
     from dso_branch.jobs.exporting import export_rule
 
-    return export_rule(rule, format, [], _path(out))
+    return export_rule(rule, format, [], _path(out), force)
 
 
 def _path(path: PathLike | None) -> Path | None:

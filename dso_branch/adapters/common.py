@@ -1,8 +1,8 @@
-"""What the adapters share. Each lets its library build the SCIP model, and steps in just before the solve."""
+"""What the adapters share. Each lets its library build the SCIP model, and steps in before and after the solve."""
 
 import importlib
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyscipopt
 from dso_branch.errors import UserError
 from dso_branch.jobs.using import Use
 from dso_branch.solver import plugin
-from dso_branch.solver.rule_files import Given, load_rule
+from dso_branch.solver.rule import Rule
 
 VERSIONS = {"pulp": ((2, 9), (4,)), "pyomo": ((6, 11), (7,)), "cvxpy": ((1, 6), (2,)), "linopy": ((0, 9), (0, 11))}
 """From, and below. The adapters override methods that are not public, so a release beyond these may not fit."""
@@ -21,9 +21,6 @@ USAGE = {
     "cvxpy": "problem.solve(solver=cvxpy.Solver(rule))",
     "linopy": "linopy.solve(model, rule)",
 }
-
-Step = Callable[[pyscipopt.Model, Collection[str]], plugin.Handle]
-"""Takes the SCIP model, and the names of the parameters and sections that the user sets on it."""
 
 
 def require(library: str) -> None:
@@ -35,11 +32,6 @@ def require(library: str) -> None:
         raise UserError(f"This adapter needs {library}. {install}") from None
     if not first <= tuple(map(int, re.findall(r"\d+", found)[:2])) < beyond:
         raise UserError(f"This adapter does not support {library} {found}. {install}")
-
-
-def attaching(given: Given, force: bool, safeguard: bool, record: bool) -> Step:
-    """The rule is read at once, so that a mistake shows where it was made."""
-    return Use.of(load_rule(given), given, force, safeguard, record)
 
 
 def pickled(library: str, solver: object) -> tuple[Any, ...]:
@@ -60,15 +52,16 @@ class _Built(BaseException):
     """Leaves a library's solve with the model that it has built."""
 
 
+class _Leaving(Use):
+    def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
+        raise _Built(model)
+
+
 def as_scip_model(model: Any) -> Any:
     """What a library's adapter would hand to SCIP. Anything else is returned as it is."""
-
-    def leave(built: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
-        raise _Built(built)
-
     if library := library_of(model):
         try:
-            importlib.import_module(f"dso_branch.adapters.{library}")._solve(model, leave)
+            importlib.import_module(f"dso_branch.adapters.{library}")._solve(model, _Leaving(Rule()))
         except _Built as built:
             return built.args[0]
         raise UserError(f"{library} solved the built model without SCIP. Give it variables and constraints.")

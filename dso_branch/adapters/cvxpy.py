@@ -3,7 +3,8 @@
 from functools import cache
 from typing import Any
 
-from dso_branch.adapters.common import Step, attaching, pickled, require
+from dso_branch.adapters.common import pickled, require
+from dso_branch.jobs.using import Use
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
@@ -11,11 +12,11 @@ __all__ = ["Solver"]
 
 def Solver(rule: Given, *, force: bool = False, safeguard: bool = True, record: bool = False) -> Any:
     """CVXPY's `SCIP` with a rule. Its options go to `problem.solve` as usual. It has the last `.handle`."""
-    return _solver_class()(attaching(rule, force, safeguard, record))
+    return _solver_class()(Use.load(rule, force, safeguard, record))
 
 
-def _solve(problem: Any, step: Step) -> None:
-    problem.solve(solver=_solver_class()(step))
+def _solve(problem: Any, use: Use) -> None:
+    problem.solve(solver=_solver_class()(use))
 
 
 @cache
@@ -26,9 +27,9 @@ def _solver_class() -> Any:
     class Ruled(SCIP):
         handle: Any = None
 
-        def __init__(self, step: Step) -> None:
+        def __init__(self, use: Use) -> None:
             super().__init__()
-            self._step = step
+            self._use = use
 
         def __reduce__(self) -> tuple[Any, ...]:
             return pickled("cvxpy", self)
@@ -39,6 +40,11 @@ def _solver_class() -> Any:
         def _set_params(self, model: Any, verbose: bool, options: Any, *arguments: Any) -> None:
             named = [*options, *options.get("scip_params", ())]
             super()._set_params(model, verbose, options, *arguments)
-            self.handle = self._step(model, named)
+            self.handle = self._use.before_solve(model, named)
+
+        def _solve(self, *arguments: Any) -> Any:
+            solution = super()._solve(*arguments)
+            self._use.after_solve(self.handle)
+            return solution
 
     return Ruled

@@ -9,8 +9,9 @@ from typing import Any
 
 import pyscipopt
 
-from dso_branch.adapters.common import Step, attaching, require
+from dso_branch.adapters.common import require
 from dso_branch.errors import UserError
+from dso_branch.jobs.using import Use
 from dso_branch.solver.presets import SECTIONS
 from dso_branch.solver.rule_files import Given
 
@@ -32,10 +33,10 @@ def solve(
     """`model.solve("scip", **options)` with a rule. The pair that it returns has the rule's `.handle`."""
     if options.pop("solver_name", "scip") != "scip" or options.get("remote"):
         raise UserError("A rule runs only in SCIP on this machine. Leave out solver_name and remote.")
-    return _solve(model, attaching(rule, force, safeguard, record), False, **options)
+    return _solve(model, Use.load(rule, force, safeguard, record), False, **options)
 
 
-def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result:
+def _solve(model: Any, use: Use, quiet: bool = True, **options: Any) -> Result:
     require("linopy")
     import linopy
     from linopy import solvers
@@ -46,15 +47,19 @@ def _solve(model: Any, step: Step, quiet: bool = True, **options: Any) -> Result
         keep += [*SECTIONS, "lp", "misc", "estimation", "constraints"]
 
     class Model(pyscipopt.Model):
+        is_attached = False
+
         def __init__(self) -> None:
             super().__init__()
             self.hideOutput(quiet)
 
         def optimize(self) -> None:
-            if not handles:  # the model outlives this solve, and may be solved again
-                handles.append(None)
-                handles[0] = step(self, keep)
+            if not self.is_attached:  # the model outlives this solve, and may be solved again
+                self.is_attached = True
+                handles.append(use.before_solve(self, keep))
             super().optimize()
+            if handles:
+                use.after_solve(handles[0])
 
     class SCIP(solvers.SCIP):
         _run_file = _copy(solvers.SCIP._run_file, scip=_with(pyscipopt, Model=Model))

@@ -3,7 +3,8 @@
 from functools import cache
 from typing import Any
 
-from dso_branch.adapters.common import Step, attaching, pickled, require
+from dso_branch.adapters.common import pickled, require
+from dso_branch.jobs.using import Use
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
@@ -13,11 +14,11 @@ def Solver(
     rule: Given, *arguments: Any, force: bool = False, safeguard: bool = True, record: bool = False, **options: Any
 ) -> Any:
     """PuLP's `SCIP_PY` with a rule, and with its options, such as `msg` and `timeLimit`. It has the last `.handle`."""
-    return _solver_class()(attaching(rule, force, safeguard, record), *arguments, **options)
+    return _solver_class()(Use.load(rule, force, safeguard, record), *arguments, **options)
 
 
-def _solve(problem: Any, step: Step) -> None:
-    problem.solve(_solver_class()(step, msg=False))
+def _solve(problem: Any, use: Use) -> None:
+    problem.solve(_solver_class()(use, msg=False))
 
 
 @cache
@@ -28,18 +29,20 @@ def _solver_class() -> Any:
     class Ruled(SCIP_PY):
         handle: Any = None
 
-        def __init__(self, step: Step, *arguments: Any, **options: Any) -> None:
+        def __init__(self, use: Use, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options)
-            self._step = step
+            self._use = use
 
         def __reduce__(self) -> tuple[Any, ...]:
             return pickled("pulp", self)
 
         def callSolver(self, lp: Any) -> None:
-            self.handle = self._step(lp.solverModel, [str(option).partition("=")[0] for option in self.options])
+            named = [str(option).partition("=")[0] for option in self.options]
+            self.handle = self._use.before_solve(lp.solverModel, named)
             super().callSolver(lp)
+            self._use.after_solve(self.handle)
 
         def copy(self) -> "Ruled":
-            return Ruled(self._step, self.mip, self.msg, list(self.options), self.timeLimit, **self.optionsDict)
+            return Ruled(self._use, self.mip, self.msg, list(self.options), self.timeLimit, **self.optionsDict)
 
     return Ruled

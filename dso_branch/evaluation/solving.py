@@ -17,6 +17,7 @@ import pyscipopt
 from dso_branch.errors import FeatureError
 from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.outcome import Outcome, outcome_of
+from dso_branch.instances import plain
 from dso_branch.instances.sources import Instance
 from dso_branch.runtime import forking
 from dso_branch.solver import parameters, plugin, scip, watching
@@ -47,6 +48,10 @@ class Case:
     @property
     def limit(self) -> float:
         return min(self.time_limit, self.scip.get("limits/time", 1e20))
+
+    @property
+    def users_time_limit(self) -> float:
+        return min(self.users_limit or math.inf, self.scip.get("limits/time", math.inf))
 
     def model(self) -> pyscipopt.Model:
         model = self.instance.load()
@@ -96,7 +101,8 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
     """None if it finds no solution."""
     model = case.model()
     try:
-        plugin.attach(model, rule, keep=case.scip)
+        handle = plugin.attach(model, rule, keep=case.scip)
+        plugin.safeguard_of(handle).assume(case.users_time_limit)
         scip.optimize(model)
         return past_of(model, case.instance.name, case.instance.sha256)
     except Exception as error:
@@ -111,6 +117,7 @@ def load_native_code() -> float:
     """Compiles or loads it once here, and not in every worker. Returns the time."""
     started = time.process_time()
     plugin.load_all()
+    plain.load_all()
     return time.process_time() - started
 
 
@@ -118,7 +125,7 @@ class Solver:
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
         self.case, self.rules, self.terms, self.fork = case, rules, terms, fork and terms.share_roots
         self.fork &= case.scip.get("timing/clocktype") != 1  # a fork resets the processor clock
-        self.users_limit = min(case.users_limit or math.inf, case.scip.get("limits/time", math.inf))
+        self.users_limit = case.users_time_limit
         self.deadline = time.monotonic() + terms.allowance
         self.solves: list[Solve] = []
         self.child: forking.Fork | None = None
@@ -181,7 +188,7 @@ class Solver:
 
     def _with(self, rule: Rule, memory: Memory | None) -> Rule:
         rule = replace(rule, memory=memory)
-        return rule.timed_on(self.case.instance.sha256) if memory else rule
+        return rule.timed_on(self.case.instance.sha256, *self.case.instance.twins) if memory else rule
 
     def at_first_branching(self) -> None:
         """Returns in a process that is to search a tree, or else with the solve interrupted."""

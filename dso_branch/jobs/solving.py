@@ -47,7 +47,7 @@ def solve_file(
     with stdout_to_stderr():
         model = read_model(path)
         parameters.apply(model, settings.scip)
-        handle = use.attach(model, settings.scip, watched=True) if rule.acts else None
+        handle = use.attach_rule(model, settings.scip, watched=True) if rule.acts else None
         started = time.process_time()
         crashed = not _solved(model)
         if handle:
@@ -66,7 +66,7 @@ def solve_file(
     elif previous and previous.is_file():
         log.warning("There is no solution, and so no %s. The earlier one is now %s.", solution_file, previous)
     if use.recorder:
-        use.recorder.add(model, handle, path.name)
+        use.recorder.add(model, handle, path.name, model.getStatus())
     used: dict[str, Any] = {
         "applied": rule.acts,
         "formula": rule.formula and str(rule.formula),

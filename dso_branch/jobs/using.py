@@ -2,19 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyscipopt
 
 from dso_branch.errors import NewerFormat, UserError
 from dso_branch.formula.expression import Formula
+from dso_branch.native.python_calls import shielded
 from dso_branch.records import store
-from dso_branch.records.recorder import Recorder
+from dso_branch.records.recorder import Recorder, Recording, WatchingRecording
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import plugin
 from dso_branch.solver.advice import for_user
 from dso_branch.solver.rule import RULE_FILE, Rule
-from dso_branch.solver.rule_files import Given, rule_path
+from dso_branch.solver.rule_files import Given, load_rule, rule_path
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,35 @@ class Use:
         rule = for_user(rule, given, force, safeguard)
         return cls(rule, run, Recorder(run, rule) if record and run else None)
 
-    def attach(self, model: pyscipopt.Model, keep: Collection[str], watched: bool) -> plugin.Handle:
+    @classmethod
+    def load(cls, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
+        """In a user's program."""
+        return cls.of(shielded(lambda: load_rule(given)), given, force, safeguard, record)
+
+    def attach_rule(self, model: pyscipopt.Model, keep: Collection[str], watched: bool) -> plugin.Handle:
+        """`keep` names the parameters and sections that the user sets."""
         rule = self.rule
         try:
             if self.run and rule.uses_memory:
-                rule = replace(rule, memory=store.current_memory(self.run, rule.memory))
+                rule = replace(rule, memory=shielded(partial(store.current_memory, self.run, rule.memory)))
         except NewerFormat as error:
             notice_once(f"{error} The rule goes on with the memory that it was checked with.")
         return plugin.attach_for_user(model, rule, keep, watched)
 
-    def __call__(self, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
-        """For a model that the user's program solves."""
-        handle = self.attach(model, keep, watched=False)
+    def attach(self, model: pyscipopt.Model) -> plugin.Handle:
+        """To a model that the user's program solves."""
+        handle = self.attach_rule(model, (), watched=False)
         if self.recorder:
-            self.recorder.watch(model, handle)
+            WatchingRecording(self.recorder, handle)
         return handle
+
+    def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
+        """For an adapter, which calls `after_solve` too."""
+        handle = self.attach_rule(model, keep, watched=False)
+        if self.recorder:
+            Recording(self.recorder, handle)
+        return handle
+
+    def after_solve(self, handle: plugin.Handle) -> None:
+        if self.recorder:
+            handle.record()

@@ -148,6 +148,33 @@ def call_address(typing: Any, function: Any, argument: Any) -> Any:
     return types.int32(types.intp, types.intp), emit
 
 
+@intrinsic
+def call_with_eight(typing: Any, function: Any, arguments: Any) -> Any:
+    """The same with the eight words at an address as its arguments. The function may take fewer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = cgutils.ir.FunctionType(cgutils.int32_t, [cgutils.intp_t] * 8)
+        words = builder.inttoptr(args[1], cgutils.intp_t.as_pointer())
+        values = [builder.load(builder.gep(words, [cgutils.int32_t(at)])) for at in range(8)]
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return types.int32(types.intp, types.intp), emit
+
+
+def function_address(name: str) -> Any:
+    """A compiled function that gives the address of the C function of this name."""
+
+    @intrinsic
+    def address(typing: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [])
+            return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, kind, name), cgutils.intp_t)
+
+        return types.intp(), emit
+
+    return address
+
+
 malloc = external("malloc", "p:p")
 free = external("free", "v:p")
 

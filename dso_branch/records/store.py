@@ -45,7 +45,7 @@ def rule_key(definition: Mapping[str, object]) -> str:
     return storage.key_of({name: value for name, value in definition.items() if name != "safeguard"})[:8]
 
 
-def add(run: Path, record: Record) -> None:
+def add(run: Path, record: Record) -> Path:
     folder = run / FOLDER
     name = f"{record.time:%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:8]}.json"
     storage.write_document(folder / name, "record", record.model_dump(mode="json"))
@@ -55,6 +55,7 @@ def add(run: Path, record: Record) -> None:
         with suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > _ABANDONED:
                 path.unlink()
+    return folder / name
 
 
 def read(run: Path) -> Iterator[Record]:
@@ -85,12 +86,9 @@ def current_memory(run: Path, first: Memory | None) -> Memory | None:
 
 
 def remember(run: Path, first: Memory | None, past: Past) -> None:
-    """A solution that is there already, as after a second try, only becomes the latest."""
     path = memory_file(run, first)
     with filelock.FileLock(path.with_name(storage.LOCK_FILE), timeout=_PATIENCE):
-        memory = current_memory(run, first)
-        Memory.of([*(each for each in (memory.solves if memory else ()) if each.sha256 != past.sha256), past]).save(
-            path
-        )
+        memory = current_memory(run, first) or Memory.of([])
+        memory.adding(past, first.solves if first else ()).save(path)
         for old in sorted(path.parent.glob("memory-*.npz"), key=lambda each: each.stat().st_mtime)[:-_MEMORIES]:
             old.unlink()

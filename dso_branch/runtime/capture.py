@@ -28,13 +28,6 @@ def scip_errors() -> Iterator[list[str]]:
             messages += re.findall(r"ERROR: (.*\S)", file.read().decode(errors="replace") + relayed.getvalue())
 
 
-@contextmanager
-def silenced() -> Iterator[None]:
-    """The same without the messages, and so without a file that has to be written."""
-    with _ONE_AT_A_TIME, open(os.devnull, "w") as nowhere, _redirected(2, nowhere.fileno()), redirect_stderr(nowhere):
-        yield
-
-
 def stdout_to_stderr() -> AbstractContextManager[None]:
     """Even a silent SCIP prints on standard output, for instance when it catches Ctrl-C."""
     return _redirected(1, 2)
@@ -57,4 +50,4 @@ def _flush() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     if os.name == "posix":
-        ctypes.CDLL(None).fflush(None)
+        ctypes.pythonapi.fflush(None)

@@ -60,6 +60,24 @@ def forget_notices() -> None:
 
 
 @contextmanager
+def notices_held_back() -> Iterator[None]:
+    """Until the block ends."""
+    held: list[logging.LogRecord] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record)
+        return False
+
+    log.addFilter(hold)
+    try:
+        yield
+    finally:
+        log.removeFilter(hold)
+        for record in held:
+            log.handle(record)
+
+
+@contextmanager
 def signs_of_life() -> Iterator[None]:
     """Around a job: a line whenever it has been silent for long. A program that has set up no logging sees them too."""
     if not _beating.acquire(blocking=False):

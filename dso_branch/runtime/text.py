@@ -1,5 +1,6 @@
 """The text of users' files."""
 
+import io
 import json
 from pathlib import Path
 
@@ -14,7 +15,8 @@ MAX_BYTES = 2**20
 def decoded(data: bytes) -> tuple[str, str]:
     """The text with Unix line ends and no byte-order mark, and its encoding."""
     read = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"])
-    return (read.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n"), read.original_encoding or "utf-8"
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(read.unicode_markup or "", final=True)
+    return text, read.original_encoding or "utf-8"
 
 
 def read_text(path: Path, most: int = MAX_BYTES) -> str:

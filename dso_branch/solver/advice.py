@@ -18,10 +18,10 @@ _SHOWN = 1000
 
 
 def stock_parameters(rule: Rule) -> Parameters:
-    """The best that were measured with SCIP's own branching. If none were raced, the rule's, unless they lost."""
+    """The best that were measured with SCIP's own branching. If none were raced, the rule's, unless it lost."""
     if rule.origin.stock_parameters is not None:
         return presets.checked(rule.origin.stock_parameters)
-    return {} if not rule.formula and rule.origin.advice == KEEP else rule.parameters
+    return {} if rule.origin.advice == KEEP else rule.parameters
 
 
 def for_user(rule: Rule, given: Given, force: bool, safeguard: bool) -> Rule:

@@ -44,9 +44,6 @@ class Caller:
         """A C function like a native group's. It is valid as long as it is kept."""
         return _STEP(partial(self._compute, name, own_features.OWN[name], pseudo))
 
-    def keep(self, failure: BaseException) -> None:
-        self._failure = failure if self._watched else None
-
     def raise_failure(self) -> None:
         if self._failure is not None:
             raise self._failure

@@ -2,22 +2,31 @@
 
 import ctypes
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyscipopt
 
+from dso_branch.native import ints, record_cast
+from dso_branch.native.callbacks import callback
+from dso_branch.native.python_calls import call_python
 from dso_branch.runtime.progress import notice_once
-from dso_branch.solver import integers, presets, scip
+from dso_branch.solver import integers, scip
 from dso_branch.solver.features import past
 from dso_branch.solver.hints import Hinter
 from dso_branch.solver.rule import Rule
+from dso_branch.solver.safeguard import TIME_SHARE, Handler
+from dso_branch.solver.subproblems import Parent
+
+HINTS_SHARE = TIME_SHARE / 2
+"""Of the user's time limit, for all hints together. So SCIP has as long again before the safeguard looks."""
 
 _PRIORITY = 10_000_000
 _SEARCH_ROUNDS = (1, 6)
 """The root's LPs after which a sub-problem is tried. The last is tried after all cuts."""
+_BEGIN, _BEGIN_RUN = -1, -2
+"""What a `Heuristic` is called for, beside SCIP's timings."""
+_data_at = record_cast(past.DATA)
 
 
 @dataclass
@@ -42,104 +51,108 @@ class MemoryUse:
 class Heuristic:
     """It must outlive the model's solves."""
 
-    def __init__(self, model: pyscipopt.Model, rule: Rule) -> None:
+    def __init__(self, model: pyscipopt.Model, rule: Rule, safeguard: Handler | None = None) -> None:
+        """The `safeguard` knows the user's time limit in a race, where limits/time is another."""
         assert rule.memory
         self.use, self.tells = MemoryUse(), False
-        self.on_interrupt: Callable[[BaseException], None] = lambda error: None
-        self._memory, self._hints, self._solver = rule.memory, rule.hints, scip.address(model)
+        self._memory, self._hints, self._safeguard = rule.memory, rule.hints, safeguard or Handler()
+        self._solver = solver = scip.address(model)
         self._hinter: Hinter | None = None
-        self._data = np.array([(0, 0, id(self))], past.DATA)
+        self._data = np.array([(0, 0, id(self), 0)], past.DATA)
         own, timing = ctypes.c_void_p(), scip.BEFOREPRESOL | scip.DURINGLPLOOP | scip.AFTERLPLOOP
-        about = (past.HEURISTIC, b"hints from earlier solves", ord("M"), _PRIORITY, 0, 0, 0, timing, True)
-        scip.call("includeHeurBasic", self._solver, ctypes.byref(own), *about, _execute, self._data.ctypes.data)
-        for name, callback in _CALLBACKS.items():
-            scip.call(name, self._solver, own, callback)
-        self._own = own.value or 0
+        uses_sub_scips = False  # or SCIP's fast heuristics and emphases would switch it off
+        about = (past.HEURISTIC, b"hints from earlier solves", ord("M"), _PRIORITY, 0, 0, 0, timing, uses_sub_scips)
+        execute = callback(_execute, "ppiip")
+        scip.call("includeHeurBasic", solver, ctypes.byref(own), *about, execute, self._data.ctypes.data)
+        scip.call("setHeurInit", solver, own, callback(_init, "pp"))
+        scip.call("setHeurInitsol", solver, own, callback(_init_run, "pp"))
+        self._parent = Parent(solver, own.value or 0)
         integers.load()
 
-    def begin(self) -> None:
-        self.end()
-        self.use, self._started, self._searched = MemoryUse(), False, False
-        if self._memory.solves and not scip.function("isExact")(self._solver):
-            self._hinter = hinter = Hinter(self._solver, self._own, self._memory.solves)
-            self.use.variables, self.use.matched = len(hinter.variables), hinter.matched
-            if self.tells and 2 * hinter.matched < len(hinter.variables):
-                notice_once(
-                    "The rule's memory knows few of this model's variables, so the gain may not hold. "
-                    "Give them the names that they have in the models that it was trained on."
-                )
+    def __call__(self, occasion: int) -> None:
+        """No fault of the memory's may cost the solve."""
+        started = time.process_time()
+        try:
+            if occasion == _BEGIN:
+                self._begin()
+            elif occasion == _BEGIN_RUN:
+                self._begin_run()
+            elif self._hinter and self._hinter.matched:
+                self._give_hints(self._hinter, occasion)
+        except Exception as error:
+            self._end()
+            notice_once(f"The solve goes on without the memory, which failed: {error}")
+        self.use.seconds += time.process_time() - started
 
-    def begin_run(self) -> None:
-        self._lps = 0
+    def _begin(self) -> None:
+        self._end()
+        self.use, self._spent = MemoryUse(), 0.0
+        self._started = self._searched = False
+        if not self._memory.solves or scip.function("isExact")(self._solver) or scip.is_counting(self._solver):
+            return
+        self._hinter = hinter = Hinter(self._parent, self._memory.solves)
+        self.use.variables, self.use.matched = len(hinter.variables), hinter.matched
+        if self.tells and 2 * hinter.matched < len(hinter.variables):
+            notice_once(
+                "The rule's memory knows few of this model's variables, so the gain may not hold. "
+                "Give them the names that they have in the models that it was trained on."
+            )
+
+    def _begin_run(self) -> None:
         if self._hinter and self._hinter.matched:
             variables, recalled = self._hinter.presolved()
             self._table = past.table(integers.state(self._solver, variables).indices.astype(int), recalled)
             self._data["table"], self._data["rows"] = self._table.ctypes.data, len(self._table)
 
-    def end(self) -> None:
+    def _end(self) -> None:
         self._hinter, self._data["rows"], self._table = None, 0, np.empty(0)
 
-    def execute(self, timing: int) -> None:
-        if not (hinter := self._hinter) or not hinter.matched:
-            return
-        before, wanted = hinter.solutions(), self._hints
-        marker = scip.function("getParam")(self._solver, presets.MARKER.encode())
-        if marker and scip.function("paramGetInt")(marker) < 0:
-            wanted = tuple(hint for hint in wanted if hint == "pseudocosts")  # the user has switched heuristics off
+    def _give_hints(self, hinter: Hinter, timing: int) -> None:
+        clock, solutions_before = scip.function("getSolvingTime"), hinter.solutions()
+        started = clock(self._solver)
+        self._parent.deadline = started + HINTS_SHARE * self._safeguard.users_time_limit(self._solver) - self._spent
         if timing == scip.BEFOREPRESOL:
-            if "starts" in wanted and not self._started:
+            if "starts" in self._hints and not self._started:
                 self._started = True
                 hinter.offer_starts()
-        elif scip.function("getLPSolstat")(self._solver) == scip.LP_OPTIMAL:
-            self._lps += 1
-            if self._lps == 1 and "pseudocosts" in wanted:
+        else:
+            lps = int(self._data["lps"][0])
+            if lps == 1 and "pseudocosts" in self._hints:
                 self.use.pseudocosts = hinter.carry_pseudocosts()
-            if "starts" in wanted and not self._searched:
+            if "starts" in self._hints and not self._searched:
                 self._searched = True
                 hinter.search_consensus()
-            if "subproblem" in wanted and (self._lps in _SEARCH_ROUNDS or timing & scip.AFTERLPLOOP):
+            if "subproblem" in self._hints:
                 hinter.search_nearby()
-        self.use.solutions += hinter.solutions() - before
-
-    def carry_out(self, step: Callable[..., None], *arguments: Any) -> None:
-        """No exception can pass through SCIP, and no fault of the memory's may cost the solve."""
-        started = time.process_time()
-        try:
-            step(self, *arguments)
-        except Exception as error:
-            self.end()
-            notice_once(f"The solve goes on without the memory, which failed: {error}")
-        except BaseException as error:
-            self.on_interrupt(error)
-            scip.function("interruptSolve")(self._solver)
-        self.use.seconds += time.process_time() - started
+        self.use.solutions += hinter.solutions() - solutions_before
+        self._spent += clock(self._solver) - started
 
 
-def _owner(heuristic: int) -> Heuristic:
-    data = (ctypes.c_void_p * 3).from_address(scip.function("heurGetData")(heuristic))
-    found: Heuristic = ctypes.cast(data[-1] or 0, ctypes.py_object).value
-    return found
-
-
-def _callback(step: Callable[[Heuristic], None]) -> Any:
-    def call(solver: int, heuristic: int) -> int:
-        _owner(heuristic).carry_out(step)
-        return scip.OKAY
-
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(call)
-
-
-@ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_uint] * 2, ctypes.POINTER(ctypes.c_int))
-def _execute(solver: int, heuristic: int, timing: int, infeasible: int, result: Any) -> int:
-    before = (own := _owner(heuristic)).use.solutions
-    if not infeasible:
-        own.carry_out(Heuristic.execute, timing)
-    result[0] = scip.FOUNDSOL if own.use.solutions > before else scip.DIDNOTFIND
+def _init(solver: int, heuristic: int) -> int:
+    call_python(_data_at(scip.heurGetData(heuristic)).owner, _BEGIN)
     return scip.OKAY
 
 
-_CALLBACKS = {
-    "setHeurInit": _callback(Heuristic.begin),
-    "setHeurInitsol": _callback(Heuristic.begin_run),
-}
-"""None is called when the model is freed: that may be as Python shuts down, when its callbacks no longer run."""
+def _init_run(solver: int, heuristic: int) -> int:
+    data = _data_at(scip.heurGetData(heuristic))
+    data.lps = 0
+    call_python(data.owner, _BEGIN_RUN)
+    return scip.OKAY
+
+
+def _execute(solver: int, heuristic: int, timing: int, infeasible: int, result: int) -> int:
+    data = _data_at(scip.heurGetData(heuristic))
+    ints(result)[0] = scip.DIDNOTFIND
+    if infeasible:
+        return scip.OKAY
+    if timing != scip.BEFOREPRESOL:
+        if scip.getLPSolstat(solver) != scip.LP_OPTIMAL:
+            return scip.OKAY
+        data.lps += 1
+        if data.lps not in _SEARCH_ROUNDS and not timing & scip.AFTERLPLOOP:
+            return scip.OKAY
+    solutions_before = scip.getNBestSolsFound(solver)
+    call_python(data.owner, np.int64(timing))
+    if scip.getNBestSolsFound(solver) > solutions_before:
+        ints(result)[0] = scip.FOUNDSOL
+    return scip.OKAY

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dso_branch.solver import integers, scip, subproblems
-from dso_branch.solver.memory import Past, Recalled, recall
+from dso_branch.solver.memory import Past, Recalled, closest, recall
 
 _COMPLETED = 3
 """Starts for which the other variables have to be found."""
@@ -29,9 +29,10 @@ _ZERO = 1e-6
 
 
 class Hinter:
-    def __init__(self, solver: int, heuristic: int, solves: Sequence[Past]) -> None:
-        self.solver, self.heuristic = solver, heuristic
-        self.variables, names = integers.originals(solver)
+    def __init__(self, parent: subproblems.Parent, solves: Sequence[Past]) -> None:
+        self.parent, self.solver = parent, parent.solver
+        self.variables, names = integers.originals(self.solver)
+        solves = closest(solves, names)
         self.recalled = recall(solves, names)
         self.matched = int((~np.isnan(self.recalled.values)).any(axis=0).sum())
         self._widths, self._objective = [*_WIDTHS], abs(solves[-1].objective)
@@ -55,12 +56,14 @@ class Hinter:
         now = integers.state(self.solver, variables)
         starts, whole, completed = _starts(past.values, now), list[np.ndarray](), 0
         for start in starts:
+            if self.parent.seconds_left <= 0:
+                return
             known = ~np.isnan(start)
             if known.sum() == scip.function("getNVars")(self.solver):
                 self._try(variables, start)
                 whole.append(start)
             elif completed < _COMPLETED and known.mean() >= _LEAST_FIXED:
-                subproblems.solve(self.solver, self.heuristic, variables[known], start[known], _COMPLETING)
+                subproblems.solve(self.parent, variables[known], start[known], _COMPLETING)
                 completed += 1
         if whole or completed:
             self._repair(variables, min(whole, key=lambda start: float(start @ now.cost), default=starts[0]), now)
@@ -75,7 +78,7 @@ class Hinter:
         disputed = shared & (abs(now.value - usual) > 0.5)
         for fixed in (shared, shared & ~disputed)[: 1 + int(disputed.any())]:
             if self.solutions() == before and _LEAST_FIXED * len(fixed) <= fixed.sum() < len(fixed):
-                subproblems.solve(self.solver, self.heuristic, variables[fixed], usual[fixed], _SEARCHING)
+                subproblems.solve(self.parent, variables[fixed], usual[fixed], _SEARCHING)
 
     def search_nearby(self) -> None:
         """In a sub-problem that fixes what the past and the LP agree on. Each is wider, until one is too hard."""
@@ -91,7 +94,7 @@ class Hinter:
         """Returns the number of variables that got one."""
         variables, past = self.presolved()
         known = past.observed > 0
-        weights = np.minimum(past.observed, _MOST_OBSERVED).astype(np.int64)
+        weights = np.minimum(past.observed, _MOST_OBSERVED)
         integers.observe(self.solver, variables, np.where(known, past.pseudocosts, 0.0), weights)
         return int(known.any(axis=0).sum())
 
@@ -101,16 +104,16 @@ class Hinter:
 
     def _try(self, variables: np.ndarray, values: np.ndarray) -> None:
         solution, stored = ctypes.c_void_p(), ctypes.c_uint()
-        scip.call("createSol", self.solver, ctypes.byref(solution), self.heuristic)
+        scip.call("createSol", self.solver, ctypes.byref(solution), self.parent.heuristic)
         scip.call("setSolVals", self.solver, solution, len(values), variables.ctypes.data, values.ctypes.data)
         checks = (False, False, True, True, True)
-        scip.call("trySolFree", self.solver, ctypes.byref(solution), *checks, ctypes.byref(stored))
+        scip.call_in_solve("trySolFree", self.solver, ctypes.addressof(solution), *checks, ctypes.addressof(stored))
 
     def _repair(self, variables: np.ndarray, start: np.ndarray, now: integers.State) -> None:
         """Each binary variable may leave it, at a price. The others follow from those."""
         price = _PENALTY * max(self._objective, abs(float(np.nan_to_num(start) @ now.cost)), 1)
         away = ((start == now.lower).astype(float) - (start == now.upper)) * (now.upper - now.lower == 1)
-        subproblems.solve_with_costs(self.solver, self.heuristic, variables, price * away, _REPAIRING)
+        subproblems.solve_with_costs(self.parent, variables, price * away, _REPAIRING)
 
     def _search(self, variables: np.ndarray, past: np.ndarray, wider: int, degenerate: bool) -> str:
         now = integers.state(self.solver, variables, 0)
@@ -119,7 +122,7 @@ class Hinter:
         fixed = fixings(support, abs(integers.reduced_costs(self.solver, variables)), wider, degenerate)
         if len(fixed) < max(_LEAST_FIXED * len(variables), 1):
             return "skipped"
-        return subproblems.solve(self.solver, self.heuristic, variables[fixed], target[fixed], _SEARCHING)
+        return subproblems.solve(self.parent, variables[fixed], target[fixed], _SEARCHING)
 
 
 def _starts(past: np.ndarray, now: integers.State) -> list[np.ndarray]:

@@ -97,7 +97,10 @@ def reduced_costs(solver: int, variables: np.ndarray) -> np.ndarray:
 
 
 def observe(solver: int, variables: np.ndarray, costs: np.ndarray, counts: np.ndarray) -> None:
-    """Tells SCIP of pseudocosts down and up, in the units of the model's own objective, each so many times."""
+    """Tells SCIP of pseudocosts down and up, in the units of the model's own objective, until each has its count.
+
+    SCIP keeps its observations over restarts and reoptimisations, so adding the counts would let them pile up.
+    """
     _run(_observe, solver, variables, costs.astype(float, "C"), counts.astype(np.int64, "C"))
 
 
@@ -175,7 +178,8 @@ def _observe(solver: int, count: int, variables: int, costs: int, counts: int) -
     for k in range(count):
         for way in (scip.DOWN, scip.UP):
             cost = doubles(costs)[way * count + k] / scip.getTransObjscale(solver)
-            for _ in range(addresses(counts)[way * count + k] if code == scip.OKAY else 0):
+            observed = np.int64(scip.getVarPseudocostCount(solver, addresses(variables)[k], way))
+            for _ in range(addresses(counts)[way * count + k] - observed if code == scip.OKAY else 0):
                 code = scip.updateVarPseudocost(solver, addresses(variables)[k], 2.0 * way - 1, cost, 1.0)
     return code
 

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from dso_branch.solver.integers import Names
 MEMORY_FILE = "memory.npz"
 MOST_SOLVES = 16
 """An older one is forgotten, so a memory grows with the variables and not with the days."""
+_MOST_STORED = 2 * MOST_SOLVES
+"""As many again may be recorded solves of other models, so that those never push the series out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Recalled(NamedTuple):
 class Memory:
     """It is held and sent as its file's bytes, so that a timed solve pays for unpacking it."""
 
-    def __init__(self, data: bytes, left_out: str | None = None) -> None:
+    def __init__(self, data: bytes, left_out: tuple[str, ...] = ()) -> None:
         self.data, self.left_out = data, left_out
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,8 +64,28 @@ class Memory:
     @classmethod
     def of(cls, solves: Iterable[Past]) -> "Memory":
         """The latest comes last."""
+        return cls._packed([*solves][-MOST_SOLVES:])
+
+    def adding(self, past: Past, series: Sequence[Past]) -> "Memory":
+        """With a recorded solve as the latest. One that is there already, as after a second try, only moves.
+
+        `series` are the solves that the rule was checked with.
+        """
+        solves = [each for each in self.solves if each.sha256 != past.sha256] + [past]
+
+        @cache
+        def is_of_series(names: Names) -> bool:
+            return any(_share_known(names, known) > 0.5 for known in {each.names for each in series})
+
+        own = [each for each in solves if is_of_series(each.names)]
+        foreign = [each for each in solves if not is_of_series(each.names)]
+        kept = own[-MOST_SOLVES:] + foreign[-MOST_SOLVES:]
+        return self._packed([each for each in solves if each in kept])
+
+    @classmethod
+    def _packed(cls, solves: Sequence[Past]) -> "Memory":
         arrays, about, shared = dict[str, Any](), list[dict[str, Any]](), dict[bytes, int]()
-        for at, past in enumerate([*solves][-MOST_SOLVES:]):
+        for at, past in enumerate(solves):
             names = shared.setdefault(past.names.keys.tobytes(), at)
             about.append({"model": past.model, "sha256": past.sha256, "keys": names, "numbered": past.names.numbered})
             about[-1]["objective"] = past.objective
@@ -90,8 +112,9 @@ class Memory:
             raise UserError(f"The memory {path} is damaged.") from None
         return memory
 
-    def without(self, sha256: str) -> "Memory":
-        return Memory(self.data, sha256)
+    def without(self, *hashes: str) -> "Memory":
+        """The solves of the files that have these hashes, whole or short."""
+        return Memory(self.data, hashes)
 
     def save(self, path: Path) -> None:
         with storage.atomic_file(path) as file:
@@ -99,7 +122,7 @@ class Memory:
 
     @cached_property
     def solves(self) -> list[Past]:
-        return [past for past in _unpacked(self.data, Path(MEMORY_FILE)) if past.sha256 != self.left_out]
+        return [past for past in _unpacked(self.data, Path(MEMORY_FILE)) if not past.sha256.startswith(self.left_out)]
 
     @cached_property
     def digest(self) -> str:
@@ -122,6 +145,19 @@ def past_of(model: pyscipopt.Model, name: str, sha256: str) -> Past | None:
     branched = np.flatnonzero(~np.isnan(pseudocosts).all(axis=0)).astype(np.int32)
     values = found.value.round().astype(np.float32)
     return Past(name, sha256, names, values, branched, pseudocosts[:, branched], model.getPrimalbound())
+
+
+def closest(solves: Sequence[Past], names: Names) -> Sequence[Past]:
+    """Those to take hints from, where the memory has solves of several kinds of model."""
+    kinds = {past.names for past in solves}
+    if len(kinds) > 1:
+        known = {kind: _share_known(kind, names) for kind in kinds}
+        solves = [past for past in solves if 2 * known[past.names] >= max(known.values())]
+    return solves[-MOST_SOLVES:]
+
+
+def _share_known(earlier: Names, now: Names) -> float:
+    return np.count_nonzero(places(earlier, now) >= 0) / max(len(now.keys), 1)
 
 
 def recall(solves: Sequence[Past], names: Names) -> Recalled:
@@ -176,7 +212,7 @@ def _unpacked(data: bytes, path: Path) -> list[Past]:
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
         document = storage.read_document(path, "memory", arrays["about"].tobytes().decode())
         names, solves = dict[int, Names](), list[Past]()
-        for at, about in enumerate(document["solves"][:MOST_SOLVES]):
+        for at, about in enumerate(document["solves"][:_MOST_STORED]):
             if (shared := about["keys"]) not in names:
                 names[shared] = Names(arrays[f"keys{shared}"].astype(np.int64).ravel(), bool(about["numbered"]))
             values = arrays[f"values{at}"].reshape(names[shared].keys.shape)

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pyscipopt
 
 from dso_branch.errors import UserError, quoted, unknown
-from dso_branch.runtime.capture import scip_errors, silenced
+from dso_branch.runtime.capture import scip_errors
+from dso_branch.solver import scip
 
 Value = bool | int | float | str
 Parameters = Mapping[str, Value]
@@ -60,13 +62,28 @@ def apply(model: pyscipopt.Model, parameters: Parameters) -> None:
             # PySCIPOpt would turn 0.5 into 0 and "no" into an error from deep inside.
             if kind is not str and (isinstance(value, str) or kind(value) != value):
                 raise ValueError
-            with silenced():
-                model.setParam(name, value)
+            if not _in_range(model, name, kind(value)):
+                raise ValueError
+            model.setParam(name, value)
         except (ValueError, TypeError, OverflowError):
             raise UserError(
                 f"SCIP's parameter {name} cannot be {quoted(value)}. Give a {kind.__name__} in its range; "
                 f"the default is {defaults()[name]!r}."
             ) from None
+
+
+def _in_range(model: pyscipopt.Model, name: str, value: Any) -> bool:
+    """Asks first, since SCIP prints an error for a value that it refuses."""
+    solver = scip.address(model)
+    parameter = scip.function("getParam")(solver, name.encode())
+    kind = scip.function("paramGetType")(parameter)
+    if kind == scip.CHAR_PARAM:
+        return len(value) == 1 and value.isascii() and scip.function("isCharParamValid")(solver, parameter, ord(value))
+    if kind == scip.INT_PARAM:
+        return -(2**31) <= value < 2**31 and scip.function("isIntParamValid")(solver, parameter, value)
+    if kind == scip.LONGINT_PARAM:
+        return abs(value) < 2**63 and scip.function("isLongintParamValid")(solver, parameter, value)
+    return kind != scip.REAL_PARAM or scip.function("isRealParamValid")(solver, parameter, value)
 
 
 def read_value(name: str, text: str) -> Value:

@@ -3,21 +3,22 @@
 import ctypes
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyscipopt
-from llvmlite import binding
 
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.machine import TILE, all_alike, best_candidate, run_tile, scale
 from dso_branch.formula.program import Compiler
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.native import addresses, external, floats, helper, ints, keep_alive, record_cast
+from dso_branch.native import addresses, floats, helper, ints, keep_alive, python_calls, record_cast
 from dso_branch.native.callbacks import callback
+from dso_branch.native.python_calls import call_python, hold_gil, python_function, release_gil
 from dso_branch.runtime.progress import notice_once
-from dso_branch.solver import advice, parameters, presets, scip
+from dso_branch.solver import advice, ending, parameters, presets, scip
 from dso_branch.solver.calling import Caller
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
 from dso_branch.solver.features.catalogue import GROUP_OF, most_fractional
@@ -38,6 +39,7 @@ _FIELDS = (
     "solver",
     "on_copy",
     "on_start",
+    "solves",
     "safeguard",
     "most_fractional",
     "extractor",
@@ -51,25 +53,15 @@ _FIELDS = (
 )
 _DATA = np.dtype([*((field, np.intp) for field in _FIELDS), ("seconds", np.float64), ("formula_seconds", np.float64)])
 _data_at = record_cast(_DATA)
-
-
-def _python_function(name: str, prototype: str) -> Any:
-    binding.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-    return external(name, prototype)
-
-
-_hold_gil = _python_function("PyGILState_Ensure", "i:")
-_release_gil = _python_function("PyGILState_Release", "v:i")
-_call = _python_function("PyObject_CallNoArgs", "p:p")
-_clear_error = _python_function("PyErr_Clear", "v:")
-_drop_reference = _python_function("Py_DecRef", "v:p")
+_drop_reference = python_function("Py_DecRef", "v:p")
 
 
 class Handle:
     """What an attached rule has done so far. It may be thrown away at once, or outlive the model."""
 
     _pointed_to: tuple[Any, ...]
-    _on_start: Callable[[], None]
+    _on_start: Callable[[int], None]
+    _record: Callable[[], None] | None = None
     _heuristic: Heuristic | None = None
     _memory: MemoryUse | None = None
 
@@ -106,6 +98,12 @@ class Handle:
         """Its `variables`, `matched`, `solutions`, `pseudocosts` and `seconds`. None if the rule has no memory."""
         return self._heuristic.use if self._heuristic else self._memory
 
+    def record(self) -> None:
+        """Adds the model's last solve to the rule's run now, unless that is done."""
+        if self._record is None:
+            raise UserError("This handle records nothing. Give `attach` a run's folder and record=True.")
+        self._record()
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the figures so far, and no model."""
         return {"_data": self._data, "_safeguard": self._safeguard, "_memory": self.memory}
@@ -136,6 +134,21 @@ def safeguard_of(handle: Handle) -> Handler:
     return handle._safeguard
 
 
+def record_by(handle: Handle, record: Callable[[], None]) -> None:
+    """Makes it what `handle.record()` calls, and keeps it alive as long as the model."""
+    handle._record = record
+
+
+def solver_of(handle: Handle) -> int:
+    """The `SCIP*`, or 0 once the model is freed."""
+    return int(handle._data["solver"][0])
+
+
+def solves_begun(handle: Handle) -> tuple[int, int]:
+    """It changes with each new solve or reoptimisation, and not when a stopped solve goes on."""
+    return int(handle._data["solves"][0]), scip.function("getNReoptRuns")(solver_of(handle))
+
+
 def formula_seconds(handle: Handle) -> float:
     """The part of `handle.seconds` that went on features and the formula, and not on strong branching."""
     return float(handle._data["formula_seconds"][0])
@@ -162,10 +175,11 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
     _include(scip.address(model), handle._data.ctypes.data, rule.formula is not None)
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
+    if rule.hints and presets.heuristics_are_off(model):
+        rule = replace(rule, hints=tuple(hint for hint in rule.hints if hint == "pseudocosts"))
     handle._safeguard.include(model, rule, presets.carry(model, rule.parameters, keep))
     if rule.memory:
-        handle._heuristic = Heuristic(model, rule)
-        handle._heuristic.on_interrupt = handle._caller.keep
+        handle._heuristic = Heuristic(model, rule, handle._safeguard)
     return handle
 
 
@@ -173,6 +187,8 @@ def load_all() -> None:
     """Compiles or loads the native code of every rule."""
     Extractor([*GROUP_OF], "fractional")
     attach(pyscipopt.Model(), Rule(Formula((1.0,)), memory=Memory.of([])))
+    ending.load()
+    python_calls.load()
 
 
 def attach_for_user(model: pyscipopt.Model, rule: Rule, keep: Collection[str], watched: bool) -> Handle:
@@ -183,7 +199,7 @@ def attach_for_user(model: pyscipopt.Model, rule: Rule, keep: Collection[str], w
         handle._heuristic.tells = True
     if (own := rule.safeguard) and (own.variables or own.constraints):
         solver = scip.address(model)
-        handle._on_start = lambda: advice.warn_of_size(own, *scip.size(solver))
+        handle._on_start = lambda _: advice.warn_of_size(own, *scip.size(solver))
         handle._data["on_start"] = id(handle._on_start)
     return handle
 
@@ -284,26 +300,19 @@ def _copied(target: int, branchrule: int) -> int:
     stage = scip.getStage(data.solver)
     before_root = stage == scip.SOLVING and scip.getNTotalNodes(data.solver) == 0
     if data.on_copy and (stage == scip.PROBLEM or stage == scip.PRESOLVED or before_root):
-        _call_python(data.on_copy)
+        call_python(data.on_copy, 0)
     return scip.OKAY
 
 
 def _start(solver: int, branchrule: int) -> int:
     data = _data_at(scip.branchruleGetData(branchrule))
+    data.solves += 1
     if data.on_start:
-        _call_python(data.on_start)
+        call_python(data.on_start, 0)
     return scip.OKAY
 
 
-@helper
-def _call_python(function: int) -> None:
-    gil = _hold_gil()
-    _drop_reference(_call(function))
-    _clear_error()
-    _release_gil(gil)
-
-
-def _tell_of_copy() -> None:
+def _tell_of_copy(unused: int) -> None:
     notice_once(
         "The rule's formula is never called in a copy of its model, and so not under solveConcurrent(). "
         "Use optimize(), and attach the rule to each copy that you make."
@@ -316,7 +325,9 @@ def _end_run(solver: int, branchrule: int) -> int:
 
 
 def _release(solver: int, branchrule: int) -> int:
-    gil = _hold_gil()
-    _drop_reference(_data_at(scip.branchruleGetData(branchrule)).handle)
-    _release_gil(gil)
+    data = _data_at(scip.branchruleGetData(branchrule))
+    data.solver = 0
+    gil = hold_gil()
+    _drop_reference(data.handle)
+    release_gil(gil)
     return scip.OKAY

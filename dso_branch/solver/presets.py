@@ -23,6 +23,13 @@ _ALSO_STEERING = re.compile(
 MARKER = "heuristics/completesol/freq"
 """That heuristic runs only on a user's partial start, such as PuLP's or Pyomo's warm start, which must not be lost.
 So a rule's presets leave it alone, and a change to it shows that the user has applied one."""
+_READ_AT_START = (
+    "conflict/cleanboundexceedings",
+    "heuristics/scheduler/defaultroot",
+    "propagating/genvbounds/timingmask",
+    "separating/closecuts/separelint",
+)
+"""Their plugins prepare by them, and fail if they change. tests/solver/test_every_parameter.py finds such ones."""
 
 
 @cache
@@ -51,6 +58,13 @@ def emphasis(name: str) -> Parameters:
     return named | {key: value for key, value in singles.items() if key not in expanded(named)}
 
 
+def may_carry(name: str) -> bool:
+    """Whether a rule may set this parameter of SCIP's."""
+    default = parameters.defaults()[name]
+    is_text = isinstance(default, str) and len(default) != 1
+    return not is_text and bool(name.partition("/")[0] in SECTIONS or _ALSO_STEERING.fullmatch(name))
+
+
 def checked(carried: object) -> Parameters:
     """The `parameters` entry of a rule file."""
     if not isinstance(carried, Mapping):
@@ -59,8 +73,7 @@ def checked(carried: object) -> Parameters:
     for name, value in found.items():
         if name in PRESETS and value not in LEVELS:
             raise UserError(f"The preset {name} cannot be {quoted(value)}. Use {', '.join(LEVELS)}.")
-        text = name not in PRESETS and isinstance(default := parameters.defaults()[name], str) and len(default) != 1
-        if text or not (name.partition("/")[0] in SECTIONS or _ALSO_STEERING.fullmatch(name)):
+        if name not in PRESETS and not may_carry(name):
             raise UserError(
                 f"A rule cannot set {name}. It may steer the search, but not change what counts as solved, or what "
                 "is read or written. Set it with --scip or on the model."
@@ -73,13 +86,21 @@ def checked(carried: object) -> Parameters:
 
 def weakened_heuristics(carried: Parameters) -> set[str]:
     """The single parameters by which a rule may keep SCIP from finding solutions."""
-    own = {name: value for name, value in carried.items() if (name, value) != ("heuristics", "aggressive")}
+    own = {name: value for name, value in carried.items() if _weakens(name, value)}
     return {name for name in expanded(own) if name.startswith("heuristics/")}
+
+
+def without_weakened_heuristics(carried: Parameters) -> Parameters:
+    return {name: value for name, value in carried.items() if not _weakens(name, value)}
+
+
+def _weakens(name: str, value: parameters.Value) -> bool:
+    return name.partition("/")[0] == "heuristics" and value != "aggressive"
 
 
 def lasts(name: str) -> bool:
     """Whether it must stay for a whole solve: SCIP refuses to switch symmetry on, and SoPlex crashes if rescaled."""
-    return name.startswith(("misc/", "lp/")) and name != "lp/pricing"
+    return name in _READ_AT_START or (name.startswith(("misc/", "lp/")) and name != "lp/pricing")
 
 
 def applicable(carried: Parameters, users: Parameters, keep: Collection[str] = ()) -> dict[str, parameters.Value]:
@@ -87,13 +108,25 @@ def applicable(carried: Parameters, users: Parameters, keep: Collection[str] = (
 
     `keep` names further parameters and whole sections that are the user's.
     """
-
-    def chosen(preset: Parameters) -> bool:
-        return 2 * sum(users.get(name) == value for name, value in preset.items()) > len(preset)
-
-    taken = {*keep, *(name for name in PRESETS if users and any(chosen(_preset(name, level)) for level in LEVELS))}
+    taken = set(keep)
+    for name in PRESETS:
+        if users and any(_mostly_set(_preset(name, level), users) for level in LEVELS):
+            taken.add(name)
     free = {name: value for name, value in carried.items() if name.partition("/")[0] not in taken}
     return {name: value for name, value in expanded(free).items() if name not in users and name not in keep}
+
+
+def heuristics_are_off(model: pyscipopt.Model) -> bool:
+    """Whether the user has switched them off, and not merely chosen the fast ones."""
+    if model.getParam(MARKER) >= 0:
+        return False
+    fast = _preset("heuristics", "fast")
+    only_off = {name: value for name, value in _preset("heuristics", "off").items() if fast.get(name) != value}
+    return _mostly_set(only_off, parameters.changed_in(model))
+
+
+def _mostly_set(preset: Parameters, users: Parameters) -> bool:
+    return 2 * sum(users.get(name) == value for name, value in preset.items()) > len(preset)
 
 
 def carry(model: pyscipopt.Model, carried: Parameters, keep: Collection[str] = ()) -> Parameters:

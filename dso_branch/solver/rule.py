@@ -1,5 +1,6 @@
 """A rule: a formula, where it decides, the SCIP parameters and hints that go with it, and where it came from."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +31,7 @@ HINTS: dict[Hint, str] = {
     "pseudocosts": "earlier pseudocosts",
 }
 _Size = Annotated[int, Field(ge=0, le=LARGEST, strict=True)]
+_Signature = Annotated[str, Field(pattern=r"^(-?[0-9]+\.[0-9]+|nan) (-?[0-9]+\.[0-9]+|nan)$")]
 _Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
@@ -86,6 +88,8 @@ class Origin(BaseModel):
     seed: int | None = None
     seen_files: list[str] | None = None
     """Short hashes of the files that had a part in a choice, so that `evaluate` can warn of them."""
+    seen_models: dict[str, _Signature] | None = None
+    """For the latest of those, what tells their models in any other file."""
     contenders: list[str] | None = None
     """The other formulas of its search, which `tune` races again."""
     tuned_on: list[str] | None = None
@@ -132,9 +136,9 @@ class Rule:
         """With these entries in its origin."""
         return replace(self, origin=self.origin.model_copy(update=entries))
 
-    def timed_on(self, sha256: str) -> "Rule":
-        """A model is never in its own memory."""
-        return replace(self, memory=self.memory and self.memory.without(sha256))
+    def timed_on(self, *hashes: str) -> "Rule":
+        """A model is never in its own memory. These are the hashes of the files that hold it."""
+        return replace(self, memory=self.memory and self.memory.without(*hashes))
 
     @property
     def without_formula(self) -> "Rule":
@@ -218,7 +222,13 @@ class Rule:
         return cls(formula, candidates, deployment, parameters, origin, safeguard, hints)
 
     def save(self, path: Path) -> None:
+        """Rules are sent to others, so the file names no folder of this machine."""
         origin = self.origin.model_dump(exclude_unset=True)
+        for entry in ("instances", "tuned_on"):
+            if origin.get(entry):
+                origin[entry] = [*map(_without_folders, origin[entry])]
+        if origin.get("commands"):
+            origin["commands"] = [*map(_command_without_folders, origin["commands"])]
         storage.write_document(path, "rule", self.definition | {"origin": origin})
 
     def required_formula(self, purpose: str) -> Formula:
@@ -228,6 +238,20 @@ class Rule:
                 "`dso-branch export RULE --format set` writes its parameters."
             )
         return self.formula
+
+
+def _without_folders(path: str) -> str:
+    return Path(path).name if Path(path).is_absolute() else path
+
+
+def _command_without_folders(command: str) -> str:
+    """A path may follow an equals sign, as in `--out=/runs/mine`."""
+    try:
+        words = shlex.split(command)
+    except ValueError:  # the user has edited it
+        return command
+    plain = ["=".join(map(_without_folders, word.split("=", 1))) for word in map(_without_folders, words)]
+    return command if plain == words else shlex.join(plain)
 
 
 def parse(text: str) -> Formula:

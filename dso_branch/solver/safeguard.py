@@ -33,7 +33,14 @@ _EVENTS |= scip.BESTSOLFOUND
 _CHANGE = np.dtype(
     [("param", np.intp), ("value", float), ("default", float), ("weakens", np.intp), ("in_force", np.intp)]
 )
-_WHOLE = ("changes", "change_count", "time_param", "marker_param", "restart_param", "acts", "variables", "constraints")
+_WATCHED = {
+    "time_param": "limits/time",
+    "marker_param": presets.MARKER,
+    "restart_param": "presolving/maxrestarts",
+    "restart_limit_param": "limits/restarts",
+    "counting_param": scip.COUNTING,
+}
+_WHOLE = ("changes", "change_count", *_WATCHED, "acts", "variables", "constraints")
 _STATE = ("fell_back", "default_heuristics", "first_lp_solved", "incumbent")
 _REAL = ("marker", "max_work", "work_allowed", "tuned_time_limit", "time_limit", "delay")
 _DATA = np.dtype([*((name, np.intp) for name in (*_WHOLE, *_STATE)), *((name, float) for name in _REAL)])
@@ -46,6 +53,7 @@ class Handler:
     def __init__(self) -> None:
         self._data = np.zeros(1, _DATA)
         self.address = self._data.ctypes.data
+        self._set(time_limit=math.nan)
 
     @property
     def fell_back(self) -> str | None:
@@ -63,9 +71,8 @@ class Handler:
         number, changed = parameters.as_number, {name: own for name, own in changed.items() if not presets.lasts(name)}
         rows = [(param(name), number(own), number(usual[name]), name in weakened, 0) for name, own in changed.items()]
         self._changes = np.array(rows, _CHANGE)
-        self._set(changes=self._changes.ctypes.data, change_count=len(rows), time_limit=math.nan)
-        self._set(time_param=param("limits/time"), restart_param=param("presolving/maxrestarts"))
-        self._set(marker_param=param(presets.MARKER), marker=model.getParam(presets.MARKER))
+        self._set(changes=self._changes.ctypes.data, change_count=len(rows), marker=model.getParam(presets.MARKER))
+        self._set(**{field: param(name) for field, name in _WATCHED.items()})
         self._set(**limits(rule.safeguard))
         solver, own, about = scip.address(model), ctypes.c_void_p(), (b"dso_branch", b"falls back on SCIP's defaults")
         scip.call("includeEventhdlrBasic", solver, ctypes.byref(own), *about, callback(_react, "pppp"), self.address)
@@ -79,6 +86,11 @@ class Handler:
     def assume(self, time_limit: float, delay: float = 0.0) -> None:
         """For a race, where limits/time is not the user's limit and SCIP's clock runs `delay` seconds ahead."""
         self._set(time_limit=time_limit, delay=delay)
+
+    def users_time_limit(self, solver: int) -> float:
+        if math.isnan(assumed := float(self._data["time_limit"][0])):
+            return float(scip.function("paramGetReal")(scip.function("getParam")(solver, b"limits/time")))
+        return assumed
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
@@ -173,9 +185,24 @@ def _work(solver: int) -> int:
     return scip.getNLPIterations(solver) + scip.getNStrongbranchLPIterations(solver) + scip.getNTotalNodes(solver)
 
 
+@helper
+def _is_ordinary(solver: int) -> bool:
+    """The other ways to solve bear no restart, and rely on parameters that they set, perhaps to the rule's values."""
+    decomposed = scip.getNActivePricers(solver) or scip.getNActiveBenders(solver)
+    return not (decomposed or scip.isReoptEnabled(solver) or scip.isExact(solver))
+
+
+@helper
+def _may_restart(solver: int, data: Any) -> bool:
+    """Under limits/restarts, a restart may end the solve, or use up one that SCIP will need."""
+    most = _value(data.restart_param)
+    allowed = most < 0 or scip.getNRuns(solver) <= most
+    return allowed and _value(data.restart_limit_param) < 0 and _is_ordinary(solver)
+
+
 def _react(solver: int, handler: int, event: int, unused: int) -> int:
     data, stage = _data_at(scip.eventhdlrGetData(handler)), scip.getStage(solver)
-    if data.fell_back >= NO_SOLUTION or stage > scip.SOLVING:
+    if data.fell_back >= NO_SOLUTION or stage > scip.SOLVING or _value(data.counting_param):
         return scip.OKAY
     if scip.eventGetType(event) & (scip.FIRSTLPSOLVED | scip.NODESOLVED):
         data.first_lp_solved = 1
@@ -188,10 +215,10 @@ def _react(solver: int, handler: int, event: int, unused: int) -> int:
 
     if (late and not incumbent) or (solving and _work(solver) > data.work_allowed):
         data.fell_back = NO_SOLUTION if late and not incumbent else TOO_MUCH_WORK
-        code = _switch(solver, data, np.bool_(True), np.bool_(False))
+        code = _switch(solver, data, np.bool_(True), np.bool_(not _is_ordinary(solver)))
         # A root that is under way goes on with the defaults. Starting it again would only put off its heuristics.
         worth_it = solving and scip.getNNodes(solver) > 1 and seconds <= RESTART_SHARE * limit
-        restarts = data.acts and worth_it and _value(data.restart_param) != 0
+        restarts = data.acts and worth_it and _may_restart(solver, data)
         return scip.restartSolve(solver) if code == scip.OKAY and restarts else code
 
     if late and not data.fell_back and limit != data.tuned_time_limit and _weakens_heuristics(data):

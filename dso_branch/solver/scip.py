@@ -14,15 +14,16 @@ import pyscipopt
 from llvmlite import binding
 
 from dso_branch.errors import UserError
-from dso_branch.native import external
+from dso_branch.native import external, python_calls
 
 SUPPORTED = "SCIP 10, as bundled with PySCIPOpt 6.2.1 and later"
 
 OKAY, ERROR, NOMEMORY = 1, 0, -1  # SCIP_RETCODE
 DIDNOTRUN, DIDNOTFIND, CUTOFF, REDUCEDDOM, BRANCHED, FOUNDSOL = 1, 3, 7, 10, 13, 15  # SCIP_RESULT
-PROBLEM, PRESOLVED, SOLVING = 1, 7, 9  # SCIP_STAGE
+PROBLEM, EXITPRESOLVE, PRESOLVED, SOLVING, SOLVED = 1, 6, 7, 9, 10  # SCIP_STAGE
+UNKNOWN, OPTIMAL, FIRST_LIMIT = 0, 1, 20  # SCIP_STATUS
 INT_PARAM, LONGINT_PARAM, REAL_PARAM, CHAR_PARAM = 1, 2, 3, 4  # SCIP_PARAMTYPE
-PRESOLVEROUND, NODEFOCUSED, NODESOLVED = 0x40000, 0x80000, 0x700000  # SCIP_EVENTTYPE
+PRESOLVEROUND, NODEFOCUSED, NODESOLVED, NODEDELETE = 0x40000, 0x80000, 0x700000, 0x800000  # SCIP_EVENTTYPE
 FIRSTLPSOLVED, LPSOLVED, BESTSOLFOUND = 0x2000000, 0x4000000, 0x10000000
 DURINGLPLOOP, AFTERLPLOOP, BEFOREPRESOL = 0x2, 0x4, 0x100  # SCIP_HEURTIMING
 CONTINUOUS = 3  # SCIP_VARTYPE
@@ -32,6 +33,9 @@ LOWER, BASIC, UPPER, ZERO = 0, 1, 2, 3  # SCIP_BASESTAT
 
 CRASHED = "crashed"
 """In place of SCIP's status, for a solve that ended in an error of SCIP's or with the death of its process."""
+
+COUNTING = "constraints/countsols/active"
+"""The parameter that SCIP sets while it counts solutions."""
 
 PROTOTYPES: dict[str, str] = {}
 """Result and arguments of each function, in the letters of `native.type_of`."""
@@ -83,6 +87,9 @@ def version() -> str:
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
 
 
 def address(model: pyscipopt.Model) -> int:
@@ -90,19 +97,33 @@ def address(model: pyscipopt.Model) -> int:
     return int(_capsule_pointer(model.to_ptr(False), b"scip"))
 
 
+def borrowed(solver: int) -> pyscipopt.Model:
+    """A view of a `SCIP*` that neither frees it nor keeps its own model alive."""
+    return pyscipopt.Model.from_ptr(_new_capsule(solver, b"scip", None), take_ownership=False)
+
+
 @cache
 def function(name: str) -> Any:
-    """A declared function, such as "getDepth", for Python to call."""
+    """A declared function, such as "getDepth", for Python to call.
+
+    It keeps the GIL, because after `redirectOutput` SCIP prints through Python, and crashes without it.
+    """
     kinds = {"p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_longlong, "d": ctypes.c_double, "v": None}
     result, arguments = PROTOTYPES["SCIP" + name].split(":")
     load()
-    prototype = ctypes.CFUNCTYPE(kinds[result], *(kinds[code] for code in arguments))  # type: ignore[arg-type]
+    prototype = ctypes.PYFUNCTYPE(kinds[result], *(kinds[code] for code in arguments))  # type: ignore[arg-type]
     return prototype(binding.address_of_symbol("SCIP" + name))
 
 
 def call(name: str, *arguments: Any) -> None:
     """A declared function that returns one of SCIP's codes."""
     check(function(name)(*arguments), f"calling SCIP{name}")
+
+
+def call_in_solve(name: str, *arguments: int) -> None:
+    """The same from a callback, for a function that may print, take long, or call the user's plugins."""
+    code = python_calls.in_calling_thread(binding.address_of_symbol("SCIP" + name), *arguments)
+    check(code, f"calling SCIP{name}")
 
 
 def reductions(model: pyscipopt.Model) -> int:
@@ -115,6 +136,10 @@ def reductions(model: pyscipopt.Model) -> int:
 def size(solver: int) -> tuple[int, int]:
     """The model's variables and constraints, before presolving."""
     return function("getNOrigVars")(solver), function("getNOrigConss")(solver)
+
+
+def is_counting(solver: int) -> bool:
+    return bool(function("paramGetBool")(function("getParam")(solver, COUNTING.encode())))
 
 
 def rename(solver: int, variable: pyscipopt.Variable, name: str) -> None:
@@ -132,7 +157,7 @@ def cut_off_at(model: pyscipopt.Model, bound: float) -> None:
 
 
 def optimize(model: pyscipopt.Model) -> None:
-    """Without the GIL. Any `redirectOutput` sends all of SCIP's errors through Python, which would crash then."""
+    """Without the GIL, and so for our own processes only: it undoes what any `redirectOutput` did to SCIP's errors."""
     function("messageSetErrorPrintingDefault")()
     model.optimizeNogil()
 
@@ -181,6 +206,7 @@ copyLimits = _declare("copyLimits", "i:pp")
 createSol = _declare("createSol", "i:ppp")
 dropEvent = _declare("dropEvent", "i:plppi")
 endStrongbranch = _declare("endStrongbranch", "i:p")
+eventGetNode = _declare("eventGetNode", "p:p")
 eventGetType = _declare("eventGetType", "l:p")
 eventhdlrGetData = _declare("eventhdlrGetData", "p:p")
 feasFrac = _declare("feasFrac", "d:pd")
@@ -200,6 +226,8 @@ getLPObjval = _declare("getLPObjval", "d:p")
 getLPRows = _declare("getLPRows", "p:p")
 getLPSolstat = _declare("getLPSolstat", "i:p")
 getLowerbound = _declare("getLowerbound", "d:p")
+getNActiveBenders = _declare("getNActiveBenders", "i:p")
+getNActivePricers = _declare("getNActivePricers", "i:p")
 getNBestSolsFound = _declare("getNBestSolsFound", "l:p")
 getNBranchrules = _declare("getNBranchrules", "i:p")
 getNCutsApplied = _declare("getNCutsApplied", "i:p")
@@ -211,6 +239,7 @@ getNLPs = _declare("getNLPs", "l:p")
 getNNodes = _declare("getNNodes", "l:p")
 getNOrigConss = _declare("getNOrigConss", "i:p")
 getNOrigVars = _declare("getNOrigVars", "i:p")
+getNReoptRuns = _declare("getNReoptRuns", "i:p")
 getNRuns = _declare("getNRuns", "i:p")
 getNSols = _declare("getNSols", "i:p")
 getNStrongbranchLPIterations = _declare("getNStrongbranchLPIterations", "l:p")
@@ -226,6 +255,7 @@ getRowActivity = _declare("getRowActivity", "d:pp")
 getSolVal = _declare("getSolVal", "d:ppp")
 getSolvingTime = _declare("getSolvingTime", "d:p")
 getStage = _declare("getStage", "i:p")
+getStatus = _declare("getStatus", "i:p")
 getTransObjscale = _declare("getTransObjscale", "d:p")
 getUpperbound = _declare("getUpperbound", "d:p")
 getVarAvgCutoffScore = _declare("getVarAvgCutoffScore", "d:pp")
@@ -247,16 +277,22 @@ includeEventhdlrBasic = _declare("includeEventhdlrBasic", "i:pppppp")
 includeHeurBasic = _declare("includeHeurBasic", "i:ppppiiiiiiipp")
 infinity = _declare("infinity", "d:p")
 interruptSolve = _declare("interruptSolve", "i:p")
+isCharParamValid = _declare("isCharParamValid", "i:ppi")
 isEQ = _declare("isEQ", "i:pdd")
 isExact = _declare("isExact", "i:p")
 isFeasIntegral = _declare("isFeasIntegral", "i:pd")
+isInRestart = _declare("isInRestart", "i:p")
 isInfinity = _declare("isInfinity", "i:pd")
+isIntParamValid = _declare("isIntParamValid", "i:ppi")
 isLPSolBasic = _declare("isLPSolBasic", "i:p")
+isLongintParamValid = _declare("isLongintParamValid", "i:ppl")
 isParamFixed = _declare("isParamFixed", "i:pp")
 isPrimalboundSol = _declare("isPrimalboundSol", "i:p")
+isRealParamValid = _declare("isRealParamValid", "i:ppd")
 isReoptEnabled = _declare("isReoptEnabled", "i:p")
 isStopped = _declare("isStopped", "i:p")
 messageSetErrorPrintingDefault = _declare("messageSetErrorPrintingDefault", "v:")
+nodeGetDepth = _declare("nodeGetDepth", "i:p")
 paramGetBool = _declare("paramGetBool", "i:p")
 paramGetChar = _declare("paramGetChar", "i:p")
 paramGetInt = _declare("paramGetInt", "i:p")
@@ -283,11 +319,14 @@ setBranchruleExitsol = _declare("setBranchruleExitsol", "i:ppp")
 setBranchruleFree = _declare("setBranchruleFree", "i:ppp")
 setBranchruleInit = _declare("setBranchruleInit", "i:ppp")
 setEventhdlrExit = _declare("setEventhdlrExit", "i:ppp")
+setEventhdlrExitsol = _declare("setEventhdlrExitsol", "i:ppp")
 setEventhdlrInit = _declare("setEventhdlrInit", "i:ppp")
+setEventhdlrInitsol = _declare("setEventhdlrInitsol", "i:ppp")
 setHeurInit = _declare("setHeurInit", "i:ppp")
 setHeurInitsol = _declare("setHeurInitsol", "i:ppp")
 setSolVals = _declare("setSolVals", "i:ppipp")
 setSubscipsOff = _declare("setSubscipsOff", "i:pi")
+solve = _declare("solve", "i:p")
 startStrongbranch = _declare("startStrongbranch", "i:pi")
 tightenVarLb = _declare("tightenVarLb", "i:ppdipp")
 tightenVarUb = _declare("tightenVarUb", "i:ppdipp")

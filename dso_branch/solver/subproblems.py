@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyscipopt
@@ -19,8 +20,23 @@ _FINER = 0.2
 """Of the user's gap: that at which a copy counts as solved."""
 
 
-def solve(solver: int, heuristic: int, variables: np.ndarray, values: np.ndarray, limits: Parameters) -> str:
+@dataclass
+class Parent:
+    """The user's solve."""
+
+    solver: int
+    heuristic: int
+    deadline: float = 0.0
+    """On SCIP's clock: the time at which the hints have had their share."""
+
+    @property
+    def seconds_left(self) -> float:
+        return float(self.deadline - scip.function("getSolvingTime")(self.solver))
+
+
+def solve(parent: Parent, variables: np.ndarray, values: np.ndarray, limits: Parameters) -> str:
     """With the variables fixed to the values, for a solution that is better than the best so far."""
+    solver = parent.solver
 
     def aim(sub: pyscipopt.Model, variable_map: int) -> Parameters:
         if (cutoff := scip.function("getUpperbound")(solver)) < scip.function("infinity")(solver):
@@ -29,30 +45,30 @@ def solve(solver: int, heuristic: int, variables: np.ndarray, values: np.ndarray
         goals = _goals(solver, sub.getParam("limits/gap"), sub.getParam("limits/absgap")) if solving else {}
         return {**goals, **limits}
 
-    return _solve_copy(solver, heuristic, variables, values, aim)
+    return _solve_copy(parent, variables, values, aim)
 
 
-def solve_with_costs(solver: int, heuristic: int, variables: np.ndarray, costs: np.ndarray, limits: Parameters) -> str:
+def solve_with_costs(parent: Parent, variables: np.ndarray, costs: np.ndarray, limits: Parameters) -> str:
     """With nothing fixed, and the costs added to those of the variables."""
 
     def aim(sub: pyscipopt.Model, variable_map: int) -> Parameters:
         integers.add_costs(scip.address(sub), variables, variable_map, costs)
         return limits
 
-    return _solve_copy(solver, heuristic, variables[:0], costs[:0], aim)
+    return _solve_copy(parent, variables[:0], costs[:0], aim)
 
 
 def _solve_copy(
-    solver: int,
-    heuristic: int,
+    parent: Parent,
     variables: np.ndarray,
     values: np.ndarray,
     aim: Callable[[pyscipopt.Model, int], Parameters],
 ) -> str:
     """Hands its solutions to SCIP, which checks them. `aim` prepares the copy and gives its limits."""
-    allowed, variable_map, f = ctypes.c_uint(), ctypes.c_void_p(), scip.function
+    solver, f = parent.solver, scip.function
+    allowed, variable_map = ctypes.c_uint(), ctypes.c_void_p()
     scip.call("checkCopyLimits", solver, ctypes.byref(allowed))
-    if not allowed or f("isStopped")(solver):
+    if not allowed or f("isStopped")(solver) or parent.seconds_left <= 0:
         return "timelimit"
     sub, solving = pyscipopt.Model(defaultPlugins=False), f("getStage")(solver) == scip.SOLVING
     sub.hideOutput()
@@ -72,8 +88,10 @@ def _solve_copy(
         for name, value in presets.expanded({**_LIGHT, **limits}).items():
             if f("getParam")(copy, name.encode()) and not scip.is_fixed(sub, name):
                 sub.setParam(name, value)
-        scip.optimize(sub)
-        scip.call("translateSubSols", solver, copy, heuristic, images.ctypes.data, ctypes.byref(allowed), None)
+        sub.setParam("limits/time", min(sub.getParam("limits/time"), max(parent.seconds_left, 0)))
+        scip.call_in_solve("solve", copy)
+        accepted = ctypes.addressof(allowed)
+        scip.call_in_solve("translateSubSols", solver, copy, parent.heuristic, images.ctypes.data, accepted, 0)
         return str(sub.getStatus())
     finally:
         scip.free(sub)

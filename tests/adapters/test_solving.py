@@ -26,6 +26,7 @@ from dso_branch.adapters import pyomo as with_pyomo
 from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_built
 from dso_branch.records import store
+from dso_branch.runtime.progress import log
 from dso_branch.solver.memory import Memory, past_of
 from dso_branch.solver.rule import Rule, Safeguard
 from tests.support.rules import rule_of
@@ -263,3 +264,18 @@ def test_solvers_and_solved_models_can_be_pickled(rule):
     result = with_linopy.solve(model := Linopy().build(), rule)
     assert all(copied(each).handle.calls == each.handle.calls > 0 for each in (*solvers, result))
     assert copied(model).objective.value == pytest.approx(BEST @ PROFITS)
+
+
+def test_each_adapter_records_a_solve_that_stops_at_a_limit_as_it_returns(library, tmp_path, monkeypatch):
+    Rule().save(tmp_path / "rule.json")
+    for module, name in ((with_pulp, "Solver"), (with_pyomo, "Solver"), (with_cvxpy, "Solver"), (with_linopy, "solve")):
+        monkeypatch.setattr(module, name, partial(getattr(module, name), record=True))
+    found = solved(library, library.build(), tmp_path, parameters={"limits/gap": 10.0})
+    assert [record.status for record in store.read(tmp_path)] == [found.scip.getStatus()] == ["gaplimit"]
+
+
+def test_notices_from_inside_the_solve_reach_standard_error(library, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr(log, "propagate", False)
+    Rule(safeguard=Safeguard(variables=(900, 1000))).noting(advice="use it").save(tmp_path / "rule.json")
+    library.solve(library.build(), tmp_path)
+    assert "far smaller" in capfd.readouterr().err

@@ -23,6 +23,7 @@ from dso_branch.solver.features.catalogue import FEATURES
 from dso_branch.solver.rule import Rule, Safeguard
 from dso_branch.solver.rule_files import load_rule, shipped_names
 from tests.support import models
+from tests.support.hosts import HOSTS
 from tests.support.models import market_split
 from tests.support.rules import rule_of
 
@@ -154,6 +155,18 @@ def test_its_safeguard_and_its_regard_for_the_users_presets_are_those_of_attach(
     assert reasons == {None if users == "setHeuristics" else "time_limit", "no_solution", "work"}
 
 
+@pytest.mark.parametrize(
+    "host", ["sets limits/restarts", "counts as_it_is", "counts prepared_after", "reoptimises after", "brings_a_pricer"]
+)
+def test_its_safeguard_harms_no_host(tmp_path, monkeypatch, host):
+    monkeypatch.chdir(tmp_path)
+    carried = {**LEAN.parameters, "conflict/enable": False, "conflict/cleanboundexceedings": False}
+    library = compiled(tmp_path, replace(LEAN, parameters=carried, safeguard=Safeguard(max_work=150.0)))
+    program = HOSTS[host][0]
+    found = program(lambda model: library.SCIPincludeBranchruleDso(ctypes.c_void_p(scip.address(model))))
+    assert found == program(lambda model: None)
+
+
 def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):
     rule = Rule(parse("slack * acons_nb1"))
     (tmp_path / "rule.c").write_text(text := exported(rule, "c"))
@@ -171,7 +184,7 @@ def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):
 
 def test_the_stock_program_searches_the_tree_of_the_parameters_alone(tmp_path):
     rule = load_rule("cauctions-fast")
-    (tmp_path / "rule.set").write_text(exported(rule, "set"))
+    (tmp_path / "rule.set").write_text(exported(rule, "set", force=True))
     (tmp_path / "model.lp").write_text(GeneratedInstance("cauctions", {"items": 40, "bids": 150}, 0, "test", 0).text())
     command = [f"{sys.prefix}/bin/scip", "-s", "rule.set", "-f", "model.lp"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout

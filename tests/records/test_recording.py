@@ -1,15 +1,20 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyscipopt
 import pytest
 
 import dso_branch
+from dso_branch.evaluation.outcome import outcome_of
 from dso_branch.records import store
-from dso_branch.solver.memory import MOST_SOLVES, Memory
+from dso_branch.solver.memory import MOST_SOLVES, Memory, closest, past_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
+from tests.support.hosts import HOSTS, cargo
 from tests.support.series import LEAN, day, remembered, saved, write_days
 
 SMALL = {"sites": 5, "customers": 8}
@@ -26,6 +31,8 @@ for number in map(int, sys.argv[2:]):
     if sys.argv[1] == "killed":
         calls = []
         os.fsync = lambda file: calls.append(file) or len(calls) < number or os._exit(9)
+    if sys.argv[1] == "stopped":
+        model.setParam("limits/solutions", 1)
     model.optimize()
     print(model.getStatus())
 """
@@ -65,23 +72,104 @@ def test_the_record_is_there_as_soon_as_the_solve_returns(run, solve):
     (record,) = getattr(model, solve)() or store.read(run)
     assert (record.variables, record.constraints, record.status, record.gap) == (324, 36, "optimal", 0)
     assert record.work == model.getNLPIterations() + model.getNStrongbranchLPIterations() + model.getNTotalNodes()
-    assert (record.seconds, record.matched, record.fell_back) == (model.getSolvingTime(), 45 / 300, None)
+    assert 0 < record.seconds <= model.getSolvingTime() and (record.matched, record.fell_back) == (45 / 300, None)
 
 
-def test_presolving_first_and_solving_again_give_one_record_each_and_a_debugger_is_put_back(run):
-    def debugger(*event):
-        return None
+ENDINGS = {
+    "the handle is asked": lambda models, handle: [handle.record(), handle.record()],
+    "the model is changed": lambda models, handle: models[0].freeTransform(),
+    "the model is dropped": lambda models, handle: models.clear(),
+}
 
-    dso_branch.attach(model := day(2), run, record=True)
-    before = sys.gettrace()
-    sys.settrace(debugger)
-    model.presolve()
-    model.optimize()
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("limit", [{"limits/totalnodes": 1}, {"limits/gap": 0.1}, {"limits/solutions": 1}], ids=str)
+def test_a_solve_that_stops_at_a_limit_is_recorded_as_it_stood(run, limit, ending):
+    models = [day(2)]
+    models[0].setParams(limit)
+    handle = solved(run, models[0], record=True)
+    stood = outcome_of(models[0], models[0].getSolvingTime(), handle)
+    past = past_of(models[0], "", "")
+    ENDINGS[ending](models, handle)
+    models.clear()
+    (record,), remembered = store.read(run), memory_of(run).solves[-1]
+    assert (record.status, record.work, record.gap, record.seconds) == (
+        stood.status,
+        stood.work,
+        stood.gap,
+        stood.seconds,
+    )
+    assert record.status != "optimal" and (remembered.values == past.values).all()
+    assert np.array_equal(remembered.pseudocosts, past.pseudocosts, equal_nan=True)
+
+
+def test_and_so_it_is_when_the_program_ends_with_the_model_alive(run):
+    assert nights(run, "stopped", 2).communicate() == ("sollimit\n", "")
+    assert [record.status for record in store.read(run)] == ["sollimit"]
+
+
+@pytest.mark.parametrize("name", [name for name in HOSTS if name.startswith(("has_no", "is_solved", "sets_an"))])
+def test_the_record_has_the_status_that_scip_is_yet_to_set(run, name):
+    status, _ = HOSTS[name][0](lambda model: dso_branch.attach(model, run, record=True))
+    assert [record.status for record in store.read(run)] == [status]
+
+
+def test_a_solve_in_whose_last_node_scip_fails_is_not_recorded_as_optimal(run):
+    class Failing(pyscipopt.Branchrule):
+        def branchexeclp(self, allowaddcons):
+            return {"result": pyscipopt.SCIP_RESULT.FOUNDSOL}
+
+    (model := cargo()).includeBranchrule(Failing(), "failing", "", 10**7, -1, 1.0)
+    with pytest.raises(Exception, match="SCIP"):
+        solved(run, model, record=True)
     model.freeTransform()
+    assert not [*store.read(run)]
+
+
+def test_a_solve_that_cannot_be_recorded_when_it_is_freed_says_so(run, caplog):
+    (model := day(2)).setParam("limits/nodes", 0)
+    handle = solved(run, model, record=True)
+    model.freeTransform()
+    assert caplog.text.count("is not recorded. Call handle.record()") == 1 and not [*store.read(run)]
     model.optimize()
-    after = sys.gettrace()
-    sys.settrace(before)
-    assert after is debugger and len([*store.read(run)]) == 2 and len(memory_of(run).solves) == 2
+    handle.record()
+    assert [record.status for record in store.read(run)] == ["nodelimit"]
+
+
+def test_a_handle_records_only_if_that_was_asked_for(run):
+    with pytest.raises(dso_branch.UserError, match="record=True"):
+        solved(run, day(2, **SMALL)).record()
+
+
+def test_solves_of_other_models_never_push_the_series_out_and_have_a_memory_too(run):
+    def van(number):
+        model = pyscipopt.Model()
+        model.hideOutput()
+        model.addVar(f"van{number // 2}_load", "I", lb=number, obj=1)
+        return model
+
+    solved(run, day(2, **SMALL), record=True)
+    series = [past.sha256 for past in memory_of(run).solves]
+    matched = [solved(run, van(number), record=True).memory.matched for number in range(40)]
+    kept = memory_of(run).solves
+    assert matched == [0, 1] * 20 and len(kept) == len(series) + MOST_SOLVES
+    assert [past.sha256 for past in closest(kept, kept[0].names)] == series
+    assert solved(run, day(3, **SMALL)).memory.matched == 45
+
+
+def test_a_signal_during_the_writing_reaches_the_program_and_costs_no_record(run, monkeypatch, caplog):
+    def handler(*_):
+        raise TimeoutError
+
+    (model := day(2)).setParam("limits/totalnodes", 1)
+    handle, before = solved(run, model, record=True), signal.signal(signal.SIGINT, handler)
+    monkeypatch.setattr(os, "fsync", lambda file: signal.raise_signal(signal.SIGINT))
+    try:
+        with pytest.raises(TimeoutError):
+            handle.record()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert len([*store.read(run)]) == 1 and len(memory_of(run).solves) == 2 and "not recorded" not in caplog.text
 
 
 def test_later_solves_get_the_recorded_solution_and_evaluations_do_not(run):

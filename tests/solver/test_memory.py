@@ -181,6 +181,71 @@ def test_a_user_who_switches_heuristics_off_gets_no_solutions_from_it(memory):
     assert use.solutions == 0 < use.pseudocosts
 
 
+@pytest.mark.parametrize("before", [True, False], ids=["before attach", "after it"])
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda model: model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.FAST),
+        lambda model: model.setEmphasis(pyscipopt.SCIP_PARAMEMPHASIS.EASYCIP),
+    ],
+    ids=["fast", "easycip"],
+)
+def test_a_user_who_chooses_fast_heuristics_still_does(memory, choose, before):
+    model = day(6)
+    if before:
+        choose(model)
+    handle = plugin.attach(model, Rule(hints=ALL, memory=memory))
+    if not before:
+        choose(model)
+    model.setParam("limits/totalnodes", 1)
+    model.optimize()
+    assert handle.memory.solutions
+
+
+def test_all_hints_together_get_a_tenth_of_the_users_time_limit(memory, monkeypatch):
+    def limits_of_sub_scips(users_limit, raced=False):
+        """With the time that each took."""
+        found, call = [], scip.call_in_solve
+
+        def noting(name, solver, *more):
+            call(name, solver, *more)
+            if name == "solve":
+                found.append(((sub := scip.borrowed(solver)).getParam("limits/time"), sub.getSolvingTime()))
+
+        handle = plugin.attach(model := day(6), Rule(hints=ALL, memory=memory))
+        model.setParams({"limits/time": 1e6 if raced else users_limit, "limits/totalnodes": 1})
+        if raced:
+            plugin.safeguard_of(handle).assume(users_limit)
+        with monkeypatch.context() as patched:
+            patched.setattr(scip, "call_in_solve", noting)
+            model.optimize()
+        return found
+
+    for raced in (False, True):
+        limits, seconds = np.array(limits_of_sub_scips(5000, raced)).T
+        assert len(limits) > 2 and limits[0] > 400 and (limits + np.cumsum(seconds) - seconds <= 500).all()
+    assert not limits_of_sub_scips(0, raced=True)
+
+
+def test_carried_pseudocosts_do_not_pile_up_over_restarts(memory):
+    def most_observations(model):
+        count = scip.function("getVarPseudocostCount")
+        return max(count(scip.address(model), each.ptr(), way) for each in model.getVars(True) for way in (0, 1))
+
+    class Restarter(pyscipopt.Branchrule):
+        def branchexeclp(self, allowaddcons):
+            seen.append(most_observations(self.model))
+            self.model.restartSolve() if len(seen) < 4 else self.model.interruptSolve()
+            return {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
+
+    seen, model = [], day(6)
+    model.includeBranchrule(Restarter(), "restarter", "", 10**7, -1, 1.0)
+    carried = {"heuristics": "off", "separating": "off", "branching/mostinf/priority": 100_000}
+    plugin.attach(model, Rule(parameters=carried, safeguard=None, hints=("pseudocosts",), memory=memory))
+    model.optimize()
+    assert seen == [4] * 4
+
+
 def test_it_stops_at_the_users_gap_and_time_limit(memory):
     solved(model := day(6), memory, limits_gap=0.2)
     assert model.getStatus() == "gaplimit" and model.getGap() <= 0.2

@@ -139,6 +139,20 @@ static SCIP_DECL_EVENTEXIT(eventExitDso)
    return SCIPdropEvent(scip, EVENTS, eventhdlr, NULL, -1);
 }
 
+/* The other ways to solve bear no restart, and rely on parameters that they set, perhaps to the rule's values. */
+static SCIP_Bool is_ordinary(SCIP* scip)
+{
+   return SCIPgetNActivePricers(scip) == 0 && SCIPgetNActiveBenders(scip) == 0 && !SCIPisReoptEnabled(scip) && !SCIPisExact(scip);
+}
+
+/* Under limits/restarts, a restart may end the solve, or use up one that SCIP will need. */
+static SCIP_Bool may_restart(SCIP* scip)
+{
+   double most = parameter(scip, "presolving/maxrestarts");
+
+   return (most < 0 || SCIPgetNRuns(scip) <= most) && parameter(scip, "limits/restarts") < 0 && is_ordinary(scip);
+}
+
 static SCIP_DECL_EVENTEXEC(eventExecDso)
 {
    SCIP_BRANCHRULEDATA* data = (SCIP_BRANCHRULEDATA*)SCIPeventhdlrGetData(eventhdlr);
@@ -146,7 +160,7 @@ static SCIP_DECL_EVENTEXEC(eventExecDso)
    double limit, seconds;
 
    (void)eventdata;
-   if( data->fell_back >= NO_SOLUTION || SCIPgetStage(scip) > SCIP_STAGE_SOLVING )
+   if( data->fell_back >= NO_SOLUTION || SCIPgetStage(scip) > SCIP_STAGE_SOLVING || parameter(scip, "constraints/countsols/active") )
       return SCIP_OKAY;
    if( SCIPeventGetType(event) & (SCIP_EVENTTYPE_FIRSTLPSOLVED | SCIP_EVENTTYPE_NODESOLVED) )
       data->first_lp_solved = TRUE;
@@ -161,8 +175,8 @@ static SCIP_DECL_EVENTEXEC(eventExecDso)
          && SCIPgetNLPIterations(scip) + SCIPgetNStrongbranchLPIterations(scip) + SCIPgetNTotalNodes(scip) > data->work_allowed) )
    {
       data->fell_back = late && !incumbent ? NO_SOLUTION : TOO_MUCH_WORK;
-      SCIP_CALL( switch_parameters(scip, data, TRUE, FALSE) );
-      if( solving && SCIPgetNNodes(scip) > 1 && seconds <= RESTART_SHARE * limit && parameter(scip, "presolving/maxrestarts") != 0 )
+      SCIP_CALL( switch_parameters(scip, data, TRUE, !is_ordinary(scip)) );
+      if( solving && SCIPgetNNodes(scip) > 1 && seconds <= RESTART_SHARE * limit && may_restart(scip) )
          return SCIPrestartSolve(scip);
       return SCIP_OKAY;
    }

@@ -9,8 +9,8 @@ from dso_branch.solver.memory import Recalled
 from dso_branch.solver.node import Node, column, fraction, put, variable
 
 HEURISTIC = b"dso_branch"
-DATA = np.dtype([("table", np.intp), ("rows", np.intp), ("owner", np.intp)])
-"""Of that heuristic. The table has a row for each index of a variable."""
+DATA = np.dtype([("table", np.intp), ("rows", np.intp), ("owner", np.intp), ("lps", np.intp)])
+"""Of that heuristic. The table has a row for each index of a variable, and `lps` counts the root's solved LPs."""
 
 _NAME_WORDS = tuple(np.frombuffer(HEURISTIC.ljust(16, b"\0"), np.int64).tolist())
 _KNOWN, _MEAN, _SPREAD, _DOWN, _UP, _WIDTH = range(6)

@@ -1,0 +1,77 @@
+"""Tells Python when a solve that the user's program has started is over.
+
+SCIP has no callback for that, and by its exit callbacks it no longer gives the solve's figures. But before those it
+deletes nodes: the root as soon as the model is solved, and the open ones when it frees a solve that stopped at a limit.
+"""
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+
+from dso_branch.native import record_cast
+from dso_branch.native.callbacks import callback
+from dso_branch.native.python_calls import call_python
+from dso_branch.solver import scip
+
+BEGUN, OVER, FREED = range(3)
+"""What the listener is told. At `OVER` the status is still unknown if the last node has just been solved."""
+
+_DATA = np.dtype([("listener", np.intp), ("told", np.intp)])
+_data_at = record_cast(_DATA)
+
+
+def include(solver: int, listener: Callable[[int], None]) -> np.ndarray:
+    """The listener and the returned array must outlive the model."""
+    data, own = np.array([(id(listener), 0)], _DATA), ctypes.c_void_p()
+    react, callbacks = load()
+    about = (b"dso_branch_ending", b"tells when a solve is over")
+    scip.call("includeEventhdlrBasic", solver, ctypes.byref(own), *about, react, data.ctypes.data)
+    for name, address in callbacks.items():
+        scip.call(f"setEventhdlr{name}", solver, own, address)
+    return data
+
+
+def load() -> tuple[int, dict[str, int]]:
+    scip.load()
+    callbacks = {"Init": _begin, "Exit": _end, "Initsol": _begin_run, "Exitsol": _end_run}
+    return callback(_react, "pppp"), {name: callback(function, "pp") for name, function in callbacks.items()}
+
+
+def _begin(solver: int, handler: int) -> int:
+    data = _data_at(scip.eventhdlrGetData(handler))
+    data.told = 0
+    call_python(data.listener, BEGUN)
+    return scip.catchEvent(solver, scip.NODEDELETE, handler, 0, 0)
+
+
+def _end(solver: int, handler: int) -> int:
+    if scip.getStatus(solver) != scip.UNKNOWN:
+        call_python(_data_at(scip.eventhdlrGetData(handler)).listener, FREED)
+    return scip.dropEvent(solver, scip.NODEDELETE, handler, 0, -1)
+
+
+def _begin_run(solver: int, handler: int) -> int:
+    _data_at(scip.eventhdlrGetData(handler)).told = 0
+    return scip.OKAY
+
+
+def _end_run(solver: int, handler: int) -> int:
+    if not scip.isInRestart(solver):
+        call_python(_data_at(scip.eventhdlrGetData(handler)).listener, FREED)
+    return scip.OKAY
+
+
+def _react(solver: int, handler: int, event: int, unused: int) -> int:
+    data, stage, status = _data_at(scip.eventhdlrGetData(handler)), scip.getStage(solver), scip.getStatus(solver)
+    if stage == scip.EXITPRESOLVE:
+        is_over = status not in (scip.UNKNOWN, scip.OPTIMAL)  # an optimal solution is yet to be made
+    elif stage == scip.SOLVING:
+        is_root = scip.nodeGetDepth(scip.eventGetNode(event)) == 0
+        is_over = status >= scip.FIRST_LIMIT or (is_root and not scip.isInRestart(solver))
+    else:
+        is_over = stage == scip.SOLVED
+    if is_over and not data.told:
+        data.told = 1
+        call_python(data.listener, OVER)
+    return scip.OKAY
