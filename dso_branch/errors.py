@@ -36,9 +36,10 @@ def require_extra(package: str, what: str) -> None:
         raise UserError(f"{what} needs {package}. Run `pip install {package}`.")
 
 
-def require_whole(what: str) -> None:
-    if find_spec("torch") is None:
-        raise lacking(what, "torch")
+def require_whole(what: str, package: str = "torch") -> None:
+    """Before any work, for a job that needs a package of the whole install."""
+    if find_spec(package) is None:
+        raise lacking(what, package)
 
 
 def lacking(what: str, package: str) -> UserError:

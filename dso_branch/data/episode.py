@@ -157,7 +157,7 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
         budget = max(budget - (time.monotonic() - started), 0.0)
         model.setParams({"limits/time": min(limit, budget), "misc/catchctrlc": False})
         if recipe.memory:
-            recorder.heuristic = Heuristic(model, recipe.memory.timed_on(instance.sha256))
+            recorder.heuristic = Heuristic(model, recipe.memory.timed_on(instance.sha256, *instance.twins))
         recorder.solve(model)
         ended = model.getStatus()
     except Exception as error:

@@ -1,7 +1,7 @@
 """A family or a folder of models with its settings: where a job's instances come from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ class Source:
     given: str
     """As the user names it."""
     settings: Settings
-    earlier: folders.Earlier = field(default_factory=dict)
+    earlier: folders.Earlier = folders.NO_EARLIER
     hinted: Rule | None = None
     """The hints and the memory under which its samples are collected."""
 
@@ -84,7 +84,7 @@ def splits_of(sources: Sequence[Source]) -> dict[str, str]:
     """What a later job must remember: the split of each of their files, and of those that were there before."""
     found: dict[str, str] = {}
     for source in sources:
-        found |= source.earlier
+        found |= source.earlier.splits
     for source in (source for source in sources if not is_family(source.given)):
         for name, split in reversed(source.file_splits().items()):
             found |= {key[: folders.SHORT_HASH]: name for key in split.files}

@@ -18,10 +18,13 @@ _MPS_START = pattern(r"^[ \t]*ROWS\b.*\n(?:[ \t]*\n|\*.*\n)*+(?:[ \t]*[NLGE]\s|C
 _MPS_END = pattern(r"^[ \t]*ENDATA\b")
 _MPS_SENSE = pattern(r"^OBJSEN")
 _MPS_SENSE_FIRST = pattern(r"\A((?:[ \t]*\n|\*.*\n)*+)(OBJSEN.*\n(?:[ \t*].*\n|\n)*+)(NAME\b.*\n)")
-_MPS_SENSE_COMMENT = pattern(r"^\*[ \t]*SENSE:[ \t]*Max")
+PULP_SENSE = pattern(r"\*(?<=^\*)[ \t]*SENSE:[ \t]*Max")
+"""A pattern that begins with a character, and not with ^, is far quicker to search for."""
 _MPS_ROWS = pattern(r"^(?=ROWS\b)")
 
 SENSE = r"m(?:ax|in)(?:imi[sz]e|imum)?"
+NUMBER = r"(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
+GLPK_CONSTANT = pattern(rf"\\(?<=^\\)\* constant term = ([-+]?{NUMBER}) \*\\")
 _SUBJECT = r"subject\s+to|such\s+that|s\.?t\.?"
 _LP_SENSE = pattern(rf"(?:\s|\\.*)*+({SENSE}|{_SUBJECT})(?=[\s\\])")
 _LP_TITLED = pattern(rf"(?:(?![ \t]*(?:{_SUBJECT})\s).*+\n)+?[ \t]*({SENSE})(?=[ \t]*(?:$|\\)|[ \t]+(?:[-+\d]|\S+:))")
@@ -97,7 +100,7 @@ def _mended_lp(text: str) -> str:
 def _mended_mps(text: str, name: str) -> str:
     if first := _MPS_SENSE_FIRST.match(text):
         return first.expand(r"\1\3\2") + text[first.end() :]
-    if _MPS_SENSE_COMMENT.search(text) and not _MPS_SENSE.search(text):
+    if PULP_SENSE.search(text) and not _MPS_SENSE.search(text):
         notice_once(f"{name}: maximising, as its *SENSE comment says. SCIP alone would minimise.")
         return _MPS_ROWS.sub("OBJSENSE\n    MAX\n", text, count=1)
     return text

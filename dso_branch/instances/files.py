@@ -2,9 +2,11 @@
 
 import hashlib
 import io
+import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +14,7 @@ import pyscipopt
 from xopen import xopen
 
 from dso_branch.errors import UserError
-from dso_branch.instances import extras, lp_spellings, mps_spellings
+from dso_branch.instances import extras, lp_spellings, mps_spellings, plain
 from dso_branch.instances.dialects import format_of, mended, user_name
 from dso_branch.instances.misreadings import Text
 from dso_branch.runtime import forking
@@ -28,6 +30,8 @@ _OTHER_NAME = re.compile(r"(?![.~]).+\.(cnf|fzn|nl|opb|osil|pip|rlp|wbo)(\.(gz|b
 """SCIP's other formats. These are told by name, and reach SCIP as they are."""
 _PACKED_NAME = re.compile(r"(?![.~]).+\.(gz|bz2|xz)", re.I)
 _RESPELLED = {"lp": lp_spellings.respelled, "mps": mps_spellings.respelled}
+_NAME_FILES = (".col", ".row")
+"""They lie beside an .nl file, and hold the names of its variables and constraints."""
 _PIECE = 2**22
 _SHOWN = 3
 
@@ -85,12 +89,24 @@ def _content_hash(path: Path, *version: object) -> str:
 
 def read_model(path: Path) -> pyscipopt.Model:
     """A silent SCIP model of the file. Its content, not its name, tells its compression and format."""
-    return _read(_stored(path), str(path), trusted=False)
+    return _read(_stored(path), str(path), name_files(path), trusted=False)
 
 
-def read_bytes(data: bytes, name: str) -> pyscipopt.Model:
-    """For generated text, and for files that `read_model` has read before."""
-    return _read(data, name, trusted=True)
+def read_bytes(data: bytes, name: str, names: Mapping[str, bytes] | None = None) -> pyscipopt.Model:
+    """For generated text, and for files that `read_model` has read before. `names` are its `name_files`."""
+    return _read(data, name, names or {}, trusted=True)
+
+
+def name_files(path: Path) -> dict[str, bytes]:
+    """The files that SCIP reads along with this one, by their suffix."""
+    found = {suffix: name_file(path, suffix) for suffix in _NAME_FILES}
+    is_nl = (other := _OTHER_NAME.fullmatch(path.name)) and other[1].lower() == "nl"
+    return {suffix: _stored(own) for suffix, own in found.items() if is_nl and own.is_file()}
+
+
+def name_file(path: Path, suffix: str) -> Path:
+    unpacked = path.with_suffix("") if _PACKED_NAME.fullmatch(path.name) else path
+    return unpacked.with_suffix(suffix)
 
 
 def _existing(path: Path) -> Path:
@@ -101,45 +117,74 @@ def _existing(path: Path) -> Path:
 
 def _stored(path: Path) -> bytes:
     with _existing(path).open("rb") as file:
-        return file.read(MAX_BYTES + 1)
+        return file.read(min(path.stat().st_size, MAX_BYTES) + 1)
 
 
-def _read(stored: bytes, name: str, trusted: bool) -> pyscipopt.Model:
-    data, text = _decompressed(stored, name), ""
+def _read(stored: bytes, name: str, names: Mapping[str, bytes], trusted: bool) -> pyscipopt.Model:
+    data = _decompressed(stored, name)
     if other := _OTHER_NAME.fullmatch(Path(name).name):
-        kind = other[1].lower()
-    else:
-        kind, text = mended(decoded(data)[0], name)
-        text = _RESPELLED[kind](text, name) if kind in _RESPELLED else text
-        data = text.encode()
+        return _read_by_scip(other[1].lower(), [data], name, trusted, names, may_crash=not trusted)
+    if found := plain.for_scip(data):
+        return _read_by_scip(*found, name, trusted, names, may_crash=False)
+    return _read_mended(decoded(data)[0], name, trusted)
+
+
+def _read_mended(text: str, name: str, trusted: bool) -> pyscipopt.Model:
+    kind, text = mended(text, name)
+    text = _RESPELLED[kind](text, name) if kind in _RESPELLED else text
     lines = Text(kind, text, name) if kind == "mps" or (kind == "lp" and not trusted) else None
-    if suspect := None if trusted else lines:
-        suspect.check_lines()
+    if lines and not trusted:
+        lines.check_lines()
     if lines and kind == "mps" and not lines.fixed:
-        data = mps_spellings.as_free(text).encode()
-    model = pyscipopt.Model()
-    model.hideOutput()
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"model.{kind}")
-        copy.write_bytes(data)
-        if not trusted and forking.crashes(lambda: model.readProblem(str(copy))):
-            raise UserError(f"SCIP's reader crashes on {name}. Look for a line that lacks a field, or save it again.")
-        warnings = _read_copy(model, copy, name)
-    if model.getNVars() == 0:
-        raise UserError(f"{name} holds no model: it has no variables. Check the file.")
-    if warnings and not trusted:
-        more = f"; and {len(warnings) - _SHOWN} more" if len(warnings) > _SHOWN else ""
-        notice_once(f"{name}: SCIP's reader warns: {'; '.join(warnings[:_SHOWN])}{more}. Check that you mean this.")
-    if suspect:
-        suspect.check_bounds(model)
+        text = mps_spellings.as_free(text)
+    model = _read_by_scip(kind, [text.encode()], name, trusted, {}, may_crash=not trusted)
+    if lines and not trusted:
+        lines.check_bounds(model)
     if kind == "cip":
         extras.restore(model, text, name)
     return model
 
 
-def _read_copy(model: pyscipopt.Model, copy: Path, name: str) -> list[str]:
+def _read_by_scip(
+    kind: str,
+    pieces: Sequence[bytes | memoryview],
+    name: str,
+    trusted: bool,
+    names: Mapping[str, bytes],
+    may_crash: bool,
+) -> pyscipopt.Model:
+    model = pyscipopt.Model()
+    model.hideOutput()
+    with tempfile.TemporaryDirectory() if kind == "nl" else nullcontext() as folder, _new_file(kind, folder) as copy:
+        with copy.open("ab") as file:  # truncating a file makes ext4 write it out
+            file.writelines(pieces)
+        for suffix, content in names.items():
+            copy.with_suffix(suffix).write_text(decoded(content)[0], "utf-8")
+        if may_crash and forking.crashes(lambda: model.readProblem(str(copy))):
+            raise UserError(f"SCIP's reader crashes on {name}. Look for a line that lacks a field, or save it again.")
+        with _new_file("log") as log:
+            warnings = _read_copy(model, copy, log, name)
+    if model.getNVars() == 0:
+        raise UserError(f"{name} holds no model: it has no variables. Check the file.")
+    if warnings and not trusted:
+        more = f"; and {len(warnings) - _SHOWN} more" if len(warnings) > _SHOWN else ""
+        notice_once(f"{name}: SCIP's reader warns: {'; '.join(warnings[:_SHOWN])}{more}. Check that you mean this.")
+    return model
+
+
+@contextmanager
+def _new_file(suffix: str, folder: str | None = None) -> Iterator[Path]:
+    """A temporary one. Making and removing a folder would add a tenth to the reading of a small model."""
+    descriptor, path = tempfile.mkstemp(f".{suffix}", dir=folder)
+    os.close(descriptor)
+    try:
+        yield Path(path)
+    finally:
+        os.unlink(path)
+
+
+def _read_copy(model: pyscipopt.Model, copy: Path, log: Path, name: str) -> list[str]:
     """Returns the reader's warnings. SCIP gives some of them only at its highest level of detail."""
-    log = copy.with_suffix(".log")
     model.setLogfile(str(log))
     model.setParam("display/verblevel", 5)
     try:
@@ -156,19 +201,18 @@ def _read_copy(model: pyscipopt.Model, copy: Path, name: str) -> list[str]:
 
 
 def _decompressed(stored: bytes, name: str) -> bytes:
-    data = bytearray()
+    pieces, size = list[bytes](), 0
     for piece in _pieces(stored, name):
-        if (
-            not data
-            and len(piece) == _PIECE
-            and not _starts_like_a_model(piece)
-            and not _OTHER_NAME.fullmatch(Path(name).name)
-        ):
+        is_long_start = not pieces and len(piece) == _PIECE
+        if is_long_start and not _starts_like_a_model(piece) and not _OTHER_NAME.fullmatch(Path(name).name):
             return piece  # it will be refused, so the rest need not be unpacked
-        data += piece
-        if len(data) > MAX_BYTES:
+        if not pieces and stored.startswith(piece) and len(stored) <= MAX_BYTES:
+            return stored  # it is not packed
+        pieces.append(piece)
+        size += len(piece)
+        if size > MAX_BYTES:
             raise UserError(f"{name} holds more than {MAX_BYTES:,} bytes of text, the limit. Use a smaller model.")
-    return bytes(data)
+    return b"".join(pieces)
 
 
 def _pieces(stored: bytes, name: str) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Divides a user's model files between training, validation and test."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dso_branch.errors import UserError
@@ -20,21 +21,38 @@ _SUBFOLDERS = {"train": "train", "valid": "valid", "val": "valid", "validation":
 
 Files = dict[str, Path]
 """By the hash of their content, in its order."""
-Earlier = Mapping[str, str]
-"""The split that each file had in an earlier run, by its short hash."""
 
 
-def split_folder(folder: Path, earlier: Earlier | None = None, ordered: bool = False) -> dict[str, FileSplit]:
+@dataclass(frozen=True)
+class Earlier:
+    """What earlier runs knew of their files, by their short hashes."""
+
+    splits: Mapping[str, str] = field(default_factory=dict)
+    signatures: Mapping[str, str] = field(default_factory=dict)
+    """Of those that were seen. They tell such a model in another format, or with its rows in another order."""
+
+    def twins_of(self, files: Files) -> dict[str, list[str]]:
+        """For each of today's files, the earlier ones that hold its model."""
+        return twins.among(self.signatures, files)
+
+    def splits_of(self, files: Files) -> dict[str, str]:
+        """By whole hash. A file that is new counts as seen if its model was."""
+        found = {key: SEEN for key, earlier in self.twins_of(files).items() if earlier}
+        return found | {key: self.splits[key[:SHORT_HASH]] for key in files if key[:SHORT_HASH] in self.splits}
+
+
+NO_EARLIER = Earlier()
+
+
+def split_folder(folder: Path, earlier: Earlier = NO_EARLIER, ordered: bool = False) -> dict[str, FileSplit]:
     """Subfolders named after the splits are honoured. A split without one gets a fifth of the remaining files.
 
     Copies of one model count once. Files stay in their `earlier` splits, and one that was seen is never a test file.
     Only with too few files to go round do splits share any. An `ordered` folder's test files are its last ones.
     """
-
-    def before(key: str) -> str | None:
-        return (earlier or {}).get(key[:SHORT_HASH])
-
-    splits = _given_splits(folder, earlier or {})
+    splits = _given_splits(folder, earlier)
+    files = {key: path for split in splits.values() for key, path in split.items()}
+    before = earlier.splits_of(files).get
     for key in [key for key in splits["test"] if before(key) not in (None, "test")]:
         splits["train"][key] = path = splits["test"].pop(key)
         notice_once(f"The rule was made from {path}, so that is no test model.")
@@ -62,14 +80,15 @@ def split_folder(folder: Path, earlier: Earlier | None = None, ordered: bool = F
             f"{folder} has too few different models to go round, so the {' and '.join(shared)} solves use the "
             f"training model with other seeds and permutations. The result can show a gain {shown}."
         )
-    return {split: FileSplit(splits[split]) for split in SPLITS}
+    twins_of = earlier.twins_of(files)
+    return {split: FileSplit(splits[split], twins_of) for split in SPLITS}
 
 
-def all_files(folder: Path, earlier: Earlier | None = None) -> FileSplit:
-    files = {key: path for split in _given_splits(folder, earlier or {}).values() for key, path in split.items()}
+def all_files(folder: Path, earlier: Earlier = NO_EARLIER) -> FileSplit:
+    files = {key: path for split in _given_splits(folder, earlier).values() for key, path in split.items()}
     if not files:
         raise UserError(f"{folder} holds no models. Put .lp or .mps files in it.")
-    return FileSplit(dict(sorted(files.items(), key=lambda item: item[1])))
+    return FileSplit(dict(sorted(files.items(), key=lambda item: item[1])), earlier.twins_of(files))
 
 
 def _given_splits(folder: Path, earlier: Earlier) -> dict[str, Files]:
@@ -83,7 +102,7 @@ def _given_splits(folder: Path, earlier: Earlier) -> dict[str, Files]:
     else:
         paths["train"].append(folder)
     found = [(split, key, path) for split, own in paths.items() for key, path in _by_hash(own).items()]
-    found.sort(key=lambda each: {None: 2, "test": 1}.get(earlier.get(each[1][:SHORT_HASH]), 0))
+    found.sort(key=lambda each: {None: 2, "test": 1}.get(earlier.splits.get(each[1][:SHORT_HASH]), 0))
     original = twins.originals({key: path for _, key, path in found})
     kept: dict[str, tuple[str, Path]] = {}
     for split, key, path in found:

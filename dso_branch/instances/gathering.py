@@ -13,7 +13,7 @@ import pyscipopt
 
 from dso_branch.errors import UserError
 from dso_branch.instances import extras
-from dso_branch.instances.files import content_hash, is_model_name
+from dso_branch.instances.files import content_hash, is_model_name, name_file, name_files
 from dso_branch.runtime.deadline import in_time
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import parameters
@@ -30,7 +30,10 @@ def gather_files(paths: Iterable[str | os.PathLike[str]], home: Path) -> Path:
         for index, path in enumerate(in_time("Reading the models", [*map(Path, paths)])):
             content_hash(path)  # names a bad file by the user's path
             name = path.name if is_model_name(path.name) else f"{path.name.lstrip('.')}.mps"
-            shutil.copyfile(path, folder / (f"{index}-{name}" if (folder / name).exists() else name))
+            copy = folder / (f"{index}-{name}" if (folder / name).exists() else name)
+            shutil.copyfile(path, copy)
+            for suffix, content in name_files(path).items():
+                name_file(copy, suffix).write_bytes(content)
 
     return _gathered("files", home, fill)
 
@@ -100,13 +103,14 @@ def _gathered(kind: str, home: Path, fill: Callable[[Path], None]) -> Path:
         staged = Path(scratch, kind)
         staged.mkdir()
         fill(staged)
-        hashes = sorted(map(content_hash, staged.iterdir()))
+        hashes = sorted(content_hash(path) for path in staged.iterdir() if is_model_name(path.name))
         if not hashes:
             raise UserError("There are no models. Give at least one.")
         folder = home / f"{kind}-{hashlib.sha256(''.join(hashes).encode()).hexdigest()[:8]}"
         if not folder.exists():
             staged.rename(folder)
-        elif kind == "built":  # the same models, but their variables may have other names
+        else:  # the same models, but their variables may have other names
             for path in staged.iterdir():
-                path.replace(folder / path.name)
+                if kind == "built" or not is_model_name(path.name):
+                    path.replace(folder / path.name)
     return folder

@@ -6,16 +6,13 @@ Every line keeps its number, so that messages fit the user's file.
 import re
 
 from dso_branch.errors import UserError
-from dso_branch.instances.dialects import SENSE, escaped, pattern, refusal, without_brackets
+from dso_branch.instances.dialects import GLPK_CONSTANT, NUMBER, SENSE, escaped, pattern, refusal, without_brackets
 from dso_branch.runtime.progress import notice_once
 
-_NUMBER = r"(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
 _BEFORE, _AFTER = r"(?<![^\s:+\-*^<>=\[\]])", r"(?![^\s:+\-*^<>=\[\]])"
 _LISTS = r"gen(?:erals?|s)?|int(?:egers?|s)?|bin(?:ary|aries|s)?|semis?|s\.c\."
 _KEYWORD = pattern(rf"{_BEFORE}(?:{SENSE}|s\.?t\.?|bounds?|{_LISTS}|sos|end|free|nan|inf(?:inity)?){_AFTER}")
-_TERM_START = pattern(
-    rf"(?:([<>=]\s*)?(?<![\d.]e)[-+]\s*(?:{_NUMBER}[ \t]+)?|:[ \t]*(?:{_NUMBER}[ \t]+)?|[<>=][ \t]*)\Z"
-)
+_TERM_START = pattern(rf"(?:([<>=]\s*)?(?<![\d.]e)[-+]\s*(?:{NUMBER}[ \t]+)?|:[ \t]*(?:{NUMBER}[ \t]+)?|[<>=][ \t]*)\Z")
 """With its first group, it is a right-hand side and no term."""
 _TERM_END = pattern(r"[ \t]*(?:[<>=]|free[ \t]*$)")
 _REACH = 80
@@ -27,7 +24,7 @@ _HEADERS = {
     r"(?:user|model)[ \t]+cuts": "Subject To User Cuts",
     r"ints?|gens": "General",
     r"bins": "Binary",
-    r"s\.c\.|semi[ \t]+continuous": "Semi",
+    r"s\.c\.|semi[ \t]*continuous": "Semi",
 }
 _HEADER = pattern(rf"^[ \t]*(?:{'|'.join(f'({each})' for each in _HEADERS)})[ \t]*$")
 _UNSUPPORTED = pattern(
@@ -37,13 +34,18 @@ _UNSUPPORTED = pattern(
 _OBJECTIVE = pattern(
     rf"\s*{SENSE}\s((?s:.*?))(?={_BEFORE}(?:subject\s+to|such\s+that|s\.?t\.?|bounds?|{_LISTS}|end)\s)"
 )
-_CONSTANT = pattern(rf"(?:[-+]|\A|(?<=:))\s*+{_NUMBER}(?=\s*+(?:[-+]|\Z))")
-_GLPK_CONSTANT = pattern(rf"^\\\* constant term = ([-+]?{_NUMBER}) \*\\")
+_CONSTANT = pattern(rf"(?:[-+]|\A|(?<=:))\s*+{NUMBER}(?=\s*+(?:[-+]|\Z))")
+_ROWS = pattern(rf"^[ \t]*(?:subject\s+to|such\s+that|s\.?t\.?)\s(?s:.*?)(?=^[ \t]*(?:bounds?|{_LISTS}|sos|end)\s)")
+_SIDE = rf"[-+]?[ \t]*(?:{NUMBER}|inf(?:inity)?){_AFTER}"
+_RANGED_ROW = pattern(
+    rf"(?:(?<!\S)(?P<name>[^\s:]++)[ \t]*:\s*+|^[ \t]*+)(?P<first>{_SIDE})\s*+(?P<sign>[<>])=?"
+    rf"(?P<terms>(?(name)[^:<>=]*+|[^:<>=\n]*+))(?P=sign)=?(?=\s*+{_SIDE})"
+)
 _COMMENT = pattern(r"\\.*")
 
 
 def respelled(text: str, name: str) -> str:
-    stated = _GLPK_CONSTANT.search(text)
+    stated = GLPK_CONSTANT.search(text)
     text = _COMMENT.sub("", text)
     while "[" in text and (plainer := without_brackets(text)) != text:
         text = plainer
@@ -51,6 +53,7 @@ def respelled(text: str, name: str) -> str:
     if section := _UNSUPPORTED.search(text):
         raise refusal(text, section.start(), name, f"starts a section, {section[1]}, that SCIP lacks. Write it as rows")
     text = _HEADER.sub(lambda found: [*_HEADERS.values()][(found.lastindex or 1) - 1], text)
+    text = _ROWS.sub(lambda rows: _RANGED_ROW.sub(_two_rows, rows[0]), text, count=1)
     if stated:
         notice_once(f"{name}: the objective has the constant {stated[1]}, as GLPK's comment says. SCIP alone drops it.")
     return _constant_last(text, float(stated[1]) if stated else 0.0)
@@ -97,6 +100,14 @@ def _in_a_term(text: str, word: re.Match[str]) -> bool:
     if word[0].lower().startswith("inf"):  # the value stands after a comparison, or as a lower bound
         return before not in ("", "<", ">", "=") and not (before in ("+", "-") and compared)
     return bool(before or compared)
+
+
+def _two_rows(row: re.Match[str]) -> str:
+    """SCIP's reader takes only one side for a row. The second side follows the match."""
+    first_name, second_name = (f"{row['name']}_{side}: " if row["name"] else "" for side in ("first", "second"))
+    terms, turned = " ".join(row["terms"].split()), ">" if row["sign"] == "<" else "<"
+    line_ends = "\n" * row[0].count("\n")
+    return f" {first_name}{terms} {turned}= {row['first']} {second_name}{terms}{line_ends} {row['sign']}="
 
 
 def _constant_last(text: str, constant: float) -> str:

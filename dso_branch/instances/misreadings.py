@@ -10,13 +10,13 @@ from functools import cached_property
 import pyscipopt
 
 from dso_branch.errors import UserError, quoted
-from dso_branch.instances.dialects import SENSE, pattern, refusal, user_name
+from dso_branch.instances.dialects import NUMBER, SENSE, pattern, refusal, user_name
 from dso_branch.runtime.progress import counted, notice_once
 
 _ODD = re.compile("[\f\v\x85\xa0\xad\u1680\u2000-\u2015\u2028-\u202f\u205f\u2060\u2212\u3000\ufeff]")
 """Spaces and dashes from word processors, which SCIP reads as a part of a name."""
 
-_NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?)"
+_NUMBER = rf"[-+]?(?:{NUMBER}|inf(?:inity)?)"
 _PAIRS = rf"\S++ ++{_NUMBER}(?: ++\S++ ++{_NUMBER})?"
 _FIXED_PAIRS = rf".{{11}}  .{{8}}  ++{_NUMBER}(?: {{3,}}?(?<=^.{{39}}).{{8}}  ++{_NUMBER})?"
 _MARKER = r" *+\S++ ++'MARKER'.*"
@@ -40,6 +40,8 @@ _LINES = {
     for section, shapes in _SHAPES.items()
 }
 _SECTION = pattern(r"^(\S++).*\n((?: .*\n|\n)*+)")
+_MPS_SECTIONS = (*_SHAPES, "SOS", "INDICATORS", "ENDATA")
+"""Those from ROWS on."""
 _BAD_NUMBER = pattern(rf"(?<!\S)(?!{_NUMBER}(?!\S))[-+]?\.?\d[-+\d.,'_de]*+(?!\S)")
 _MPS_OBJECTIVE = pattern(r"^ +N +(\S+)")
 _RANKED_OBJECTIVE = pattern(rf" *N +\S+(?: +{_NUMBER}){{4}}")
@@ -48,6 +50,13 @@ _LP_NUMBER = pattern(r"(?<![^\s:+\-<>=])\d++(?:,\d|\.\d*+[.,]\d)\S*|(?<=[<>=]) *
 _LP_SIDE = pattern(r"[<>]?= *+[-+]? *+[\d.]++(?:e[-+]?\d++)?+ *+(?:[-+] *+[\d.]*+ *+)?[a-z_]\S* *$")
 _LP_OBJECTIVE = pattern(rf"^ *{SENSE}(?=\s)(?! *:)")
 _LP_BOUNDS = pattern(r"^ *(?:bounds?|bin|binary|binaries|gen|generals?|integers?|semi\S*|sos|end)\s")
+_LP_HEADER = pattern(
+    rf" *(?:{SENSE}|subject to(?: lazy constraints| user cuts)?|such that|s\.?t\.?|(bounds?)|free|inf|infinity"
+    r"|(bin|binary|binaries|gen|generals?|integers?|semis?|semi-continuous|sos|end)) *"
+)
+_LP_WORDS_ALONE = pattern(r"^ *[a-z][a-z.]*+(?:-[a-z]++|(?: ++[a-z]++){1,3})? *$")
+_LP_JOINED = pattern(r"\s*+(?:[:<>=^*\]]|free\s)")
+_LP_ENDED = pattern(rf"(?:[<>=]\s*[-+]? *{_NUMBER}|[a-z_)]\d*)\s*\Z")
 _WORD = {"lp": pattern(r"(?![\d.]|(?<=[\d.])e[-+]?\d)[^\s:+\-*^<>=\[\]]+"), "mps": pattern(r"\S+")}
 _COMMENT = {"lp": pattern(r"\\.*"), "mps": pattern(r"^\*.*")}
 
@@ -73,6 +82,7 @@ class Text:
         if self.kind == "lp":
             self._check_lp()
         else:
+            self._check_mps_headers()
             self._check_shapes()
             self._check_entries()
             self._check_rows_and_sides()
@@ -108,7 +118,36 @@ class Text:
                     "SCIP makes those binary, and some solvers leave them unbounded. State their bounds."
                 )
 
+    def _check_mps_headers(self) -> None:
+        start, end = (self.sections.get(name, (0, 0))[0] for name in ("ROWS", "ENDATA"))
+        for section, (at, _) in self.sections.items():
+            if start < at < end and section not in _MPS_SECTIONS:
+                line = self.text.rfind("\n", 0, at - 1) + 1
+                raise self._unknown_header(line, self.text[line:at].split()[0])
+
+    def _check_lp_headers(self) -> None:
+        """A line of words that belongs to no term or bound. In the lists of variables, SCIP refuses an unknown word."""
+        in_bounds = False
+        for line in _LP_WORDS_ALONE.finditer(self.text):
+            if known := _LP_HEADER.fullmatch(" ".join(line[0].split())):
+                if known[2]:
+                    return
+                in_bounds = in_bounds or bool(known[1])
+                continue
+            before = self.text[max(line.start() - 200, 0) : line.start()].rstrip()
+            after_header = _LP_HEADER.fullmatch(before.rpartition("\n")[2])
+            begins_sum = self.text[line.end() : line.end() + 200].lstrip().startswith(("+", "-")) or after_header
+            is_bound = line[0].lower().split()[1:] == ["free"]
+            if is_bound or _LP_JOINED.match(self.text, line.end()) or (begins_sum and not in_bounds):
+                continue
+            if _LP_ENDED.search(before):
+                raise self._unknown_header(line.start(), line[0].strip())
+
+    def _unknown_header(self, at: int, word: str) -> UserError:
+        return self._refusal(at, f"has {quoted(word)} where a section would start, and SCIP has none such. Correct it")
+
     def _check_lp(self) -> None:
+        self._check_lp_headers()
         if number := _LP_NUMBER.search(self.text):
             raise self._partly_read(number)
         objectives = list(_LP_OBJECTIVE.finditer(self.text))

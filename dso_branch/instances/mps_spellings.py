@@ -4,6 +4,7 @@ Every line keeps its number, so that messages fit the user's file.
 """
 
 import re
+from functools import cache
 
 from dso_branch.errors import UserError
 from dso_branch.instances.dialects import escaped, pattern
@@ -17,7 +18,9 @@ _DOLLAR_WORD = pattern(r"(?<!\S)\$\S+")
 _DOLLAR_LINE = pattern(r"^[ \t]*\$.*")
 _QSECTION = pattern(rf"^QSECTION\b[ \t]*(\S*).*\n{_LINES}")
 _FIRST_ROW = pattern(r"^(ROWS\b.*\n(?:[ \t]*\n|\*.*\n)*+)[ \t]+")
-_WITHOUT_VALUE = ("FR", "MI", "PL", "BV")
+_COLUMN = pattern(r"^[ \t]+(\S+)")
+_VALUE = pattern(r"[-+]?(?:[\d.]+(?:e[-+]?\d+)?|inf\w*)")
+_VALUE_OPTIONAL = ("FR", "MI", "PL", "BV", "SC")
 
 
 def respelled(text: str, name: str) -> str:
@@ -26,7 +29,7 @@ def respelled(text: str, name: str) -> str:
         text = "\n" * text.count("\n", 0, first.start()) + text[first.start() :]
     if "$" in text:
         text = _dollars_as_meant(text)
-    text = _section("BOUNDS").sub(lambda found: found[1] + _with_set_names(found[2]), text)
+    text = _section("BOUNDS").sub(lambda found: found[1] + _with_set_names(found[2], text), text)
     return _QSECTION.sub(lambda found: _quadratic_objective(found, text, name), text)
 
 
@@ -51,18 +54,23 @@ def _dollars_as_meant(text: str) -> str:
     return _DOLLAR_LINE.sub("", text)
 
 
-def _with_set_names(lines: str) -> str:
+def _with_set_names(lines: str, text: str) -> str:
     """SCIP would take the column's name for that of a set of bounds, and read only the first set."""
     split = [(line, [] if line.startswith("*") else line.partition(" $")[0].split()) for line in lines.split("\n")]
 
+    @cache
+    def columns() -> set[str]:
+        return set(_COLUMN.findall(_lines_of("COLUMNS", text)))
+
     def lacks_one(fields: list[str]) -> bool:
-        if len(fields) == 3 and fields[0].upper() not in (*_WITHOUT_VALUE, "SC"):
-            return bool(re.fullmatch(r"[-+]?(?:[\d.]+(?:e[-+]?\d+)?|inf\w*)", fields[2], re.I))
-        return len(fields) == 2
+        if len(fields) != 3 or not _VALUE.fullmatch(fields[2]):
+            return len(fields) == 2
+        # Where the value may be left out, a last field such as 1 may also be a column's name.
+        return fields[0].upper() not in _VALUE_OPTIONAL or fields[2] not in columns()
 
     if not any(lacks_one(fields) for _, fields in split):
         return lines
-    first = next((fields[1] for _, fields in split if len(fields) == 4), "BND")
+    first = next((fields[1] for _, fields in split if len(fields) > 2 and not lacks_one(fields)), "BND")
     return "\n".join(" ".join(["", own[0], first, *own[1:]]) if lacks_one(own) else line for line, own in split)
 
 

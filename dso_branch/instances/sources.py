@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pyscipopt
 
 from dso_branch.errors import unknown
 from dso_branch.instances import families
-from dso_branch.instances.files import content_hash, read_bytes, read_model
+from dso_branch.instances.files import content_hash, name_files, read_bytes, read_model
 from dso_branch.solver import scip
 
 _SEEDS_PER_FILE = 25
@@ -23,6 +23,8 @@ _READ_FIRST, _READ_FIRST_BYTES = 10, 100_000
 @dataclass(frozen=True)
 class FileInstance:
     path: Path
+    twins: Sequence[str] = ()
+    """The short hashes of the files with this model that a rule was made from."""
 
     @property
     def name(self) -> str:
@@ -37,7 +39,7 @@ class FileInstance:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker may be on another machine.
-        return SentInstance, (self.name, self.sha256, self.path.read_bytes())
+        return SentInstance, (self.name, self.sha256, self.path.read_bytes(), name_files(self.path), self.twins)
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,11 @@ class SentInstance:
     name: str
     sha256: str
     data: bytes
+    names: Mapping[str, bytes] = field(default_factory=dict)
+    twins: Sequence[str] = ()
 
     def load(self) -> pyscipopt.Model:
-        return read_bytes(self.data, self.name)
+        return read_bytes(self.data, self.name, self.names)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ class GeneratedInstance:
     seed: int
     stream: str
     index: int
+
+    twins = ()
 
     @property
     def name(self) -> str:
@@ -110,6 +116,7 @@ class FileSplit:
 
     files: Mapping[str, Path]
     """By hash."""
+    twins: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def distinct(self) -> int:
@@ -126,7 +133,7 @@ class FileSplit:
         """A file that SCIP cannot read rightly is refused here, so that no worker ever gets one."""
         sha256, path = list(self.files.items())[index % len(self.files)]
         _check_file(path, sha256)
-        return FileInstance(path)
+        return FileInstance(path, self.twins.get(sha256, ()))
 
 
 Split = GeneratedSplit | FileSplit

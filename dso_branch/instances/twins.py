@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyscipopt
 
-from dso_branch.instances.files import read_bytes
+from dso_branch.instances import plain
+from dso_branch.instances.files import name_files, read_bytes
 from dso_branch.runtime import forking
 from dso_branch.runtime.deadline import in_time
 from dso_branch.solver import scip
@@ -24,12 +25,35 @@ _UNKNOWN = (complex("nan"), complex("nan"))
 _signatures: dict[str, Signature] = {}
 
 
+def signature(key: str, path: Path) -> Signature:
+    """Of the file that has this hash. One that cannot be read equals no other."""
+    if key not in _signatures:
+        plain.load_all()  # here, and not in each child
+        _signatures[key] = forking.apart(partial(_of_file, path)) or _UNKNOWN
+    return _signatures[key]
+
+
+def as_text(own: Signature) -> str:
+    """For a rule to keep. Rules hold these for good, so the sums must keep their meaning."""
+    return " ".join(f"{each.real:.9f}" for each in own)
+
+
+def among(stored: Mapping[str, str], files: Mapping[str, Path]) -> dict[str, list[str]]:
+    """For each file's hash, the keys of those `stored` signatures that are of its model."""
+    keys, table = list(stored), np.array([text.split() for text in stored.values()], float).reshape(-1, 2)
+    found = {}
+    for key, path in files.items() if stored else ():
+        same = (np.abs(table - np.real(signature(key, path))) < _TOLERANCE).any(axis=1)
+        found[key] = [keys[at] for at in np.flatnonzero(same)]
+    return found
+
+
 def originals(files: Mapping[str, Path]) -> dict[str, str]:
-    """For each file's hash, that of the first file with the same model. One that cannot be read equals no other."""
+    """For each file's hash, that of the first file with the same model."""
     if len(files) < 2:
         return {key: key for key in files}
     for key in in_time("Looking for copies of a model", [key for key in files if key not in _signatures]):
-        _signatures[key] = forking.apart(partial(_of_file, files[key])) or _UNKNOWN
+        signature(key, files[key])
     table, keys, found = np.array([_signatures[key] for key in files]), list(files), dict[str, str]()
     for at, key in enumerate(keys):
         same = np.flatnonzero((np.abs(table[:at] - table[at]) < _TOLERANCE).any(axis=1))
@@ -38,7 +62,7 @@ def originals(files: Mapping[str, Path]) -> dict[str, str]:
 
 
 def _of_file(path: Path) -> Signature:
-    model = read_bytes(path.read_bytes(), path.name)
+    model = read_bytes(path.read_bytes(), path.name, name_files(path))
     try:
         return _of_linear(model) if all(each.isLinear() for each in model.getConss()) else _of_text(model)
     finally:

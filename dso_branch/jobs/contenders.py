@@ -1,8 +1,5 @@
 """The rules that a race of rules begins with."""
 
-from collections.abc import Sequence
-
-from dso_branch.data.source import Source, splits_of
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.simplification import READABLE, essential
 from dso_branch.jobs.runs import Run
@@ -40,7 +37,3 @@ def of_rule(rule: Rule) -> list[Rule]:
     """The rule, and the other formulas that its origin lists, deployed alike."""
     others = [with_formula(rule, essential(parse(text))) for text in rule.origin.contenders or ()]
     return list(dict.fromkeys([rule, *others] if rule.formula else others or [rule]))
-
-
-def seen_files(sources: Sequence[Source]) -> list[str]:
-    return sorted(key for key, split in splits_of(sources).items() if split != "test")

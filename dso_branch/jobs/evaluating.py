@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.data.source import Source
-from dso_branch.errors import Failure, UserError
+from dso_branch.errors import Failure, UserError, require_whole
 from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
 from dso_branch.evaluation.comparison import Comparison, Limiter
 from dso_branch.evaluation.objective import OBJECTIVES, Objective
@@ -29,6 +29,7 @@ from dso_branch.workers.pool import Pool
 @signs_of_life()
 def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out: Path | None) -> dict[str, Any]:
     """Each of `given` is a rule or a baseline's name. Without `out`, the results go into the first rule's run."""
+    require_whole("`evaluate`", "scipy")
     if not given:
         raise UserError("There is no rule to evaluate. Give at least one.")
     named = [each for each in given if isinstance(each, str) and each in BASELINES]
@@ -96,8 +97,8 @@ def _say_which_files(source: Source, cases: Sequence[Case]) -> None:
 
 def _warn_of_seen_files(rules: Rules, cases: Sequence[Case]) -> None:
     for name, rule in rules.items():
-        seen = rule.origin.seen_files
-        if seen and (names := {case.instance.name for case in cases if case.instance.sha256[:SHORT_HASH] in seen}):
+        seen, instances = set(rule.origin.seen_files or ()), (case.instance for case in cases)
+        if seen and (names := {each.name for each in instances if seen & {each.sha256[:SHORT_HASH], *each.twins}}):
             log.warning(
                 "%s was trained or tuned on %d of these models, such as %s, which flatters its figures.",
                 *(name, len(names), min(names)),

@@ -12,7 +12,7 @@ from dso_branch.data.planning import plan_sources, plan_splits
 from dso_branch.data.source import Source
 from dso_branch.errors import UserError
 from dso_branch.jobs import checking, contenders, racing, remembering, tuning
-from dso_branch.jobs.inheriting import remembered
+from dso_branch.jobs.inheriting import remembered, seen
 from dso_branch.jobs.job import Job
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.runtime import deadline, interruptions, own_features, storage
@@ -114,7 +114,7 @@ def searched_rules(run: Run, settings: Settings, sources: Sequence[Source]) -> l
     """The best that a run has before its race of rules. The formulas of `general` stand in for a search on too few."""
     summary = run.summary
     about = {"instances": summary.instances, "commands": summary.commands, "versions": summary.versions}
-    plain = _collected_under(run).noting(**about, seed=settings.seed, seen_files=contenders.seen_files(sources))
+    plain = _collected_under(run).noting(**about, seed=settings.seed, **seen(sources))
     template = replace(plain, candidates=summary.candidates, deployment=settings.rule)
     first = replace(plain, parameters=_first_race(run).parameters)
     if summary.few_samples or summary.ends_at_root:

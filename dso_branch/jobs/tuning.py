@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dso_branch.data.source import load_sources, located, splits_of
-from dso_branch.errors import UserError
+from dso_branch.errors import UserError, require_whole
 from dso_branch.evaluation.comparison import versions
-from dso_branch.jobs import contenders
 from dso_branch.jobs.cases import case_stream
 from dso_branch.jobs.given import deployed
-from dso_branch.jobs.inheriting import inherited
+from dso_branch.jobs.inheriting import inherited, seen
 from dso_branch.jobs.job import NEXT_MEMORY, Job
 from dso_branch.jobs.runs import Result, Run, new_folder
 from dso_branch.jobs.tuning_kinds import kind_of
@@ -32,6 +31,7 @@ def tune(
     started: float | None = None,
 ) -> Result:
     """A run is tuned in its own folder unless `out` is given. Any other rule gets a new folder."""
+    require_whole("`tune`", "scipy")
     started = started or time.monotonic()
     source, rule, asked = Run.of(given), deployed(given, layers), load_settings(None, *layers)
     instances = instances or (source.summary.paths if source else [])
@@ -67,7 +67,7 @@ def tune(
         if summary.inputs != key or (changed and summary.status == "done"):
             summary.inputs, summary.plan = key, None
             kind.reopen(run)
-        rules[0] = rules[0].noting(commands=summary.commands, seen_files=contenders.seen_files(sources))
+        rules[0] = rules[0].noting(commands=summary.commands, **seen(sources))
         with run.working(started) as failed_before:
             Job(run, settings, sources, lambda: rules).carry_out(kind.steps(sources), changed or failed_before)
             (folder / NEXT_MEMORY).unlink(missing_ok=True)

@@ -96,7 +96,8 @@ class Renewal(Tuning):
         """The race and the check take the newer models first."""
         if not self.has_newer_models:
             return super().splits(*runs)
-        return {key: folders.SEEN for key, split in super().splits().items() if split != "test"}
+        earlier = super().splits()
+        return replace(earlier, splits={key: folders.SEEN for key, split in earlier.splits.items() if split != "test"})
 
     def move_in(self, run: Run, is_new: bool) -> None:
         if is_new:
@@ -127,5 +128,8 @@ def kind_of(given: Given, rule: Rule, instances: Sequence[str], as_is: bool) -> 
 
 
 def _has_newer_models(instances: Sequence[str], earlier: folders.Earlier) -> bool:
-    files = (key for each in instances if not is_family(each) for key in folders.all_files(Path(each), earlier).files)
-    return any(key[: folders.SHORT_HASH] not in earlier for key in files)
+    for each in (each for each in instances if not is_family(each)):
+        files = dict(folders.all_files(Path(each), earlier).files)
+        if len(earlier.splits_of(files)) < len(files):
+            return True
+    return False

@@ -7,7 +7,7 @@ import pytest
 from dso_branch import UserError
 from dso_branch.data.source import Source, splits_of
 from dso_branch.instances.files import read_model
-from dso_branch.instances.folders import SEEN, all_files, split_folder
+from dso_branch.instances.folders import SEEN, Earlier, all_files, split_folder
 
 
 def model(number):
@@ -115,8 +115,8 @@ def test_models_that_differ_in_one_number_or_one_set_are_no_copies(tmp_path):
 
 @pytest.mark.parametrize("only_seen", [False, True])
 def test_a_model_that_was_seen_never_becomes_a_test_model(tmp_path, only_seen):
-    def names(earlier=None):
-        splits = split_folder(tmp_path, earlier)
+    def names(earlier=()):
+        splits = split_folder(tmp_path, Earlier(dict(earlier)))
         return {name: {path.name.split(".")[0] for path in split.files.values()} for name, split in splits.items()}
 
     for seed in range(10):

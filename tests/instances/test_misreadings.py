@@ -164,7 +164,8 @@ def test_names_come_back_and_a_files_hash_is_that_of_its_bytes(tmp_path, encodin
 
 
 def test_real_models_pass_every_check(caplog):
-    series = [model_files(folder)[0] for folder in sorted(models.shared("series").iterdir()) if folder.is_dir()]
+    folders = sorted({path.parent for path in models.shared("series").rglob("*.gz")})
+    series = [path for folder in folders for path in model_files(folder)[:1]]
     for path in [*model_files(models.shared("miplib3")), *series]:
         read_model(path)
     assert not caplog.text

@@ -3,15 +3,17 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import dso_branch
 from dso_branch.data.source import Source
-from dso_branch.instances.files import content_hash
+from dso_branch.instances.files import content_hash, read_model
+from dso_branch.instances.series import natural
 from dso_branch.solver.features.catalogue import PAST
-from dso_branch.solver.memory import Memory
-from dso_branch.solver.rule import parse
+from dso_branch.solver.memory import Memory, past_of
+from dso_branch.solver.rule import Rule, parse
 from dso_branch.solver.rule_files import load_rule
 from tests.support.series import LEAN, day, saved, write_days
 
@@ -153,3 +155,50 @@ def test_a_search_on_a_series_sees_the_past_features(tmp_path, cli):
     assert handle.memory.matched == 300
     assert cli("test", result["run"], "--instance", folder, "--samples", tmp_path / "samples")[0] == 0
     assert "reads a memory" in cli("test", "past_mean", "--instance", folder, "--set", "collect.test_samples=2")[2]
+
+
+@pytest.fixture
+def as_is(tmp_path, monkeypatch):
+    """A run that has seen days 1 to 8, and remembers their solutions."""
+    monkeypatch.chdir(tmp_path)
+    solves = []
+    for path in sorted(write_days(tmp_path / "days", range(1, 11), **SMALL).iterdir(), key=natural)[:8]:
+        (model := read_model(path)).optimize()
+        solves.append(past_of(model, path.name, content_hash(path)))
+    given = saved(tmp_path / "given", Rule(hints=("starts",), memory=Memory.of(solves)))
+    brief = {"jobs": 1, "trial_solves": 0, "tune.seconds": 1}
+    dso_branch.tune(given, tmp_path / "days", as_is=True, tune_scip=True, out="run", settings=brief)
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("entry", ["", "rule.json"])
+def test_a_model_in_another_file_is_neither_a_test_model_nor_in_its_own_memory(as_is, entry, caplog):
+    def first_solutions(models, **settings):
+        settings |= {"jobs": 1, "evaluate.baselines": []}
+        result = dso_branch.evaluate(as_is / entry, models, scip={"limits/bestsol": 1}, settings=settings)
+        own = (each for each in result["solves"] if each["policy"] == result["policies"][-1]["name"])
+        return {Path(each["instance"]).stem: round(each["objective"]) for each in own}
+
+    every_file, again = {"evaluate.split": "all"}, Path("again")
+    expected = first_solutions("days", **every_file)
+    again.mkdir()
+    for path in Path("days").iterdir():
+        (again / path.name).write_text("* saved again\n" + path.read_text())
+    shutil.rmtree("days")
+    assert first_solutions("again").keys() == {"day9", "day10"}
+    caplog.clear()
+    assert first_solutions("again", **every_file) == expected and "tuned on 8 of these models" in caplog.text
+
+
+def test_a_rules_file_names_no_folder_of_this_machine(as_is, cli, tmp_path):
+    flags = ["--instance", tmp_path / "days", f"--out={tmp_path}/second", "--seconds", 1, "--jobs", 1]
+    assert cli("tune", as_is, "--as-is", *flags, "--set", "trial_solves=0")[0] == 0
+    load_rule("second").noting(instances=[str(tmp_path / "days")], tuned_on=[str(tmp_path / "days")]).save(
+        Path("r.json")
+    )
+    assert not any(tmp_path.name in Path(file).read_text() for file in ("second/rule.json", "r.json"))
+    origin = load_rule("r.json").origin
+    assert (
+        origin.instances == origin.tuned_on == ["days"]
+        and " run --as-is --instance days --out=second " in origin.commands[-1]
+    )

@@ -6,12 +6,15 @@ import pytest
 
 import dso_branch
 from dso_branch import upgrade
+from dso_branch.data.source import Source
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.instances.files import read_model
+from dso_branch.jobs.inheriting import remembered
 from dso_branch.jobs.runs import Run
 from dso_branch.records import store
 from dso_branch.runtime import storage
 from dso_branch.solver.rule_files import load_rule
+from tests.support import models
 
 STORED = Path(__file__).parent / "version-3"
 STEPS = ["first-solves", "memory", "parameters", "collection", "search", "practice", "tuning", "safeguard", "check"]
@@ -87,6 +90,15 @@ def test_its_models_keep_their_splits(stored, cli, monkeypatch):
     assert (result["folder"], result["solves"]) == (before["folder"], before["solves"])
 
 
+def test_its_models_are_known_in_another_format_while_their_folder_is_there(stored):
+    stored("run")
+    Path("again").mkdir()
+    for path in Path("days").iterdir():
+        read_model(path).writeProblem(f"again/{path.name.removesuffix('.lp.gz')}.mps", verbose=False)
+    test = Source.load("again").remembering(remembered("run")).split("test")
+    assert {path.name for path in test.files.values()} == {"day9.mps", "day10.mps"}
+
+
 def test_the_renewed_run_goes_back_to_its_earlier_rule_and_memory(stored, cli):
     stored("renewed")
     earlier = load_rule(next(Path("renewed/earlier-rules").glob("*.json")))
@@ -98,7 +110,9 @@ def test_the_renewed_run_goes_back_to_its_earlier_rule_and_memory(stored, cli):
 def test_the_rule_with_lookahead_branches(stored):
     stored("lookahead")
     deployment = load_rule("lookahead").deployment
-    assert (deployment.lookahead, deployment.lookahead_depth) == (3, 4) and solved("lookahead", force=True).calls
+    handle = dso_branch.attach(model := models.mixed(0), "lookahead", force=True)
+    model.optimize()
+    assert (deployment.lookahead, deployment.lookahead_depth) == (3, 4) and handle.calls
 
 
 def test_the_sweep_is_complete(stored, cli):
