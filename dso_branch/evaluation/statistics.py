@@ -14,7 +14,7 @@ from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
 FEWEST_CASES = 8
-"""Cases. Fewer miss a rare large loss too often."""
+"""Of different models, for a recommendation. Fewer miss a rare large loss too often."""
 FEWEST_FOR_INTERVAL = 5
 """A bootstrap interval from fewer instances is far too narrow, so none is given."""
 _RESAMPLES = 10_000
@@ -138,7 +138,34 @@ def _extremes(rows: Sequence[Row], name: str) -> Figures:
         "lost_solutions": sorted({at for at, own, its in cases if own.objective is None and its.objective is not None}),
         "lost_solves": sorted({at for at, own, its in cases if its.finished and not own.finished}),
         "fell_back": sum(own.fell_back is not None for _, own, _ in cases),
+        "at_limit": _solutions_at_limit(cases),
     }
+
+
+def _solutions_at_limit(cases: Sequence[tuple[str, Outcome, Outcome]]) -> Figures | None:
+    """Where neither the policy nor the default finished, their times tie, and their best solutions tell them apart.
+
+    The policy's loss is a share of the objective value, and of the gap. The second is blind to a constant in the
+    objective, and the first to a weak bound. Both are means, and negative for a gain.
+    """
+    losses, of_gap, worse = list[float](), list[float](), set[str]()
+    for instance, own, default in cases:
+        if own.finished or default.finished or own.objective is None or default.objective is None:
+            continue
+        sign, size = -1 if own.maximising else 1, max(abs(own.objective), abs(default.objective))
+        excess = sign * (own.objective - default.objective)
+        if abs(excess) <= _TOLERANCE * max(size, 1.0):
+            excess, size = 0.0, 1.0
+        bound = max((sign * each.bound for each in (own, default) if each.bound is not None), default=-np.inf)
+        gap = max(sign * own.objective, sign * default.objective) - bound
+        losses.append(excess / size)
+        of_gap.append(excess / gap if gap > 0 else 0.0)
+        if excess > 0:
+            worse.add(instance)
+    if not losses:
+        return None
+    means = {"loss": float(np.mean(losses)), "loss_of_gap": float(np.mean(of_gap))}
+    return {"cases": len(losses), "worse": sorted(worse), **means}
 
 
 def _worst(rows: Sequence[Row], name: str, objective: Objective) -> Figures | None:

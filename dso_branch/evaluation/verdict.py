@@ -15,6 +15,8 @@ from dso_branch.solver.stock import selected
 UNSEEN_LOSS = 5.0
 """A gain is proved only if it outweighs a loss by this factor on the share of models that the check may have missed."""
 _MISSED = 0.05
+_FAR_WORSE, _WORSE, _WORSE_OF_GAP = 0.1, 0.01, 0.1
+"""Mean losses of the solutions at a limit. The first rejects a rule, and the others are more than seeds explain."""
 _AIMS = {"gap": ("gap", ".3%"), "integral": ("primal-dual integral", ".4g")}
 """Each objective but time, with its name in words and the format of its values."""
 _HEADLINES = {USE: "Use this rule.", NOT_PROVED: "Not proved.", KEEP: "Keep SCIP's default."}
@@ -56,24 +58,27 @@ def advise(summary: Figures, name: str) -> tuple[Advice, str]:
         return KEEP, "it finds a solution on fewer models"
     if own["solved"] < default["solved"]:
         return KEEP, "it solves fewer models"
+    at_limit = own["at_limit"] or {"loss": 0.0, "loss_of_gap": 0.0}
+    if at_limit["loss"] > _FAR_WORSE:
+        return KEEP, "its solutions at the limit are far worse"
     if not cases or not _acted(own):
         return KEEP if cases and (own["rule_ties"] or _is_default(own)) else NOT_PROVED, ""
     factor, interval = factor_of(deciding(own)) or 1.0, deciding(own)["ci95"]
     if factor < 1:
         return KEEP, "it measured slower" if deciding(own) is own else "it measured worse"
-    if cases < FEWEST_CASES or interval is None:
-        return NOT_PROVED, f"that takes at least {FEWEST_CASES} solves"
+    if (models := summary["instances"]) < FEWEST_CASES:  # further seeds show nothing about further models
+        return NOT_PROVED, f"that takes at least {FEWEST_CASES} test models"
     if interval[0] <= 1:
         return NOT_PROVED, "the interval does not lie above 1"
     if own["crashed"] or own["lost_solutions"]:
         return NOT_PROVED, "it crashed" if own["crashed"] else "it lost a solution"
     if deciding(own) is own and own["total_seconds"] > default["total_seconds"]:
         return NOT_PROVED, "it took longer in total"
-    # Further seeds of several models show nothing about further models.
-    if factor < factor_needed(cases if summary["instances"] == 1 else max(summary["instances"], FEWEST_CASES)):
-        enough = next(count for count in itertools.count(cases) if factor >= factor_needed(count) or count >= 1000)
-        what = "solves" if summary["instances"] == 1 else "models"
-        return NOT_PROVED, f"a rare large loss could undo so small a gain, which takes about {enough} {what} to prove"
+    if at_limit["loss"] > _WORSE or (deciding(own) is own and at_limit["loss_of_gap"] > _WORSE_OF_GAP):
+        return NOT_PROVED, "its solutions at the limit are worse"
+    if factor < factor_needed(models):
+        enough = next(count for count in itertools.count(models) if factor >= factor_needed(count) or count >= 1000)
+        return NOT_PROVED, f"a rare large loss could undo so small a gain, which takes about {enough} models to prove"
     return USE, ""
 
 
@@ -143,9 +148,10 @@ def next_step(run: Figures) -> str:
         return f"dso-branch solve MODEL --rule {folder}"
     own = checked_policy(run)
     if not own or (_acted(own) and run.get("advice") == NOT_PROVED):
-        if own and run["check"]["instances"] >= FEWEST_CASES:
+        test_files = [*run["splits"].values()].count("test")
+        if own and run["splits"] and (test_files < FEWEST_CASES or test_files <= run["check"]["instances"]):
             return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"
-        return f"dso-branch evaluate {folder} --instance {instance} --seeds 3"
+        return f"dso-branch evaluate {folder} --instance {instance} --count 100"
     if run["baseline"] is not None:
         return f"dso-branch report {folder}"
     return f"dso-branch profile --instance {instance}"
@@ -188,6 +194,8 @@ def _losses(own: Figures) -> str:
         text += f" Unlike the default, it found no solution for {named(own['lost_solutions'])}."
     if unsolved := [name for name in own["lost_solves"] if name not in own["lost_solutions"]]:
         text += f" Unlike the default, it did not finish {named(unsolved)}."
+    if own["at_limit"] and own["at_limit"]["worse"]:
+        text += f" Where both stopped at a limit, its solution was worse for {named(own['at_limit']['worse'])}."
     return text
 
 

@@ -141,7 +141,15 @@ def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command)
     check["contradictions"] = []
     run = {"baseline": None, "run": "r", "instances": ["m"], "check": check, "recommended": recommended(check)}
     run["advice"] = advise(check, "ours")[0]
-    assert next_step(run).split()[1] == command
+    assert next_step(run | {"splits": {}}).split()[1] == command
+
+
+@pytest.mark.parametrize(("test_files", "models"), [(2, "MORE_MODELS"), (8, "MORE_MODELS"), (20, "m")])
+def test_the_next_step_after_too_little_proof_is_more_models_and_never_more_seeds(test_files, models):
+    rows = rows_of(*[(solved(4), solved(3))] * min(test_files, 8))
+    run = {"baseline": None, "run": "r", "instances": ["m"], "check": statistics.summarise(rows, NAMES)}
+    run |= {"recommended": False, "advice": "not proved", "splits": dict.fromkeys(range(test_files), "test")}
+    assert f"--instance {models} " in next_step(run) and "--seeds" not in next_step(run)
 
 
 def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():

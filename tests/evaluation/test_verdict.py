@@ -28,7 +28,7 @@ def deciding(*pairs, objective=TIME):
     ("pairs", "advice", "words"),
     [
         ([WIN] * 8, "use it", "In total it took 32.0 s against 320 s"),
-        ([WIN] * 7, "not proved", "at least 8 solves"),
+        ([WIN] * 7, "not proved", "at least 8 test models"),
         ([(solved(4), solved(4.1))], "keep the default", "measured slower"),
         ([(solved(4), solved(each)) for each in (1, 20) * 4], "keep the default", "worst case was m1, with 20.0 s"),
         ([WIN] * 40 + [(solved(1), STOPPED)], "keep the default", "did not finish m40"),
@@ -44,6 +44,40 @@ def deciding(*pairs, objective=TIME):
 def test_the_three_outcomes(pairs, advice, words):
     found, text, _ = deciding(*pairs)
     assert found == advice and words in text
+
+
+@pytest.mark.parametrize("models", [1, 2, 7, 8])
+def test_further_seeds_are_not_further_models(models):
+    rows = [replace(row, seed=seed) for row in rows_of(*[WIN] * models) for seed in range(40)]
+    assert advise(statistics.summarise(rows, NAMES), "ours")[0] == ("use it" if models == 8 else "not proved")
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["minimising", "maximising"])
+@pytest.mark.parametrize(
+    ("bound", "defaults", "rules", "advice"),
+    [
+        (0, [10], [100], "keep the default"),
+        (1e6, [1e6 + 100], [1e6 + 1000], "not proved"),  # a constant in the objective hides nothing
+        (-1e6, [100], [105], "not proved"),  # and neither does a weak bound
+        (0, [100], [100.0001], "use it"),
+        (0, [100], [10], "use it"),
+        (90, [100, 101], [101, 100], "use it"),
+    ],
+    ids=range(6),
+)
+def test_where_both_stop_at_a_limit_their_solutions_are_compared(sign, bound, defaults, rules, advice):
+    def stopped(value):
+        return replace(STOPPED, objective=sign * value, bound=sign * bound, maximising=sign < 0)
+
+    pairs = [(stopped(default), stopped(own)) for default, own in zip(defaults, rules, strict=True)]
+    found, text, _ = deciding(*[WIN] * 38, *pairs)
+    assert found == advice and (advice == "use it" or "its solution was worse for m38" in text)
+
+
+def test_a_better_integral_does_not_make_up_for_far_worse_solutions():
+    default = replace(STOPPED, objective=10.0, primal_dual_integral=900.0)
+    pair = default, replace(default, objective=100.0, primal_dual_integral=90.0)
+    assert deciding(*[pair] * 8, objective=OBJECTIVES["integral"])[0] == "keep the default"
 
 
 def test_the_gain_that_few_models_can_prove():
