@@ -68,7 +68,8 @@ def _savings(carried: Parameters, shares: _Shares) -> Edits:
     for part in ("heuristics", "separating"):
         plugins = sorted((name for name in shares if name.startswith(f"{part}/")), key=shares.__getitem__, reverse=True)
         for name in plugins[:_DEAREST]:
-            yield {f"{name}/freq": -1}, shares[name] * (1 + rows / separating if part == "separating" else 1)
+            saved_by_fewer_rows = rows / separating if part == "separating" and separating else 0
+            yield {f"{name}/freq": -1}, shares[name] * (1 + saved_by_fewer_rows)
     yield _NO_RESTARTS, restarts
     yield {"presolving": "fast"}, presolving + SLIGHT
     yield {"presolving": "off"}, presolving - 0.1

@@ -33,6 +33,10 @@ def test_every_lever_is_offered_and_none_changes_what_solved_means(carried):
     } <= touched
 
 
+def test_a_separator_that_has_taken_no_measurable_time_is_ordinary():
+    assert offered(Rule(), BUSY | {"separating": 0.0, "separating/gomory": 0.0})
+
+
 def test_the_profile_decides_what_is_worth_a_try():
     root_only = offered(Rule(), {"total": 5, "heuristics": 4.8, "lp": 0.1})
     assert root_only and not any(
