@@ -107,6 +107,9 @@ def export(
     rule: o.Rule,
     format_: Annotated[str, Option("--format", help="c, set, python, latex or sympy.", show_default=False)],
     out: Annotated[Path | None, Option(help="The file to write; standard output if not given.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Export a rule that lost its check, and let a .set file weaken heuristics.")
+    ] = False,
     config: o.Config = None,
     assignments: o.Assignments = None,
     features: o.Features = None,
@@ -115,6 +118,6 @@ def export(
     """Write a rule as a C plugin, as a settings file with its SCIP parameters, or for NumPy, LaTeX or SymPy."""
     from dso_branch.jobs.exporting import export_rule
 
-    written = export_rule(rule, format_, o.layers(config, assignments, {}), out)
+    written = export_rule(rule, format_, o.layers(config, assignments, {}), out, force)
     result = {"format": format_.lower(), "text": written, "out": str(out) if out else None}
     output.show(result, as_json, lambda result: f"Wrote {out}." if out else written.rstrip("\n"))

@@ -1,11 +1,13 @@
 """A rule as text for other tools."""
 
+from collections.abc import Callable
+
 from dso_branch.errors import unknown
 from dso_branch.exports import c_plugin, programs, settings_file, typesetting
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver.rule import HINTS, Rule
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[Rule], str]] = {
     "c": c_plugin.plugin,
     "set": settings_file.settings_file,
     "python": programs.numpy_module,
@@ -14,7 +16,7 @@ _WRITERS = {
 }
 
 
-def exported(rule: Rule, form: str) -> str:
+def exported(rule: Rule, form: str, force: bool = False) -> str:
     """Only the parsed formula and checked numbers and names go into it, and no text from the user's file."""
     if form.lower() not in _WRITERS:
         raise unknown("format", form, _WRITERS)
@@ -24,4 +26,6 @@ def exported(rule: Rule, form: str) -> str:
             f"An export has no memory, and so lacks {', and '.join(lacks)}. The rule's verdict does not hold for it. "
             "For the whole rule, use `attach`, an adapter or `dso-branch solve`."
         )
+    if form.lower() == "set":
+        return settings_file.settings_file(rule, force)
     return _WRITERS[form.lower()](rule)

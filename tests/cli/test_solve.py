@@ -1,6 +1,7 @@
 """What a nightly script can rely on."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,30 @@ def test_the_settings_file_is_what_did_best_without_the_formula(cli):
     assert exported(rule) == ["conflict/enable = FALSE"]
     assert exported(rule.noting(stock_parameters={"presolving/maxrestarts": 0})) == ["presolving/maxrestarts = 0"]
     assert not exported(rule.without_formula.noting(advice="keep the default"))
+    assert not exported(rule.noting(advice="keep the default"))
+
+
+@pytest.mark.parametrize("weakened", [{"heuristics": "off"}, {"heuristics": "fast"}, {"heuristics/rens/freq": -1}])
+def test_a_settings_file_weakens_heuristics_only_by_force(cli, weakened):
+    Rule(parameters={"conflict/enable": False} | weakened).save(Path("rule.json"))
+    _, safe, notice = cli("export", "rule.json", "--format", "set")
+    assert [line for line in safe.splitlines() if line[0] != "#"] == ["conflict/enable = FALSE"]
+    assert "leaves out the rule's heuristics" in notice and "weakened heuristics" in safe
+    assert "heuristics/rens/freq = -1" in cli("export", "rule.json", "--format", "set", "--force")[1]
+
+
+def test_a_rule_that_lost_becomes_a_c_plugin_only_by_force(cli):
+    rule_of("slack").noting(advice="keep the default").save(Path("rule.json"))
+    code, _, err = cli("export", "rule.json", "--format", "c", "--out", "rule.c")
+    assert code == 2 and "--force" in err and not Path("rule.c").exists()
+    assert "SCIPincludeBranchruleDso" in dso_branch.export("rule.json", "c", force=True)
+
+
+@pytest.mark.parametrize("command", ["tune", "evaluate"])
+def test_the_install_for_solving_refuses_other_work_before_it_begins(cli, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    code, _, err = cli(command, "general", "--instance", "m.lp", "--out", "out")
+    assert code == 2 and "needs scipy" in err and not Path("out").exists()
 
 
 def test_an_error_of_scips_loses_no_solution(cli, monkeypatch):

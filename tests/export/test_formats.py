@@ -55,7 +55,7 @@ def test_the_longest_formulas_compile(text, value):
 def test_scip_reads_from_the_set_file_what_attach_sets(tmp_path):
     carried = {"heuristics": "fast", "separating": "off", "conflict/enable": False, "branching/scorefunc": "s"}
     rule = Rule(parse("slack"), parameters=carried | {"branching/relpscost/sbiterquot": 0.1})
-    (tmp_path / "rule.set").write_text(text := exported(rule, "set"))
+    (tmp_path / "rule.set").write_text(text := exported(rule, "set", force=True))
     read, attached = pyscipopt.Model(), pyscipopt.Model()
     read.readParams(str(tmp_path / "rule.set"))
     plugin.attach(attached, rule)
