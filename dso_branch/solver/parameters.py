@@ -34,7 +34,8 @@ def defaults() -> Parameters:
 
 def changed_in(model: pyscipopt.Model) -> dict[str, Value]:
     """Those of SCIP's own parameters that the model has at another value than the default."""
-    return {name: value for name, value in model.getParams().items() if value != defaults().get(name, value)}
+    usual = defaults()
+    return {name: value for name, value in model.getParams().items() if value != usual.get(name, value)}
 
 
 def as_number(value: Value) -> float:

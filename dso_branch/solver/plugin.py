@@ -34,6 +34,7 @@ PRIORITY = 1_000_000
 CHILD_CODES = {"auto": -1, "down": scip.DOWN, "up": scip.UP}
 
 _NAME = b"dso_branch"
+_PRIORITY_OF = re.compile(r"branching/(.+)/priority")
 _FIELDS = (
     "handle",
     "solver",
@@ -208,7 +209,7 @@ def _warn_of_other_rules(model: pyscipopt.Model, rule: Rule) -> None:
     """Of branching rules that the user has included or moved ahead of SCIP's default one."""
     usual = parameters.defaults()
     for name, priority in model.getParams().items() if rule.formula else ():
-        other = re.fullmatch(r"branching/(.+)/priority", name)
+        other = _PRIORITY_OF.fullmatch(name)
         if (
             other
             and other[1] != "dso_branch"

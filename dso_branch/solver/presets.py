@@ -132,7 +132,7 @@ def _mostly_set(preset: Parameters, users: Parameters) -> bool:
 def carry(model: pyscipopt.Model, carried: Parameters, keep: Collection[str] = ()) -> Parameters:
     """Set those that are applicable and that the model has not fixed. Returns them."""
     found = applicable(carried, parameters.changed_in(model), keep) if carried else {}
-    known = model.getParams() if found else {}
-    found = {name: value for name, value in found.items() if name in known and not scip.is_fixed(model, name)}
+    solver = scip.address(model)
+    found = {name: value for name, value in found.items() if scip.can_set(solver, name)}
     model.setParams(found)
     return found

@@ -146,8 +146,10 @@ def rename(solver: int, variable: pyscipopt.Variable, name: str) -> None:
     call("chgVarName", solver, variable.ptr(), name.encode())
 
 
-def is_fixed(model: pyscipopt.Model, parameter: str) -> bool:
-    return bool(function("isParamFixed")(address(model), parameter.encode()))
+def can_set(solver: int, name: str) -> bool:
+    """Whether the model has this parameter, and has not fixed it."""
+    parameter = function("getParam")(solver, name.encode())
+    return bool(parameter) and not function("paramIsFixed")(parameter)
 
 
 def cut_off_at(model: pyscipopt.Model, bound: float) -> None:
@@ -286,7 +288,6 @@ isInfinity = _declare("isInfinity", "i:pd")
 isIntParamValid = _declare("isIntParamValid", "i:ppi")
 isLPSolBasic = _declare("isLPSolBasic", "i:p")
 isLongintParamValid = _declare("isLongintParamValid", "i:ppl")
-isParamFixed = _declare("isParamFixed", "i:pp")
 isPrimalboundSol = _declare("isPrimalboundSol", "i:p")
 isRealParamValid = _declare("isRealParamValid", "i:ppd")
 isReoptEnabled = _declare("isReoptEnabled", "i:p")

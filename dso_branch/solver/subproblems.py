@@ -86,7 +86,7 @@ def _solve_copy(
         sub.setHeuristics(pyscipopt.SCIP_PARAMSETTING.DEFAULT)  # it needs them, even if the rule does without
         scip.call("setSubscipsOff", copy, True)
         for name, value in presets.expanded({**_LIGHT, **limits}).items():
-            if f("getParam")(copy, name.encode()) and not scip.is_fixed(sub, name):
+            if scip.can_set(copy, name):
                 sub.setParam(name, value)
         sub.setParam("limits/time", min(sub.getParam("limits/time"), max(parent.seconds_left, 0)))
         scip.call_in_solve("solve", copy)
