@@ -63,7 +63,7 @@ def mended(text: str, name: str) -> tuple[str, str]:
     end, word = {"cip": (_CIP_END, "END"), "lp": (_LP_END, "End"), "mps": (_MPS_END, "ENDATA")}[kind]
     if not end.search(text):
         raise UserError(f"{name} looks cut off: it has no {word} line. Copy or save it again.")
-    return kind, _mended_lp(text) if kind == "lp" else _mended_mps(text, name) if kind == "mps" else text
+    return kind, _mended_lp(text) if kind == "lp" else mended_mps(text, name) if kind == "mps" else text
 
 
 def refusal(text: str, at: int, name: str, cause: str) -> UserError:
@@ -97,7 +97,7 @@ def _mended_lp(text: str) -> str:
     return (head if plain else "\n" * head.count("\n")) + keyword + body.rstrip(" \t\n\f\v") + "\n"
 
 
-def _mended_mps(text: str, name: str) -> str:
+def mended_mps(text: str, name: str) -> str:
     if first := _MPS_SENSE_FIRST.match(text):
         return first.expand(r"\1\3\2") + text[first.end() :]
     if PULP_SENSE.search(text) and not _MPS_SENSE.search(text):

@@ -124,8 +124,12 @@ def _read(stored: bytes, name: str, names: Mapping[str, bytes], trusted: bool) -
     data = _decompressed(stored, name)
     if other := _OTHER_NAME.fullmatch(Path(name).name):
         return _read_by_scip(other[1].lower(), [data], name, trusted, names, may_crash=not trusted)
-    if found := plain.for_scip(data):
-        return _read_by_scip(*found, name, trusted, names, may_crash=False)
+    if found := plain.for_scip(data, name):
+        kind, pieces, notices = found
+        model = _read_by_scip(kind, pieces, name, trusted, names, may_crash=False)
+        for notice in () if trusted else notices:
+            notice_once(notice)
+        return model
     return _read_mended(decoded(data)[0], name, trusted)
 
 

@@ -43,6 +43,7 @@ _SECTION = pattern(r"^(\S++).*\n((?: .*\n|\n)*+)")
 _MPS_SECTIONS = (*_SHAPES, "SOS", "INDICATORS", "ENDATA")
 """Those from ROWS on."""
 _BAD_NUMBER = pattern(rf"(?<!\S)(?!{_NUMBER}(?!\S))[-+]?\.?\d[-+\d.,'_de]*+(?!\S)")
+_BOUNDED_COLUMN = pattern(r"^ ++\S++ ++\S++ ++(\S++)")
 _MPS_OBJECTIVE = pattern(r"^ +N +(\S+)")
 _RANKED_OBJECTIVE = pattern(rf" *N +\S+(?: +{_NUMBER}){{4}}")
 
@@ -59,6 +60,17 @@ _LP_JOINED = pattern(r"\s*+(?:[:<>=^*\]]|free\s)")
 _LP_ENDED = pattern(rf"(?:[<>=]\s*[-+]? *{_NUMBER}|[a-z_)]\d*)\s*\Z")
 _WORD = {"lp": pattern(r"(?![\d.]|(?<=[\d.])e[-+]?\d)[^\s:+\-*^<>=\[\]]+"), "mps": pattern(r"\S+")}
 _COMMENT = {"lp": pattern(r"\\.*"), "mps": pattern(r"^\*.*")}
+
+
+def idle_notice(name: str, variable: str) -> str:
+    return f"{name}: {user_name(variable)} stands only among the bounds. Check its spelling."
+
+
+def unbounded_integers_notice(name: str, count: int, first: str) -> str:
+    return (
+        f"{name} has {counted(count, 'integer column')} without bounds, such as {first}. "
+        "SCIP makes those binary, and some solvers leave them unbounded. State their bounds."
+    )
 
 
 class Text:
@@ -89,7 +101,7 @@ class Text:
 
     def check_bounds(self, model: pyscipopt.Model) -> None:
         """Of the model that SCIP has read from it."""
-        variables = model.getVars()
+        variables = sorted(model.getVars(), key=lambda each: each.getIndex())
         for variable in (each for each in variables if each.getLbOriginal() == 0 > each.getUbOriginal()):
             lines = pattern(rf"(?<![^\s=]){re.escape(variable.name)}(?![^\s<])(?= *<| +-)").finditer(self.text)
             raise self._refusal(
@@ -109,14 +121,11 @@ class Text:
         used = set(_WORD[self.kind].findall(self.text, 0, at))
         later = set(_WORD[self.kind].findall(self.text, at))
         if at and (idle := [each.name for each in variables if each.name not in used and each.name in later]):
-            notice_once(f"{self.name}: {user_name(idle[0])} stands only among the bounds. Check its spelling.")
+            notice_once(idle_notice(self.name, idle[0]))
         if self.kind == "mps":
-            named = set(self.text[at:end].split())
+            named = set(_BOUNDED_COLUMN.findall(self.text, at, end))
             if bare := [each.name for each in variables if each.vtype() == "BINARY" and each.name not in named]:
-                notice_once(
-                    f"{self.name} has {counted(len(bare), 'integer column')} without bounds, such as {bare[0]}. "
-                    "SCIP makes those binary, and some solvers leave them unbounded. State their bounds."
-                )
+                notice_once(unbounded_integers_notice(self.name, len(bare), bare[0]))
 
     def _check_mps_headers(self) -> None:
         start, end = (self.sections.get(name, (0, 0))[0] for name in ("ROWS", "ENDATA"))

@@ -1,11 +1,13 @@
 """What both scans share: numbers, and a table of the words that have been seen. A text ends in a zero byte."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dso_branch.native import Pointer, addresses, helper
+
+Result = TypeVar("Result")
 
 LONGEST = 255
 """Of a word. SCIP has buffers of a fixed size."""
@@ -16,7 +18,7 @@ _ODD_STARTS = tuple(b"\x7f\xc2\xe1\xe2\xe3\xef")
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
-def with_table(scan: Callable[[np.ndarray], int], words: int) -> int:
+def with_table(scan: Callable[[np.ndarray], Result], words: int) -> Result:
     """Gives `scan` a hash table for about so many words, and a larger one if it fills that. A small one is quicker.
 
     Each row has a key and a value. The first holds the table's size and the room that is left.
