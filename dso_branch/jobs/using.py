@@ -24,6 +24,8 @@ class Use:
     rule: Rule
     run: Path | None = None
     recorder: Recorder | None = None
+    force: bool = False
+    safeguard: bool = True
 
     @classmethod
     def of(cls, rule: Rule, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
@@ -34,7 +36,7 @@ class Use:
         if record and not run:
             raise UserError(f"Solves are recorded in a run, and {given} is none. Give the folder that has {RULE_FILE}.")
         rule = for_user(rule, given, force, safeguard)
-        return cls(rule, run, Recorder(run, rule) if record and run else None)
+        return cls(rule, run, Recorder(run, rule) if record and run else None, force, safeguard)
 
     @classmethod
     def load(cls, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
@@ -60,11 +62,20 @@ class Use:
 
     def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
         """For an adapter, which calls `after_solve` too."""
-        handle = self.attach_rule(model, keep, watched=False)
-        if self.recorder:
-            Recording(self.recorder, handle)
+        use = self._current()
+        handle = use.attach_rule(model, keep, watched=False)
+        if use.recorder:
+            Recording(use.recorder, handle)
         return handle
 
     def after_solve(self, handle: plugin.Handle) -> None:
         if self.recorder:
             handle.record()
+
+    def _current(self) -> "Use":
+        """A program may keep an adapter's solver while the run's rule is replaced or withdrawn."""
+        try:
+            return Use.load(self.run, self.force, self.safeguard, bool(self.recorder)) if self.run else self
+        except UserError as error:
+            notice_once(f"{error} The solver goes on with the rule that it was made with.")
+            return self

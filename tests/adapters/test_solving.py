@@ -29,6 +29,7 @@ from dso_branch.records import store
 from dso_branch.runtime.progress import log
 from dso_branch.solver.memory import Memory, past_of
 from dso_branch.solver.rule import Rule, Safeguard
+from dso_branch.solver.rule_files import load_rule
 from tests.support.rules import rule_of
 from tests.support.series import saved
 
@@ -115,6 +116,13 @@ class Linopy:
             return str(error), None, None, None
         values = model.variables["x"].solution.values if result[1] == "optimal" else None
         return tuple(result), values, model.solver_model, getattr(result, "handle", None)
+
+
+KEPT_SOLVERS = {
+    "pulp": (with_pulp, lambda solver: Pulp().build().solve(solver)),
+    "pyomo": (with_pyomo, lambda solver: solver.solve(Pyomo().build())),
+    "cvxpy": (with_cvxpy, lambda solver: Cvxpy().build().solve(solver=solver)),
+}
 
 
 @pytest.fixture(params=[Pulp, Pyomo, Cvxpy, Linopy])
@@ -279,3 +287,17 @@ def test_notices_from_inside_the_solve_reach_standard_error(library, tmp_path, c
     Rule(safeguard=Safeguard(variables=(900, 1000))).noting(advice="use it").save(tmp_path / "rule.json")
     library.solve(library.build(), tmp_path)
     assert "far smaller" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("adapter", "solve"), KEPT_SOLVERS.values(), ids=KEPT_SOLVERS)
+def test_a_kept_solver_follows_its_run_and_outlives_it(rule, adapter, solve, caplog):
+    def decisions():
+        solve(solver)
+        return solver.handle.calls
+
+    solver = adapter.Solver(rule)
+    assert decisions()
+    load_rule(rule).noting(advice="keep the default").save(rule / "rule.json")
+    assert not decisions() and "is not applied" in caplog.text
+    (rule / "rule.json").unlink()
+    assert decisions() and "goes on with the rule that it was made with" in caplog.text
