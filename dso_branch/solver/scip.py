@@ -139,7 +139,8 @@ def size(solver: int) -> tuple[int, int]:
 
 
 def is_counting(solver: int) -> bool:
-    return bool(function("paramGetBool")(function("getParam")(solver, COUNTING.encode())))
+    parameter = function("getParam")(solver, COUNTING.encode())
+    return bool(parameter and function("paramGetBool")(parameter))
 
 
 def rename(solver: int, variable: pyscipopt.Variable, name: str) -> None:
