@@ -40,7 +40,7 @@ def _solver_class() -> Any:
         def _set_params(self, model: Any, verbose: bool, options: Any, *arguments: Any) -> None:
             named = [*options, *options.get("scip_params", ())]
             super()._set_params(model, verbose, options, *arguments)
-            self.handle = self._use.before_solve(model, named)
+            self.handle = self._use.current().before_solve(model, named)
 
         def _solve(self, *arguments: Any) -> Any:
             solution = super()._solve(*arguments)

@@ -38,7 +38,7 @@ def _solver_class() -> Any:
 
         def callSolver(self, lp: Any) -> None:
             named = [str(option).partition("=")[0] for option in self.options]
-            self.handle = self._use.before_solve(lp.solverModel, named)
+            self.handle = self._use.current().before_solve(lp.solverModel, named)
             super().callSolver(lp)
             self._use.after_solve(self.handle)
 

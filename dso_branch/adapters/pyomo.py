@@ -53,7 +53,8 @@ def _solver_class() -> Any:
 
         def _create_solver_model(self, model: Any, config: Any) -> Any:
             built = super()._create_solver_model(model, config)
-            self.handle = self._use.before_solve(built[0], list(config.solver_options))  # Pyomo sets those afterwards
+            named = list(config.solver_options)  # Pyomo sets those afterwards
+            self.handle = self._use.current().before_solve(built[0], named)
             self._during_solve.enter_context(notices_held_back())  # Pyomo captures all output during the solve
             return built
 

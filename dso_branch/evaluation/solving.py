@@ -125,7 +125,6 @@ class Solver:
     def __init__(self, case: Case, rules: Sequence[Rule], terms: Terms, fork: bool) -> None:
         self.case, self.rules, self.terms, self.fork = case, rules, terms, fork and terms.share_roots
         self.fork &= case.scip.get("timing/clocktype") != 1  # a fork resets the processor clock
-        self.users_limit = case.users_time_limit
         self.deadline = time.monotonic() + terms.allowance
         self.solves: list[Solve] = []
         self.child: forking.Fork | None = None
@@ -159,7 +158,7 @@ class Solver:
             branching = next((rule for rule in alike if rule.formula), first)
             self.handle = plugin.attach(model, self._with(branching, memory), keep=self.case.scip)
             plugin.deploy(self.handle, first)
-            plugin.safeguard_of(self.handle).assume(self.users_limit)
+            plugin.safeguard_of(self.handle).assume(self.case.users_time_limit)
             if self.terms.profiled:
                 model.setProbName("model")
             if first in BASELINES.values():  # asked for by name, so the user's parameters do not undo it
@@ -203,7 +202,8 @@ class Solver:
                 self.child, self.started = fork, time.process_time() - root.seconds
                 exit_with(parent)
                 plugin.deploy(self.handle, self.rules[len(self.solves)])
-                plugin.safeguard_of(self.handle).assume(self.users_limit, self.model.getSolvingTime() - branched_at)
+                delay = self.model.getSolvingTime() - branched_at
+                plugin.safeguard_of(self.handle).assume(self.case.users_time_limit, delay)
                 self._enter_tree(root)
                 return
             if isinstance(result := fork.result(), FeatureError):

@@ -25,9 +25,9 @@ _MPS_ROWS = pattern(r"^(?=ROWS\b)")
 SENSE = r"m(?:ax|in)(?:imi[sz]e|imum)?"
 NUMBER = r"(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
 GLPK_CONSTANT = pattern(rf"\\(?<=^\\)\* constant term = ([-+]?{NUMBER}) \*\\")
-_SUBJECT = r"subject\s+to|such\s+that|s\.?t\.?"
-_LP_SENSE = pattern(rf"(?:\s|\\.*)*+({SENSE}|{_SUBJECT})(?=[\s\\])")
-_LP_TITLED = pattern(rf"(?:(?![ \t]*(?:{_SUBJECT})\s).*+\n)+?[ \t]*({SENSE})(?=[ \t]*(?:$|\\)|[ \t]+(?:[-+\d]|\S+:))")
+SUBJECT = r"subject\s+to|such\s+that|s\.?t\.?"
+_LP_SENSE = pattern(rf"(?:\s|\\.*)*+({SENSE}|{SUBJECT})(?=[\s\\])")
+_LP_TITLED = pattern(rf"(?:(?![ \t]*(?:{SUBJECT})\s).*+\n)+?[ \t]*({SENSE})(?=[ \t]*(?:$|\\)|[ \t]+(?:[-+\d]|\S+:))")
 _LP_END = pattern(r"^(?:[^\\\n]*[ \t])?end[ \t]*(?:\\.*)?$")
 _LP_SOLVE = pattern(r"^[ \t]*m(?:ax|in)[a-z]*[ \t]*:[^;]{0,100000};")
 

@@ -6,7 +6,16 @@ Every line keeps its number, so that messages fit the user's file.
 import re
 
 from dso_branch.errors import UserError
-from dso_branch.instances.dialects import GLPK_CONSTANT, NUMBER, SENSE, escaped, pattern, refusal, without_brackets
+from dso_branch.instances.dialects import (
+    GLPK_CONSTANT,
+    NUMBER,
+    SENSE,
+    SUBJECT,
+    escaped,
+    pattern,
+    refusal,
+    without_brackets,
+)
 from dso_branch.runtime.progress import notice_once
 
 _BEFORE, _AFTER = r"(?<![^\s:+\-*^<>=\[\]])", r"(?![^\s:+\-*^<>=\[\]])"
@@ -31,11 +40,9 @@ _UNSUPPORTED = pattern(
     r"^[ \t]*(gen(?:eral)?[ \t]+constr\w*|gencons|g\.c\.|pwl(?:obj)?|scenario[ \t]+\S+|partial[ \t]+integers?|p\.i\."
     r"|semi[- \t]integers?|s\.i\.)[ \t]*$"
 )
-_OBJECTIVE = pattern(
-    rf"\s*{SENSE}\s((?s:.*?))(?={_BEFORE}(?:subject\s+to|such\s+that|s\.?t\.?|bounds?|{_LISTS}|end)\s)"
-)
+_OBJECTIVE = pattern(rf"\s*{SENSE}\s((?s:.*?))(?={_BEFORE}(?:{SUBJECT}|bounds?|{_LISTS}|end)\s)")
 _CONSTANT = pattern(rf"(?:[-+]|\A|(?<=:))\s*+{NUMBER}(?=\s*+(?:[-+]|\Z))")
-_ROWS = pattern(rf"^[ \t]*(?:subject\s+to|such\s+that|s\.?t\.?)\s(?s:.*?)(?=^[ \t]*(?:bounds?|{_LISTS}|sos|end)\s)")
+_ROWS = pattern(rf"^[ \t]*(?:{SUBJECT})\s(?s:.*?)(?=^[ \t]*(?:bounds?|{_LISTS}|sos|end)\s)")
 _SIDE = rf"[-+]?[ \t]*(?:{NUMBER}|inf(?:inity)?){_AFTER}"
 _RANGED_ROW = pattern(
     rf"(?:(?<!\S)(?P<name>[^\s:]++)[ \t]*:\s*+|^[ \t]*+)(?P<first>{_SIDE})\s*+(?P<sign>[<>])=?"

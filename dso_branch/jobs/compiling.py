@@ -4,15 +4,13 @@ import time
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.instances import plain
+from dso_branch.evaluation.solving import load_native_code
 from dso_branch.native import callbacks
-from dso_branch.solver import plugin
 
 
 def compile_all() -> dict[str, Any]:
     started = time.monotonic()
-    plugin.load_all()
-    plain.load_all()
+    load_native_code()
     if None in (folders := callbacks.folders_in_use()):
         raise UserError(
             f"Cannot write to {callbacks.folders()[0]}. Set NUMBA_CACHE_DIR to a folder that can be written."

@@ -40,7 +40,7 @@ class Use:
 
     @classmethod
     def load(cls, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
-        """In a user's program."""
+        """In a user's program. The rule is read at once, so that a mistake shows where it was made."""
         return cls.of(shielded(lambda: load_rule(given)), given, force, safeguard, record)
 
     def attach_rule(self, model: pyscipopt.Model, keep: Collection[str], watched: bool) -> plugin.Handle:
@@ -62,17 +62,16 @@ class Use:
 
     def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
         """For an adapter, which calls `after_solve` too."""
-        use = self._current()
-        handle = use.attach_rule(model, keep, watched=False)
-        if use.recorder:
-            Recording(use.recorder, handle)
+        handle = self.attach_rule(model, keep, watched=False)
+        if self.recorder:
+            Recording(self.recorder, handle)
         return handle
 
     def after_solve(self, handle: plugin.Handle) -> None:
         if self.recorder:
             handle.record()
 
-    def _current(self) -> "Use":
+    def current(self) -> "Use":
         """A program may keep an adapter's solver while the run's rule is replaced or withdrawn."""
         try:
             return Use.load(self.run, self.force, self.safeguard, bool(self.recorder)) if self.run else self

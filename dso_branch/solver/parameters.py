@@ -76,7 +76,7 @@ def apply(model: pyscipopt.Model, parameters: Parameters) -> None:
 def _in_range(model: pyscipopt.Model, name: str, value: Any) -> bool:
     """Asks first, since SCIP prints an error for a value that it refuses."""
     solver = scip.address(model)
-    parameter = scip.function("getParam")(solver, name.encode())
+    parameter = scip.find_parameter(solver, name)
     kind = scip.function("paramGetType")(parameter)
     if kind == scip.CHAR_PARAM:
         return len(value) == 1 and value.isascii() and scip.function("isCharParamValid")(solver, parameter, ord(value))

@@ -6,6 +6,7 @@ handler gets no turn inside an LP, which may take the whole time limit. exports/
 
 import ctypes
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,7 @@ class Handler:
         """`changed` is what the rule has set on the model. Only that is ever put back."""
         if rule.safeguard is None:
             return
-
-        def param(name: str) -> int:
-            return int(scip.function("getParam")(scip.address(model), name.encode()))
-
+        param = partial(scip.find_parameter, scip.address(model))
         weakened, usual = presets.weakened_heuristics(rule.parameters), parameters.defaults()
         number, changed = parameters.as_number, {name: own for name, own in changed.items() if not presets.lasts(name)}
         rows = [(param(name), number(own), number(usual[name]), name in weakened, 0) for name, own in changed.items()]
@@ -89,7 +87,7 @@ class Handler:
 
     def users_time_limit(self, solver: int) -> float:
         if math.isnan(assumed := float(self._data["time_limit"][0])):
-            return float(scip.function("paramGetReal")(scip.function("getParam")(solver, b"limits/time")))
+            return float(scip.function("paramGetReal")(scip.find_parameter(solver, "limits/time")))
         return assumed
 
     def _set(self, **fields: Any) -> None:

@@ -138,8 +138,13 @@ def size(solver: int) -> tuple[int, int]:
     return function("getNOrigVars")(solver), function("getNOrigConss")(solver)
 
 
+def find_parameter(solver: int, name: str) -> int:
+    """Its `SCIP_PARAM*`, or 0 if the model has none such."""
+    return function("getParam")(solver, name.encode()) or 0
+
+
 def is_counting(solver: int) -> bool:
-    parameter = function("getParam")(solver, COUNTING.encode())
+    parameter = find_parameter(solver, COUNTING)
     return bool(parameter and function("paramGetBool")(parameter))
 
 
@@ -149,7 +154,7 @@ def rename(solver: int, variable: pyscipopt.Variable, name: str) -> None:
 
 def can_set(solver: int, name: str) -> bool:
     """Whether the model has this parameter, and has not fixed it."""
-    parameter = function("getParam")(solver, name.encode())
+    parameter = find_parameter(solver, name)
     return bool(parameter) and not function("paramIsFixed")(parameter)
 
 
@@ -279,7 +284,6 @@ includeBranchruleBasic = _declare("includeBranchruleBasic", "i:ppppiidp")
 includeEventhdlrBasic = _declare("includeEventhdlrBasic", "i:pppppp")
 includeHeurBasic = _declare("includeHeurBasic", "i:ppppiiiiiiipp")
 infinity = _declare("infinity", "d:p")
-interruptSolve = _declare("interruptSolve", "i:p")
 isCharParamValid = _declare("isCharParamValid", "i:ppi")
 isEQ = _declare("isEQ", "i:pdd")
 isExact = _declare("isExact", "i:p")

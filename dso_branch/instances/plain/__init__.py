@@ -25,8 +25,10 @@ def for_scip(data: bytes, name: str) -> tuple[str, list[bytes | memoryview], lis
         data = decoded(data)[0].encode()
     start = data[:_START].decode("latin-1")
     kind = dialects.format_of(start) or ""
+    if kind not in _SCANS:
+        return None
     says_more = _GLPK_CONSTANT.search(data) if kind == "lp" else _PULP_SENSE.search(data, _START // 2)
-    if kind not in _SCANS or says_more or (notices := _SCANS[kind](data, name)) is None:
+    if says_more or (notices := _SCANS[kind](data, name)) is None:
         return None
     if kind == "mps":
         start = mps_spellings.as_free(dialects.mended_mps(start, name))
