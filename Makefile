@@ -72,7 +72,7 @@ test-conda: conda-setup
 	$(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix $(CONDA)-scatter --file $<
 	touch $@
 
-# The torch scorer with torch-scatter against the fused scorer. Without the import, those tests would only be skipped.
+# The torch ensemble with torch-scatter against the fused one. Without the import, those tests would only be skipped.
 test-scatter: .conda-scatter/installed
 	$(CONDA)-scatter/bin/python -c "import torch_scatter"
-	$(CONDA)-scatter/bin/python -m pytest --quiet tests/search/test_scorers.py -k scatter
+	$(CONDA)-scatter/bin/python -m pytest --quiet tests/search/test_ensembles.py -k scatter

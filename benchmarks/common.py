@@ -16,9 +16,9 @@ from dso_branch.data.collection import collect
 from dso_branch.data.planning import Plan, plan_splits
 from dso_branch.data.samples import Samples
 from dso_branch.data.source import Source
+from dso_branch.evaluation.cases import case_keys, case_stream
 from dso_branch.evaluation.solving import Terms, load_native_code
 from dso_branch.instances.families import FAMILIES
-from dso_branch.jobs.cases import case_keys, case_stream
 from dso_branch.runtime import storage
 from dso_branch.settings.loading import Layer, file_layer, load_settings
 from dso_branch.solver.rule import Rule
@@ -107,7 +107,7 @@ def whole_solves(sources: Sequence[Source], stream: str, rules: list[Rule], coun
 
 
 def command_line(constants: Mapping[str, object] | None = None) -> list[str]:
-    """That of `dso-branch`, with other values for some of its constants, named as in `jobs.practising.CASES`."""
+    """That of `dso-branch`, with other values for some of its constants, named as in `steps.practice.CASES`."""
     patches = "".join(
         f"mock.patch('dso_branch.{name}', {value!r}).start(); " for name, value in (constants or {}).items()
     )

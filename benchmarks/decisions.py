@@ -13,11 +13,12 @@ import pyscipopt
 from benchmarks.common import ALL_FAMILIES, print_table
 from dso_branch.instances import families
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import parameters, plugin, scip
+from dso_branch.solver import parameters, scip
 from dso_branch.solver.extractor import Extractor, extract_for_python
 from dso_branch.solver.features.catalogue import GROUP_OF, GROUPS, SYMB4CO
+from dso_branch.solver.plugins import branching_rule
+from dso_branch.solver.plugins.watching import Watcher
 from dso_branch.solver.rule import Rule, parse
-from dso_branch.solver.watching import Watcher
 
 _TURNS = 25
 
@@ -36,9 +37,12 @@ def microseconds(features: list[str]) -> np.ndarray:
     calls, seconds = 0, np.zeros(2)
     for index in range(2):
         model = easy_model("cauctions", index, 400)
-        handle = plugin.attach(model, rule)
+        handle = branching_rule.attach(model, rule)
         model.optimize()
-        calls, seconds = calls + handle.calls, seconds + np.array([plugin.formula_seconds(handle), handle.seconds])
+        calls, seconds = (
+            calls + handle.calls,
+            seconds + np.array([branching_rule.formula_seconds(handle), handle.seconds]),
+        )
     return 1e6 * seconds / calls
 
 

@@ -12,8 +12,8 @@ from benchmarks import series
 from benchmarks.common import print_table
 from dso_branch.data.source import Source
 from dso_branch.evaluation import cutoffs
+from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.solving import Terms, load_native_code
-from dso_branch.jobs.cases import case_stream
 from dso_branch.solver import stock
 from dso_branch.solver.rule_files import load_rule
 

@@ -1,4 +1,4 @@
-"""The baseline scorer: one torch operation a token over the row-major batch, then each node's top candidate."""
+"""The baseline ensemble: one torch operation a token over the row-major batch, then each node's top candidate."""
 
 import operator
 
@@ -8,10 +8,10 @@ import torch
 from dso_branch.data.samples import Samples
 from dso_branch.formula.expression import Token, fold
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.search.scoring import Totals, grades
+from dso_branch.search.ensemble.interface import Totals, grades
 
 
-class EagerScorer:
+class EagerEnsemble:
     """For the paper's operators + - *, under which no NaN arises."""
 
     def __init__(self, samples: Samples) -> None:

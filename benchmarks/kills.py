@@ -27,7 +27,7 @@ STAGES = {
 
 
 def start(folder: Path, arguments: list[str]) -> subprocess.Popen[bytes]:
-    command = [*command_line({"jobs.searching.CHECKPOINT_EVERY": 5}), *arguments]
+    command = [*command_line({"steps.search.CHECKPOINT_EVERY": 5}), *arguments]
     return subprocess.Popen(
         command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
     )

@@ -13,7 +13,7 @@ import pyscipopt
 
 from benchmarks.common import print_table
 from dso_branch.solver import integers, scip
-from dso_branch.solver.memory import MEMORY_FILE, Memory, Past, recall
+from dso_branch.solver.memory.solves import MEMORY_FILE, Memory, Past, recall
 
 
 def solves(names: integers.Names, days: int) -> Iterator[Past]:

@@ -38,7 +38,7 @@ _SMALLER: dict[str, Layer] = {"indset": _FEW | {"collect.dimensions": {"nodes": 
 def practised(family: str, cases: int, name: str, seed: int) -> dict:
     out = _LOGS / f"{family}-{cases}" / f"{name.replace(' ', '-')}-{seed}"
     settings = _COMMON | _SMALLER.get(family, {}) | PROPOSERS[name] | {"seed": seed}
-    constants = {"jobs.practising.CASES": cases, "jobs.practising.NODES": (60, 60), "jobs.practising.PAYS": 0}
+    constants = {"steps.practice.CASES": cases, "steps.practice.NODES": (60, 60), "steps.practice.PAYS": 0}
     if "genetic.generations" in settings:  # without breeding, an iteration takes less time
         constants |= {"search.practice._ITERATIONS": 5}
     return trained(out, "--instance", family, "--no-tune", *flags_of(settings), constants=constants)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyscipopt
 
 from benchmarks.common import print_table
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 
 SIZES = (1_000, 10_000, 100_000, 1_000_000)
 SECONDS, FEWEST_READS = 3.0, 3

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from benchmarks.solve_time import Solve, cell, publish, published
-from dso_branch.jobs.solving import solve_file
-from dso_branch.jobs.status import overview
-from dso_branch.records import store
+from dso_branch.commands.solving import solve_file
+from dso_branch.commands.status import overview
+from dso_branch.runs import recorded
 
 TABLE = Path(__file__).with_suffix(".csv")
 DAYS, AUGUST, EVERY = range(201, 336), 214, 4
@@ -37,7 +37,7 @@ if __name__ == "__main__":
     if not _COPY.exists():
         shutil.copytree(_RUN, _COPY)
     names = {f"day{day}": day for day in DAYS}
-    if not published(TABLE).keys() <= {Path(record.model).stem for record in store.read(_COPY)}:
+    if not published(TABLE).keys() <= {Path(record.model).stem for record in recorded.read(_COPY)}:
         raise SystemExit(f"{_COPY} lacks the records behind {TABLE}. Delete both to begin again.")
     for name, day in names.items():
         if name not in published(TABLE):

@@ -15,6 +15,7 @@ import pyscipopt
 from benchmarks.solve_time import COLUMNS, Solve, cell, rule_key
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, Rules, with_stock_rows
+from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.comparison import Comparison, Row
 from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.evaluation.results import rows_of
@@ -22,8 +23,7 @@ from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.statistics import FEWEST_CASES, contradictions
 from dso_branch.instances import folders, series
 from dso_branch.instances.sources import FileInstance
-from dso_branch.jobs.cases import case_stream
-from dso_branch.jobs.runs import RULE_NAME, Run
+from dso_branch.runs.run import RULE_NAME, Run
 from dso_branch.runtime import storage
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule

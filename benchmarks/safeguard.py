@@ -21,7 +21,7 @@ from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.instances.families import FAMILIES, dimensions
 from dso_branch.instances.sources import FileInstance, GeneratedInstance, Instance
-from dso_branch.jobs.runs import Run
+from dso_branch.runs.run import Run
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.workers import open_pool

@@ -14,8 +14,8 @@ from benchmarks import rivals
 from benchmarks.solve_time import Solve, asked_for, command, publish, published
 from dso_branch.data.source import Source
 from dso_branch.evaluation.baselines import DEFAULT, with_stock_rows
-from dso_branch.jobs.cases import case_stream
-from dso_branch.jobs.runs import RULE_NAME
+from dso_branch.evaluation.cases import case_stream
+from dso_branch.runs.run import RULE_NAME
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import load_rule
 

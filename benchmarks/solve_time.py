@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks.common import command_line
 from dso_branch.instances.families import FAMILIES
-from dso_branch.records import store
+from dso_branch.runs import recorded
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
 
@@ -58,7 +58,7 @@ RUNS = {
 
 def rule_key(rule: Rule) -> str:
     """Ties a figure to the rule that it was measured with. What its safeguard costs is measured apart."""
-    return store.rule_key(rule.definition)
+    return recorded.rule_key(rule.definition)
 
 
 def published(table: Path = TABLE) -> dict[str, list[Solve]]:

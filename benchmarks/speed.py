@@ -1,4 +1,4 @@
-"""The scorer and a whole iteration beside their baselines, with one thread and with two."""
+"""The ensemble and a whole iteration beside their baselines, with one thread and with two."""
 
 import argparse
 import time
@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.common import PAPER_SEARCH, collected, print_table
-from benchmarks.eager import EagerScorer
+from benchmarks.eager import EagerEnsemble
 from dso_branch import accuracy
 from dso_branch.data.accuracy import scores_of
 from dso_branch.data.dataset import SampleDataset
@@ -28,11 +28,11 @@ from dso_branch.formula.expression import Formula, Token, fold
 from dso_branch.formula.machine import TILE
 from dso_branch.formula.vocabulary import lengths
 from dso_branch.native import kernel
-from dso_branch.search import fused_scorer
-from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.ensemble import fused
+from dso_branch.search.ensemble.fused import FusedEnsemble
+from dso_branch.search.ensemble.threads import in_threads
 from dso_branch.search.loop import Search
 from dso_branch.search.sampling import sample
-from dso_branch.search.threads import in_threads
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.features.catalogue import SYMB4CO
 from dso_branch.workers import core_count
@@ -101,19 +101,21 @@ def operon_evaluator(formulas: list[Formula], samples: Samples) -> Callable[[int
 
 def vector_instructions() -> str:
     """How many of the kernel's float additions, subtractions and multiplications work on whole registers."""
-    fresh = numba.njit(error_model="numpy")(fused_scorer._score.py_func)  # cached code has no text
-    fresh.compile(fused_scorer._score.signatures[0])
+    fresh = numba.njit(error_model="numpy")(fused._score.py_func)  # cached code has no text
+    fresh.compile(fused._score.signatures[0])
     lines = [line.split() for line in next(iter(fresh.inspect_asm().values())).splitlines()]
     names = [line[0].removeprefix("v") for line in lines if line]
     packed, scalar = (sum(names.count(name + kind) for name in ("add", "sub", "mul")) for kind in ("ps", "ss"))
-    fused = sum(name.startswith(("fmadd", "fmsub", "fnm")) for name in names)
-    return f"x86 assembly: {packed} packed ({vectors.LANES} lanes), {scalar} scalar and {fused} fused operations."
+    multiply_adds = sum(name.startswith(("fmadd", "fmsub", "fnm")) for name in names)
+    return (
+        f"x86 assembly: {packed} packed ({vectors.LANES} lanes), {scalar} scalar and {multiply_adds} fused operations."
+    )
 
 
 def public_accuracy(formulas: list[Formula], samples: Samples, batch: tuple[Any, Any]) -> None:
     """Both with their set-up, and on all cores."""
     torch.set_num_threads(core_count())
-    ours, eager = partial(accuracy, formulas, SampleDataset(samples)), lambda: EagerScorer(samples).totals(*batch)
+    ours, eager = partial(accuracy, formulas, SampleDataset(samples)), lambda: EagerEnsemble(samples).totals(*batch)
     np.testing.assert_array_equal(ours(), eager().hits / len(samples))
     fast, slow = np.median([(seconds(ours, 1), seconds(eager, 1)) for _ in range(3)], axis=0)
     print(f"accuracy(): {1e3 * fast:.0f} ms. Eager torch: {1e3 * slow:.0f} ms ({slow / fast:.0f}x).")
@@ -147,28 +149,28 @@ def main() -> None:
     )
     if only:
         return public_accuracy(formulas, samples, batch)
-    eager, operon = EagerScorer(samples), operon_evaluator(formulas, samples)
-    np.testing.assert_array_equal(FusedScorer(samples).picks(*batch), eager.picks(*batch))
-    print("The picks of the fused and the eager scorer are identical.", vector_instructions(), "\n")
+    eager, operon = EagerEnsemble(samples), operon_evaluator(formulas, samples)
+    np.testing.assert_array_equal(FusedEnsemble(samples).picks(*batch), eager.picks(*batch))
+    print("The picks of the fused and the eager ensemble are identical.", vector_instructions(), "\n")
 
     tenfold, columns = Samples.join([samples] * 10), []
     for threads in THREADS:
         torch.set_num_threads(threads)
-        small, large = (partial(FusedScorer(data, threads).totals, *batch) for data in (samples, tenfold))
+        small, large = (partial(FusedEnsemble(data, threads).totals, *batch) for data in (samples, tenfold))
         # In turns, and each for about as long, so that both meet the same machine.
         turns = [(seconds(lambda s=small: [s() for _ in range(10)], 1) / 10, seconds(large, 1)) for _ in range(9)]
         ours, larger = np.min(turns, axis=0)
         by_torch, by_operon = seconds(partial(eager.totals, *batch), 2), seconds(partial(operon, threads), 3)
         rounds = operations // TILE // threads
         limit = seconds(partial(in_threads, lambda _, n=rounds: additions(np.zeros(TILE, np.float32), n), threads), 9)
-        iteration, eager_iteration = seconds(search(threads).step, 9), seconds(search(threads, EagerScorer).step, 2)
+        iteration, eager_iteration = seconds(search(threads).step, 9), seconds(search(threads, EagerEnsemble).step, 2)
         columns.append(
             {
-                "Fused scorer": f"{1e3 * ours:.1f} ms",
+                "Fused ensemble": f"{1e3 * ours:.1f} ms",
                 "Eager torch": f"{1e3 * by_torch:.0f} ms ({by_torch / ours:.0f}x)",
                 "Operon, evaluation alone": f"{1e3 * by_operon:.0f} ms ({by_operon / ours:.1f}x)",
                 "As many additions on registers": f"{1e3 * limit:.1f} ms ({limit / ours:.0%})",
-                "Fused scorer, ten times the samples": f"{1e3 * larger:.0f} ms ({larger / ours:.1f}x)",
+                "Fused ensemble, ten times the samples": f"{1e3 * larger:.0f} ms ({larger / ours:.1f}x)",
                 "Iteration of symb4co.yaml": f"{1e3 * iteration:.0f} ms",
                 "The same with eager torch": f"{1e3 * eager_iteration:.0f} ms ({eager_iteration / iteration:.1f}x)",
             }
@@ -178,9 +180,9 @@ def main() -> None:
     )
 
     for data in (samples, tenfold):
-        scorer = FusedScorer(data)
+        ensemble = FusedEnsemble(data)
         tracemalloc.start()  # the kernel allocates nothing itself, so NumPy's allocations are all there is
-        scorer.totals(*batch)
+        ensemble.totals(*batch)
         print(f"Working memory for {len(data)} nodes: {tracemalloc.get_traced_memory()[1] / 1e6:.2f} MB.")
         tracemalloc.stop()
 

@@ -16,16 +16,16 @@ from dso_branch.errors import UserError, require_whole
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.instances.gathering import Builder, find_built, gather_built, gather_files
-from dso_branch.jobs.using import Use
 from dso_branch.reports import text
 from dso_branch.reports.summary import Summarised
+from dso_branch.runs.using import Use
 from dso_branch.runtime import deadline
 from dso_branch.runtime.own_features import OWN
 from dso_branch.runtime.progress import log
 from dso_branch.settings.loading import QUICK, Layer, aims, as_flags, file_layer, flatten, load_settings, scip_layer
 from dso_branch.settings.schema import Baseline
-from dso_branch.solver import plugin
 from dso_branch.solver.features.catalogue import GROUP_OF
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import parse
 from dso_branch.solver.rule_files import shipped_names
 
@@ -43,7 +43,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def attach(
     model: pyscipopt.Model, rule: RuleLike, *, force: bool = False, safeguard: bool = True, record: bool = False
-) -> plugin.Handle:
+) -> branching_rule.Handle:
     """Make `model` branch by a rule: a shipped rule's name, a rule file, a run folder, a formula or a formula's text.
 
     Call it before `model.optimize()`. Only a rule made with `tune_scip` sets SCIP parameters, and none that the
@@ -101,7 +101,7 @@ def profile(
     settings: Options = None,
 ) -> dict[str, Any]:
     """`dso-branch profile`: where SCIP's time goes, and what to run next. The arguments are those of `train`."""
-    from dso_branch.jobs import profiling
+    from dso_branch.commands import profiling
 
     prepared = _prepared(models, count, samples, scip, settings, aims(False, budget, None, None))
     return Summarised(profiling.profile(*prepared, as_flags(prepared[1][:-1])), text.profiled)
@@ -111,7 +111,7 @@ def collect(
     models: Models, *, count: int = 50, samples: PathLike = "samples", scip: Options = None, settings: Options = None
 ) -> dict[str, Any]:
     """`dso-branch collect`. The arguments are those of `train`."""
-    from dso_branch.jobs import collecting
+    from dso_branch.commands import collecting
 
     return Summarised(
         collecting.collect(*_prepared(models, count, samples, scip, settings), Path(samples)), text.collected
@@ -140,7 +140,7 @@ def train(
     as text such as "40m". `objective` is "time", or with a `time_limit` "gap" or "integral".
     """
     require_whole("Training")
-    from dso_branch.jobs import training
+    from dso_branch.commands import training
 
     started = time.monotonic()
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
@@ -164,7 +164,7 @@ def tune(
     settings: Options = None,
 ) -> dict[str, Any]:
     """`dso-branch tune`. The arguments are those of `attach` and `train`, and `as_is` is its `--as-is`."""
-    from dso_branch.jobs import tuning
+    from dso_branch.commands import tuning
 
     started = time.monotonic()
     instance, layers = _prepared(models, count, samples, scip, settings, aims(tune_scip, budget, objective, time_limit))
@@ -184,7 +184,7 @@ def evaluate(
     settings: Options = None,
 ) -> dict[str, Any]:
     """`dso-branch evaluate`. Of your own models it solves the test fifth, so give the same ones as to `train`."""
-    from dso_branch.jobs import evaluating
+    from dso_branch.commands import evaluating
 
     listed = [rules] if isinstance(rules, str | os.PathLike | Formula) else list(rules)
     flags = aims(False, None, objective, time_limit)
@@ -196,7 +196,7 @@ def evaluate(
 
 def report(run: PathLike | Mapping[str, Any], out: PathLike | None = None, *, samples: PathLike = "samples") -> Path:
     """`dso-branch report`, on a folder or on what `train`, `tune` or `evaluate` returned. Returns the page's path."""
-    from dso_branch.jobs.reporting import write_report
+    from dso_branch.commands.reporting import write_report
 
     folder = run.get("run", run.get("folder")) if isinstance(run, Mapping) else run
     if not isinstance(folder, str | os.PathLike):
@@ -209,7 +209,7 @@ def export(rule: RuleLike, format: str, out: PathLike | None = None, *, force: b
 
     `force` exports a rule whose verdict is to keep the default, and lets a settings file weaken heuristics.
     """
-    from dso_branch.jobs.exporting import export_rule
+    from dso_branch.commands.exporting import export_rule
 
     return export_rule(rule, format, [], _path(out), force)
 
@@ -258,8 +258,8 @@ def load_samples(
     Of samples collected in several ways, it takes those of the default settings, or else the most recent. With
     `graph`, each sample is its node's bipartite graph, which the setting `collect.graphs` stores.
     """
+    from dso_branch.commands.finding import find_samples
     from dso_branch.data.dataset import GraphDataset, SampleDataset, loaded
-    from dso_branch.jobs.finding import find_samples
 
     layer: Layer = {}
     if callable(build := instance):
@@ -274,7 +274,7 @@ def load_samples(
 def accuracy(formulas: Iterable[Formula | str], data: "SampleDataset | GraphDataset") -> list[float]:
     """For each formula, the share of samples on which its top scored candidate has a best strong-branching score."""
     from dso_branch.data.dataset import GraphDataset, SampleDataset, samples_of
-    from dso_branch.search.fused_scorer import top1
+    from dso_branch.search.ensemble.fused import top1
 
     if isinstance(formulas, str | Formula):
         raise UserError("accuracy() takes several formulas. Put this one in a list.")

@@ -19,7 +19,7 @@ import atheris
 
 with atheris.instrument_imports(include=["dso_branch.formula", "dso_branch.instances"]):
     from dso_branch import UserError
-    from dso_branch.instances.files import read_model
+    from dso_branch.instances.reading.files import read_model
     from dso_branch.solver.rule import parse
 
 MODELS = Path(__file__).parents[1] / "tests" / "instances" / "written"

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 import dso_branch
-from dso_branch.records import store
+from dso_branch.runs import recorded
 from dso_branch.runtime import forking
 from dso_branch.runtime.progress import log
-from dso_branch.solver import plugin
-from dso_branch.solver.memory import Memory, past_of
+from dso_branch.solver.memory.solves import Memory, past_of
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import HINTS, Rule, Safeguard, parse
 from tests.support.hosts import HOSTS, cargo
 from tests.support.series import LEAN
@@ -99,7 +99,7 @@ def test_each_part_acts_on_the_hosts_model(part, tmp_path):
 
 @pytest.mark.parametrize("name", HOSTS)
 def test_the_host_sees_no_difference(name, tmp_path):
-    plugin.load_all()
+    branching_rule.load_all()
     program, solves = HOSTS[name]
     plain = observed(program, folder_of("plain", tmp_path))
     assert plain and ("exception" in plain) == ("error" in name), plain
@@ -107,4 +107,4 @@ def test_the_host_sees_no_difference(name, tmp_path):
     assert {part: own for part, own in found.items() if own != plain} == {}, plain
     notices = {part: (tmp_path / part / "notices").read_text() for part in PARTS}
     assert not any("failed" in text or "not recorded" in text for text in notices.values()), [*notices.values()]
-    assert [len([*store.read(tmp_path / part)]) for part in RECORDING] == [solves] * len(RECORDING)
+    assert [len([*recorded.read(tmp_path / part)]) for part in RECORDING] == [solves] * len(RECORDING)

@@ -9,8 +9,8 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.errors import UserError
-from dso_branch.jobs.using import Use
-from dso_branch.solver import plugin
+from dso_branch.runs.using import Use
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule
 
 VERSIONS = {"pulp": ((2, 9), (4,)), "pyomo": ((6, 11), (7,)), "cvxpy": ((1, 6), (2,)), "linopy": ((0, 9), (0, 11))}
@@ -53,7 +53,7 @@ class _Built(BaseException):
 
 
 class _Leaving(Use):
-    def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> plugin.Handle:
+    def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> branching_rule.Handle:
         raise _Built(model)
 
 

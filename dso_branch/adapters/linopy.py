@@ -11,7 +11,7 @@ import pyscipopt
 
 from dso_branch.adapters.common import require
 from dso_branch.errors import UserError
-from dso_branch.jobs.using import Use
+from dso_branch.runs.using import Use
 from dso_branch.solver.presets import SECTIONS
 from dso_branch.solver.rule_files import Given
 

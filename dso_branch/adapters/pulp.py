@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from dso_branch.adapters.common import pickled, require
-from dso_branch.jobs.using import Use
+from dso_branch.runs.using import Use
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]

@@ -7,7 +7,7 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.adapters.common import pickled, require
-from dso_branch.jobs.using import Use
+from dso_branch.runs.using import Use
 from dso_branch.runtime.progress import notices_held_back
 from dso_branch.solver.rule_files import Given
 

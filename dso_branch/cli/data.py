@@ -21,8 +21,8 @@ def generate(
     as_json: o.Json = False,
 ) -> None:
     """Write generated models as LP files. No sample ever comes from them."""
+    from dso_branch.commands import collecting
     from dso_branch.instances.families import dimensions
-    from dso_branch.jobs import collecting
 
     dimensions(instance, size or "easy")
     layers = o.layers(config, assignments, {"seed": seed, "collect.size": size})
@@ -43,7 +43,7 @@ def collect(
     as_json: o.Json = False,
 ) -> None:
     """Label nodes by strong branching. It adds to the samples already there."""
-    from dso_branch.jobs import collecting
+    from dso_branch.commands import collecting
 
     layers = o.layers(config, assignments, {"collect.seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
     output.show(collecting.collect(instance, layers, samples), as_json, text.collected)
@@ -57,7 +57,7 @@ def import_(
     as_json: o.Json = False,
 ) -> None:
     """Bring Symb4CO's samples into the sample store. Nothing in them is executed."""
-    from dso_branch.jobs import collecting
+    from dso_branch.commands import collecting
 
     output.show(collecting.import_symb4co(folder, instance, split, samples), as_json, text.collected)
 

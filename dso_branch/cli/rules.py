@@ -27,7 +27,7 @@ def test(
     as_json: o.Json = False,
 ) -> None:
     """Measure how often a rule agrees with strong branching."""
-    from dso_branch.jobs.testing import score_rule
+    from dso_branch.commands.testing import score_rule
 
     layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip)
     output.show(score_rule(rule, instance, layers, samples, top), as_json, text.tested)
@@ -55,7 +55,7 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Compare rules with SCIP's own on unseen instances."""
-    from dso_branch.jobs import evaluating
+    from dso_branch.commands import evaluating
 
     flags = {"collect.size": size, "evaluate.count": count, "evaluate.seeds": seeds, "evaluate.time_limit": time_limit}
     flags["objective"] = objective
@@ -81,7 +81,7 @@ def solve(
 
     It exits with 3 if it stops at a limit with no solution, and with 1 if SCIP fails.
     """
-    from dso_branch.jobs.solving import solve_file, stopped_without_solution
+    from dso_branch.commands.solving import solve_file, stopped_without_solution
     from dso_branch.solver.scip import CRASHED
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a Python handler would wait for the solve to end
@@ -98,7 +98,7 @@ def solve(
 
 def compile_(as_json: o.Json = False) -> None:
     """Compile the native code of every rule. Solves then start at once, on any processor of this architecture."""
-    from dso_branch.jobs.compiling import compile_all
+    from dso_branch.commands.compiling import compile_all
 
     output.show(compile_all(), as_json, lambda result: f"The native code is in {' and '.join(result['folders'])}.")
 
@@ -116,7 +116,7 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write a rule as a C plugin, as a settings file with its SCIP parameters, or for NumPy, LaTeX or SymPy."""
-    from dso_branch.jobs.exporting import export_rule
+    from dso_branch.commands.exporting import export_rule
 
     written = export_rule(rule, format_, o.layers(config, assignments, {}), out, force)
     result = {"format": format_.lower(), "text": written, "out": str(out) if out else None}

@@ -24,7 +24,7 @@ def profile(
     as_json: o.Json = False,
 ) -> None:
     """Show where SCIP's time goes on your models. It says what training could gain, and how long it needs."""
-    from dso_branch.jobs import profiling
+    from dso_branch.commands import profiling
 
     layers = o.layers(config, assignments, {"budget": budget, "seed": seed, "jobs": jobs, "ray": ray}, scip)
     given = {"--config": [config], "--scip": scip or (), "--set": assignments or (), "--jobs": [jobs], "--ray": [ray]}
@@ -66,7 +66,7 @@ def train(
     if not resume and (checkpoint is not None or not instance):
         raise UserError("Give --instance for a new run, or --resume RUN (with --checkpoint, if you like). See --help.")
     require_whole("Training")
-    from dso_branch.jobs import training
+    from dso_branch.commands import training
     from dso_branch.settings.loading import aims, space_layer
 
     flags = {"search.iterations": iterations, "tune.enabled": tune, "search.warm_start": warm_start, "device": device}
@@ -114,7 +114,7 @@ def tune(
 
     On newer models, a run's rule stays unless the new one is proved better.
     """
-    from dso_branch.jobs import tuning
+    from dso_branch.commands import tuning
     from dso_branch.settings.loading import aims, space_layer
 
     flags = {"tune.seconds": seconds, "tune.size": size, "seed": seed, "jobs": jobs, "ray": ray}
@@ -125,7 +125,7 @@ def tune(
 
 def restore(run: Annotated[Path, Argument(help="A run folder.")], as_json: o.Json = False) -> None:
     """Bring back the rule that was last replaced. Doing it again undoes that."""
-    from dso_branch.jobs import renewing
+    from dso_branch.steps import promotion as renewing
 
     output.show(renewing.restore(run), as_json, text.restored)
 
@@ -149,7 +149,7 @@ def sweep(
     """Search with several seeds or settings. It gathers the best formulas for `tune`."""
     require_whole("`sweep`")
     require_extra("optuna", "`sweep`")
-    from dso_branch.jobs import sweeping
+    from dso_branch.commands import sweeping
 
     layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
     output.show(sweeping.sweep(instance or [], layers, samples, out, space, trials), as_json, text.swept)
@@ -159,7 +159,7 @@ def status(
     folder: Annotated[Path, Argument(help="The folder to look under.")] = Path("logs"), as_json: o.Json = False
 ) -> None:
     """Show the runs and trials under a folder. Of recorded solves it says whether their models have drifted."""
-    from dso_branch.jobs.status import overview
+    from dso_branch.commands.status import overview
 
     output.show(overview(folder), as_json, text.statuses)
 
@@ -172,6 +172,6 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write one self-contained HTML page on a run or an evaluation."""
-    from dso_branch.jobs.reporting import write_report
+    from dso_branch.commands.reporting import write_report
 
     output.show({"report": str(write_report(run, out, samples))}, as_json, lambda result: f"Wrote {result['report']}.")

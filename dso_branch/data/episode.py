@@ -16,9 +16,9 @@ from dso_branch.solver.calling import Caller, variables_at
 from dso_branch.solver.extractor import Candidates, Extractor
 from dso_branch.solver.features.catalogue import FEATURES, PAST
 from dso_branch.solver.graph import graph_of
-from dso_branch.solver.heuristic import Heuristic
+from dso_branch.solver.plugins.heuristic import Heuristic
+from dso_branch.solver.plugins.watching import Watcher
 from dso_branch.solver.rule import Rule
-from dso_branch.solver.watching import Watcher
 
 _PSEUDOCOST_PRIORITY = 50_000
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import pyscipopt
 
-from dso_branch.solver import plugin, scip
+from dso_branch.solver import scip
+from dso_branch.solver.plugins import branching_rule
 
 PROVED = ("optimal", "infeasible", "unbounded", "inforunbd")
 FINISHED = (*PROVED, "gaplimit", "sollimit", "bestsollimit", "primallimit", "duallimit")
@@ -54,7 +55,7 @@ class Outcome:
         return self.lp_iterations + self.strong_iterations + self.nodes
 
 
-def outcome_of(model: pyscipopt.Model, seconds: float, handle: plugin.Handle | None) -> Outcome:
+def outcome_of(model: pyscipopt.Model, seconds: float, handle: branching_rule.Handle | None) -> Outcome:
     def finite(value: float) -> float | None:
         return None if model.isInfinity(abs(value)) else value
 

@@ -17,11 +17,12 @@ import pyscipopt
 from dso_branch.errors import FeatureError
 from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.outcome import Outcome, outcome_of
-from dso_branch.instances import plain
+from dso_branch.instances.reading import plain
 from dso_branch.instances.sources import Instance
 from dso_branch.runtime import forking
-from dso_branch.solver import parameters, plugin, scip, watching
-from dso_branch.solver.memory import Memory, Past, past_of
+from dso_branch.solver import parameters, scip
+from dso_branch.solver.memory.solves import Memory, Past, past_of
+from dso_branch.solver.plugins import branching_rule, watching
 from dso_branch.solver.profile import Profile, profile_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
@@ -101,8 +102,8 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
     """None if it finds no solution."""
     model = case.model()
     try:
-        handle = plugin.attach(model, rule, keep=case.scip)
-        plugin.safeguard_of(handle).assume(case.users_time_limit)
+        handle = branching_rule.attach(model, rule, keep=case.scip)
+        branching_rule.safeguard_of(handle).assume(case.users_time_limit)
         scip.optimize(model)
         return past_of(model, case.instance.name, case.instance.sha256)
     except Exception as error:
@@ -116,7 +117,7 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
 def load_native_code() -> float:
     """Compiles or loads it once here, and not in every worker. Returns the time."""
     started = time.process_time()
-    plugin.load_all()
+    branching_rule.load_all()
     plain.load_all()
     return time.process_time() - started
 
@@ -156,9 +157,9 @@ class Solver:
         try:
             size = scip.size(scip.address(model))
             branching = next((rule for rule in alike if rule.formula), first)
-            self.handle = plugin.attach(model, self._with(branching, memory), keep=self.case.scip)
-            plugin.deploy(self.handle, first)
-            plugin.safeguard_of(self.handle).assume(self.case.users_time_limit)
+            self.handle = branching_rule.attach(model, self._with(branching, memory), keep=self.case.scip)
+            branching_rule.deploy(self.handle, first)
+            branching_rule.safeguard_of(self.handle).assume(self.case.users_time_limit)
             if self.terms.profiled:
                 model.setProbName("model")
             if first in BASELINES.values():  # asked for by name, so the user's parameters do not undo it
@@ -166,7 +167,7 @@ class Solver:
             model.setParam("limits/time", min(model.getParam("limits/time"), self._seconds_left(0.0)))
             self.forked, self.started = False, time.process_time()
             _FirstBranching(self).solve(model)
-            plugin.raise_failure(self.handle)
+            branching_rule.raise_failure(self.handle)
             if not self.forked:
                 outcome = outcome_of(model, time.process_time() - self.started, self.handle)
                 profile = profile_of(model) if self.terms.profiled else None
@@ -201,9 +202,9 @@ class Solver:
             if (fork := forking.Fork()).in_child:
                 self.child, self.started = fork, time.process_time() - root.seconds
                 exit_with(parent)
-                plugin.deploy(self.handle, self.rules[len(self.solves)])
+                branching_rule.deploy(self.handle, self.rules[len(self.solves)])
                 delay = self.model.getSolvingTime() - branched_at
-                plugin.safeguard_of(self.handle).assume(self.case.users_time_limit, delay)
+                branching_rule.safeguard_of(self.handle).assume(self.case.users_time_limit, delay)
                 self._enter_tree(root)
                 return
             if isinstance(result := fork.result(), FeatureError):

@@ -14,10 +14,11 @@ from dso_branch.errors import UserError
 from dso_branch.exports.code import Language
 from dso_branch.formula.expression import Formula
 from dso_branch.runtime.own_features import OWN
-from dso_branch.solver import lookahead, presets, safeguard
+from dso_branch.solver import presets
 from dso_branch.solver.features.catalogue import groups_for, most_fractional
 from dso_branch.solver.parameters import as_number
-from dso_branch.solver.plugin import PRIORITY
+from dso_branch.solver.plugins import lookahead, safeguard
+from dso_branch.solver.plugins.branching_rule import PRIORITY
 from dso_branch.solver.rule import Deployment, Rule, Safeguard
 
 _SOURCES = Path(__file__).parent / "c"

@@ -1,4 +1,4 @@
-"""The native evaluator, shared by the trainer's scorer and the rule inside SCIP.
+"""The native evaluator, shared by the trainer's ensemble and the rule inside SCIP.
 
 It runs a program on a tile of values at a time. The tile stays in vector registers from the first instruction
 to the last, so an instruction costs one jump and one pass over its operand, and stores nothing.

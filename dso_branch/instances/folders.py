@@ -7,7 +7,7 @@ from pathlib import Path
 from dso_branch.errors import UserError
 from dso_branch.instances import series, twins
 from dso_branch.instances.families import SPLITS
-from dso_branch.instances.files import content_hash, model_files
+from dso_branch.instances.reading.files import content_hash, model_files
 from dso_branch.instances.sources import FileSplit
 from dso_branch.runtime.deadline import in_time
 from dso_branch.runtime.progress import notice_once

@@ -12,8 +12,8 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.errors import UserError
-from dso_branch.instances import extras
-from dso_branch.instances.files import content_hash, is_model_name, name_file, name_files
+from dso_branch.instances.reading import extras
+from dso_branch.instances.reading.files import content_hash, is_model_name, name_file, name_files
 from dso_branch.runtime.deadline import in_time
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import parameters

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 from dso_branch.solver import scip
 
 

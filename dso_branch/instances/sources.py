@@ -12,7 +12,7 @@ import pyscipopt
 
 from dso_branch.errors import unknown
 from dso_branch.instances import families
-from dso_branch.instances.files import content_hash, name_files, read_bytes, read_model
+from dso_branch.instances.reading.files import content_hash, name_files, read_bytes, read_model
 from dso_branch.solver import scip
 
 _SEEDS_PER_FILE = 25

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyscipopt
 
-from dso_branch.instances import plain
-from dso_branch.instances.files import name_files, read_bytes
+from dso_branch.instances.reading import plain
+from dso_branch.instances.reading.files import name_files, read_bytes
 from dso_branch.runtime import forking
 from dso_branch.runtime.deadline import in_time
 from dso_branch.solver import scip

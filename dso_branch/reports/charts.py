@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, LogFormatter, LogLocator, MaxNLocat
 from dso_branch.evaluation.baselines import DEFAULT, ROOT
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import FINISHED, Outcome
-from dso_branch.records.store import Record
+from dso_branch.runs.recorded import Record
 from dso_branch.solver.scip import CRASHED
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9730d", "#1a7f4b", "#6b7280"

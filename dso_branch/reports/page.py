@@ -12,10 +12,10 @@ from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.table import cells
 from dso_branch.evaluation.verdict import headline
 from dso_branch.exports.typesetting import mathml
-from dso_branch.records.drift import Drift
-from dso_branch.records.store import Record
 from dso_branch.reports import approval, charts
 from dso_branch.reports.preferences import preference
+from dso_branch.runs.drift import Drift
+from dso_branch.runs.recorded import Record
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import HINTS, Rule
 from dso_branch.solver.stock import DEFAULT, RULES, selected

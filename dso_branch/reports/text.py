@@ -171,7 +171,7 @@ def solved(result: Result) -> str:
     if result["parameters"]:
         lines.append(f"parameters  {listed(result['parameters'])}")
     if result["memory"]:
-        from dso_branch.solver.heuristic import MemoryUse
+        from dso_branch.solver.plugins.heuristic import MemoryUse
 
         lines.append(f"memory      {MemoryUse(**result['memory'])}")
     if result["fell_back"]:

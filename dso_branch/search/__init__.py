@@ -1,1 +1,1 @@
-"""The search for formulas: agents, scorers, PPO, genetic refinement and the loop around them."""
+"""The search for formulas: agents, ensembles, PPO, genetic refinement and the loop around them."""

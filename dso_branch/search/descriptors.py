@@ -11,7 +11,7 @@ from dso_branch.formula.evaluation import evaluate
 from dso_branch.formula.expression import Formula
 from dso_branch.formula.simplification import READABLE
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.language import feature_cost
 from dso_branch.settings.schema import RewardSettings
 
@@ -32,13 +32,13 @@ class Descriptors:
     """A formula's descriptors: the mean over the nodes of each feature of its pick, and of the imitators' vote for it.
 
     The last entry is the cost of its features in milliseconds. A cost that is linear in the descriptors is a sum of one
-    number for each pick, which is what the scorers add up.
+    number for each pick, which is what the ensembles add up.
     """
 
     def __init__(self, nodes: Samples, features: Sequence[str], imitators: Sequence[Formula]) -> None:
         """`nodes` are scaled, and have all their candidates. Their labels are not used."""
         self._nodes = nodes = replace(nodes, scores=np.ones(len(nodes.scores)))
-        self._scorer = FusedScorer(nodes)
+        self._ensemble = FusedEnsemble(nodes)
         scores = np.stack([evaluate(formula, nodes.column, len(nodes.scores)) for formula in imitators], axis=1)
         finite = np.nan_to_num(scores, posinf=0, neginf=0)
         vote = replace(nodes, features=tuple(map(str, imitators)), values=finite).scaled().values.mean(axis=1)
@@ -47,7 +47,7 @@ class Descriptors:
 
     def picks(self, formulas: Sequence[Formula]) -> np.ndarray:
         vocabulary = Vocabulary.of(formulas)
-        return self._scorer.picks(vocabulary, vocabulary.encode(formulas))
+        return self._ensemble.picks(vocabulary, vocabulary.encode(formulas))
 
     def of(self, formulas: Sequence[Formula]) -> np.ndarray:
         picked = [self._table[self._nodes.offsets[:-1] + own].mean(axis=0) for own in self.picks(formulas)]

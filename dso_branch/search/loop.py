@@ -16,14 +16,14 @@ from dso_branch.formula.expression import Formula
 from dso_branch.formula.vocabulary import Vocabulary, lengths
 from dso_branch.search import genetic, polishing, ppo
 from dso_branch.search.agents import NETWORK, adopt, make_agent
+from dso_branch.search.ensemble.fused import FusedEnsemble
+from dso_branch.search.ensemble.interface import MakeEnsemble
+from dso_branch.search.ensemble.tensors import TorchEnsemble
 from dso_branch.search.finalists import Finalist, Finalists
-from dso_branch.search.fused_scorer import FusedScorer
 from dso_branch.search.grammar import make_grammar
 from dso_branch.search.language import choose_vocabulary, feature_cost
 from dso_branch.search.rewards import Rewards, Scored
 from dso_branch.search.sampling import sample
-from dso_branch.search.scoring import MakeScorer
-from dso_branch.search.torch_scorer import TorchScorer
 from dso_branch.settings.schema import RewardSettings, Settings
 from dso_branch.solver.rule import parse
 from dso_branch.workers import core_count
@@ -68,18 +68,18 @@ class Search:
         train: Samples,
         valid: Samples,
         settings: Settings,
-        make: MakeScorer | None = None,
+        make: MakeEnsemble | None = None,
         state: dict[str, Any] | None = None,
         warm: dict[str, Any] | None = None,
     ) -> None:
-        """Both splits are scaled and hold scored candidates only. `make` replaces the device's scorer.
+        """Both splits are scaled and hold scored candidates only. `make` replaces the device's ensemble.
 
         It goes on from its own `state`, or starts with the agent of another's. Raised limits let it run on.
         """
         check_device(settings.device)
         self.settings, threads, device = settings, settings.jobs or core_count(), settings.device
         torch.set_num_threads(threads)
-        usual = partial(FusedScorer, threads=threads) if device == "cpu" else partial(TorchScorer, device=device)
+        usual = partial(FusedEnsemble, threads=threads) if device == "cpu" else partial(TorchEnsemble, device=device)
         self._make = make = make or usual
         start = [parse(text) for text in settings.search.start]
         digest = zlib.crc32(valid.scores.tobytes(), zlib.crc32(train.scores.tobytes()))

@@ -9,7 +9,7 @@ from dso_branch.data.samples import Samples
 from dso_branch.formula.operators import OPERATORS
 from dso_branch.formula.vocabulary import PAD, Vocabulary, lengths
 from dso_branch.native import helper, kernel
-from dso_branch.search.scoring import GRADES, MakeScorer
+from dso_branch.search.ensemble.interface import GRADES, MakeEnsemble
 from dso_branch.settings.schema import RewardSettings
 from dso_branch.solver.features.catalogue import known_features
 
@@ -44,7 +44,7 @@ class Scored(NamedTuple):
 class Rewards:
     """Rewards for formulas over one vocabulary, on one split."""
 
-    def __init__(self, samples: Samples, vocabulary: Vocabulary, settings: RewardSettings, make: MakeScorer) -> None:
+    def __init__(self, samples: Samples, vocabulary: Vocabulary, settings: RewardSettings, make: MakeEnsemble) -> None:
         self.vocabulary, self.settings, self.count = vocabulary, settings, len(samples)
         cuts = [cut for share in _STAGES if (cut := int(share * self.count)) >= _SMALLEST_STAGE]
         # Neighbouring samples come from one solve, so a stage takes its samples from all over.
@@ -68,8 +68,8 @@ class Rewards:
 
         fresh = np.flatnonzero(~known)
         done = 0
-        for scorer, seen in self._stages:
-            totals[:, fresh] += scorer.totals(self.vocabulary, rows[fresh])
+        for ensemble, seen in self._stages:
+            totals[:, fresh] += ensemble.totals(self.vocabulary, rows[fresh])
             self.evaluations, done = self.evaluations + len(fresh) * (seen - done), seen
             if keep is not None and seen < self.count and len(fresh) > keep:
                 so_far = self.settings.of(*_shares(totals[:, fresh], seen), sizes[fresh], costs[fresh])
@@ -83,12 +83,12 @@ class Rewards:
 
     def foreign(self, vocabulary: Vocabulary, rows: np.ndarray) -> Scored:
         """Results for all of some formulas over another vocabulary, such as those with fitted constants."""
-        totals = np.sum([scorer.totals(vocabulary, rows) for scorer, _ in self._stages], axis=0)
+        totals = np.sum([ensemble.totals(vocabulary, rows) for ensemble, _ in self._stages], axis=0)
         return self._results(rows, totals, describe(vocabulary, rows)[1])
 
     def picks(self, vocabulary: Vocabulary, rows: np.ndarray) -> np.ndarray:
         """Each formula's pick on every sample, the samples in a fixed but shuffled order."""
-        return np.hstack([scorer.picks(vocabulary, rows) for scorer, _ in self._stages])
+        return np.hstack([ensemble.picks(vocabulary, rows) for ensemble, _ in self._stages])
 
     def memory(self) -> list[np.ndarray]:
         """The cache, as slots, keys and totals. It decides which formulas rejection sees, so a resume needs it."""

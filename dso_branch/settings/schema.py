@@ -210,7 +210,7 @@ class Settings(Section):
     ray: str | None = None
     """The address of a Ray cluster that runs the solves, or `local` to start one; null for local processes."""
     device: Literal["cpu", "cuda"] = "cpu"
-    """Where the agent and the scorer run."""
+    """Where the agent and the ensemble run."""
     trial_solves: Count = 8
     """The cases that the final check plans for; fewer than 8 prove no gain. With `--no-tune`, 0 leaves it out."""
     scip: dict[str, Annotated[StrictBool | StrictInt | float | str, Field(union_mode="left_to_right")]] = {}

@@ -10,8 +10,9 @@ from typing import Any
 
 import pyscipopt
 
-from dso_branch.solver import parameters, scip, watching
+from dso_branch.solver import parameters, scip
 from dso_branch.solver.features.past import HEURISTIC
+from dso_branch.solver.plugins import watching
 
 Profile = dict[str, float]
 """Seconds by part: `total`, `presolving`, `lp`, `conflict`, `propagating`, `symmetry`, `separating`, `heuristics`,

@@ -17,7 +17,7 @@ from dso_branch.runtime import own_features, storage
 from dso_branch.solver import presets
 from dso_branch.solver.extractor import Candidates
 from dso_branch.solver.features.catalogue import PAST, known_features
-from dso_branch.solver.memory import Memory
+from dso_branch.solver.memory.solves import Memory
 from dso_branch.solver.parameters import Parameters
 
 RULE_FILE = "rule.json"

@@ -13,7 +13,7 @@ from dso_branch.runtime.progress import notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.solver.features.catalogue import SYMB4CO, known_features
 from dso_branch.solver.features.differences import warn_of_differences
-from dso_branch.solver.memory import MEMORY_FILE, Memory
+from dso_branch.solver.memory.solves import MEMORY_FILE, Memory
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
 
 SHIPPED = Path(__file__).parents[1] / "rules"

@@ -23,11 +23,11 @@ from dso_branch.adapters import cvxpy as with_cvxpy
 from dso_branch.adapters import linopy as with_linopy
 from dso_branch.adapters import pulp as with_pulp
 from dso_branch.adapters import pyomo as with_pyomo
-from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_built
-from dso_branch.records import store
+from dso_branch.instances.reading.files import read_model
+from dso_branch.runs import recorded
 from dso_branch.runtime.progress import log
-from dso_branch.solver.memory import Memory, past_of
+from dso_branch.solver.memory.solves import Memory, past_of
 from dso_branch.solver.rule import Rule, Safeguard
 from dso_branch.solver.rule_files import load_rule
 from tests.support.rules import rule_of
@@ -136,7 +136,7 @@ def test_each_adapter_records_its_solves_and_the_next_one_remembers_them(library
         monkeypatch.setattr(module, name, partial(getattr(module, name), record=True))
     handles = [library.solve(library.build(), run)[3] for _ in range(2)]
     assert [handle.memory.matched for handle in handles] == [0, ITEMS]
-    assert [(record.status, record.variables >= ITEMS) for record in store.read(run)] == [("optimal", True)] * 2
+    assert [(record.status, record.variables >= ITEMS) for record in recorded.read(run)] == [("optimal", True)] * 2
 
 
 @pytest.fixture
@@ -279,7 +279,7 @@ def test_each_adapter_records_a_solve_that_stops_at_a_limit_as_it_returns(librar
     for module, name in ((with_pulp, "Solver"), (with_pyomo, "Solver"), (with_cvxpy, "Solver"), (with_linopy, "solve")):
         monkeypatch.setattr(module, name, partial(getattr(module, name), record=True))
     found = solved(library, library.build(), tmp_path, parameters={"limits/gap": 10.0})
-    assert [record.status for record in store.read(tmp_path)] == [found.scip.getStatus()] == ["gaplimit"]
+    assert [record.status for record in recorded.read(tmp_path)] == [found.scip.getStatus()] == ["gaplimit"]
 
 
 def test_notices_from_inside_the_solve_reach_standard_error(library, tmp_path, capfd, monkeypatch):

@@ -12,10 +12,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dso_branch
-from dso_branch.instances.files import read_model
-from dso_branch.jobs import contenders
+from dso_branch.instances.reading.files import read_model
 from dso_branch.solver.features.catalogue import FEATURES, PAST
 from dso_branch.solver.rule_files import load_rule
+from dso_branch.steps import contenders
 from tests.support.small_runs import TINY_FLAGS
 
 SHORT = ["--iterations", "6", "--set", "trial_solves=2", "--set", "tune.seconds=4"]

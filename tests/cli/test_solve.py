@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import dso_branch
+from dso_branch.commands import solving
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.jobs import solving
 from dso_branch.runtime import progress
-from dso_branch.solver import bounds
+from dso_branch.solver.plugins import bounds
 from dso_branch.solver.rule import Rule, Safeguard
 from tests.support import models
 from tests.support.crashes import failing_at_third_node

@@ -14,12 +14,13 @@ import pytest
 
 from dso_branch import parse
 from dso_branch.exports import exported
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import parameters, plugin, scip
+from dso_branch.solver import parameters, scip
 from dso_branch.solver.advice import stock_parameters
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule, Safeguard
 from dso_branch.solver.rule_files import load_rule, shipped_names
 from tests.support import models
@@ -103,7 +104,7 @@ def test_it_searches_the_same_tree_as_attach(tmp_path, name):
     library = compiled(tmp_path, RULES[name])
     for make in MODELS.values():
         ours, theirs, paths = make(), make(), ([], [])
-        handle = plugin.attach(ours, RULES[name])
+        handle = branching_rule.attach(ours, RULES[name])
         assert library.SCIPincludeBranchruleDso(ctypes.c_void_p(scip.address(theirs))) == scip.OKAY
         for model, path in zip((ours, theirs), paths, strict=True):
             models.Watcher(
@@ -137,7 +138,7 @@ def test_its_safeguard_and_its_regard_for_the_users_presets_are_those_of_attach(
             model.setParams({"separating/maxroundsroot": 1, "presolving/maxrounds": 0})
             if users:
                 getattr(model, users)(pyscipopt.SCIP_PARAMSETTING.AGGRESSIVE)
-        handle = plugin.attach(ours, rule)
+        handle = branching_rule.attach(ours, rule)
         assert library.SCIPincludeBranchruleDso(ctypes.c_void_p(scip.address(theirs))) == scip.OKAY
         for model, path in zip((ours, theirs), seen, strict=True):
 
@@ -177,7 +178,7 @@ def test_the_recipe_in_the_file_builds_a_solver_that_needs_no_python(tmp_path):
     printed = subprocess.run(["sh", "-c", script], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
     model = read_model(tmp_path / "model.lp")
     model.setParam("separating/maxroundsroot", 0)
-    handle = plugin.attach(model, rule)
+    handle = branching_rule.attach(model, rule)
     model.optimize()
     assert int(re.search(r"Solving Nodes\s*: (\d+)", printed)[1]) == model.getNNodes() and handle.calls
 
@@ -188,6 +189,8 @@ def test_the_stock_program_searches_the_tree_of_the_parameters_alone(tmp_path):
     (tmp_path / "model.lp").write_text(GeneratedInstance("cauctions", {"items": 40, "bids": 150}, 0, "test", 0).text())
     command = [f"{sys.prefix}/bin/scip", "-s", "rule.set", "-f", "model.lp"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
-    plugin.attach(model := read_model(tmp_path / "model.lp"), Rule(parameters=stock_parameters(rule), safeguard=None))
+    branching_rule.attach(
+        model := read_model(tmp_path / "model.lp"), Rule(parameters=stock_parameters(rule), safeguard=None)
+    )
     model.optimize()
     assert int(re.search(r"Solving Nodes\s*: (\d+)", printed)[1]) == model.getNNodes() > 1

@@ -8,12 +8,13 @@ import pytest
 import dso_branch
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.source import Source
-from dso_branch.instances.files import read_model
 from dso_branch.instances.folders import split_folder
+from dso_branch.instances.reading.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import labels, plugin, scip
+from dso_branch.solver import labels, scip
 from dso_branch.solver.features.catalogue import FEATURES, SYMB4CO
 from dso_branch.solver.graph import graph_of
+from dso_branch.solver.plugins import branching_rule
 from tests.support import models
 from tests.support.rules import rule_of
 from tests.support.small_runs import FEW_CUTS, TINY, TINY_FLAGS, flags_of
@@ -103,7 +104,7 @@ def test_a_rule_as_a_policy_searches_the_tree_that_attach_does(tmp_path):
     while not done:
         taken.append(policy(seen, actions))
         seen, actions, _, done, _ = environment.step(taken[-1])
-    handle = plugin.attach(model, rule)
+    handle = branching_rule.attach(model, rule)
     model.optimize()
     solved = environment.model.as_pyscipopt()
     assert (solved.getNNodes(), solved.getNLPIterations()) == (model.getNNodes(), model.getNLPIterations())

@@ -9,7 +9,8 @@ from dso_branch.evaluation.cutoffs import solve_below_cutoff, tree_costs
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Case, Solve, Terms
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import plugin, stock
+from dso_branch.solver import stock
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule
 from tests.support.models import Watcher
 from tests.support.rules import outcome, rule_of
@@ -28,7 +29,7 @@ def on_any_machine(monkeypatch):
 def plain_search(case, rule, bound):
     """By PySCIPOpt's own objective limit, which is rounded only where the objective is a whole number."""
     model = case.model()
-    plugin.attach(model, rule)
+    branching_rule.attach(model, rule)
 
     def visit(model):
         model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)

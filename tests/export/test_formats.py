@@ -9,9 +9,9 @@ from dso_branch.exports import exported
 from dso_branch.exports.c_plugin import pieces
 from dso_branch.exports.typesetting import latex, mathml
 from dso_branch.formula.operators import OPERATORS
-from dso_branch.solver import plugin
 from dso_branch.solver.features.catalogue import GROUPS
 from dso_branch.solver.parameters import changed_in
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Origin, Rule
 from tests.support import plain_formulas
 
@@ -58,7 +58,7 @@ def test_scip_reads_from_the_set_file_what_attach_sets(tmp_path):
     (tmp_path / "rule.set").write_text(text := exported(rule, "set", force=True))
     read, attached = pyscipopt.Model(), pyscipopt.Model()
     read.readParams(str(tmp_path / "rule.set"))
-    plugin.attach(attached, rule)
+    branching_rule.attach(attached, rule)
     assert changed_in(read) == changed_in(attached) != {} and "formula" in text.partition("\n\n")[0]
 
 

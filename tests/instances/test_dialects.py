@@ -9,9 +9,9 @@ import pyomo.environ as pyo
 import pytest
 
 from dso_branch import UserError
-from dso_branch.instances.dialects import user_name
-from dso_branch.instances.files import read_model
 from dso_branch.instances.gathering import gather_files
+from dso_branch.instances.reading.dialects import user_name
+from dso_branch.instances.reading.files import read_model
 from dso_branch.instances.sources import FileInstance
 from tests.support import dialects, models
 

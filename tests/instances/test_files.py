@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dso_branch import UserError
-from dso_branch.instances import files
-from dso_branch.instances.dialects import user_name
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading import files
+from dso_branch.instances.reading.dialects import user_name
+from dso_branch.instances.reading.files import read_model
 from tests.support import models
 
 TEXT = "\\ a comment\nMaximize\n gain: 3 x + 2 y\nSubject To\n room: 2 x + 2 y <= 7\nGeneral\n x y\nEnd\n"

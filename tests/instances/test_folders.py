@@ -6,8 +6,8 @@ import pytest
 
 from dso_branch import UserError
 from dso_branch.data.source import Source, splits_of
-from dso_branch.instances.files import read_model
 from dso_branch.instances.folders import SEEN, Earlier, all_files, split_folder
+from dso_branch.instances.reading.files import read_model
 
 
 def model(number):

@@ -6,7 +6,7 @@ import hashlib
 import pytest
 
 from dso_branch import UserError
-from dso_branch.instances.files import content_hash, model_files, read_model
+from dso_branch.instances.reading.files import content_hash, model_files, read_model
 from tests.support import models
 
 LP = "Maximize\n gain: 3 x + 2 y\nSubject To\n room: 2 x + 2 y <= 7\nBounds\n x <= 2\nGeneral\n x y\nEnd\n"

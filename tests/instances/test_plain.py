@@ -7,7 +7,7 @@ from pathlib import Path
 import pyscipopt
 import pytest
 
-from dso_branch.instances import files, plain
+from dso_branch.instances.reading import files, plain
 from dso_branch.runtime.progress import forget_notices
 from dso_branch.solver import scip
 from tests.support import dialects, models

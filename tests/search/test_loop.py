@@ -4,8 +4,8 @@ import pytest
 
 from dso_branch import parse
 from dso_branch.data import accuracy
+from dso_branch.search.ensemble.tensors import TorchEnsemble
 from dso_branch.search.finalists import Finalist, Finalists
-from dso_branch.search.torch_scorer import TorchScorer
 from tests.support.planted import PLANTED, planted, searched
 
 AGENT_ALONE = {"genetic.generations": 0, "search.fit_constants": False}
@@ -30,11 +30,11 @@ def test_with_genetic_refinement_it_is_found_sooner_and_the_agent_learns_from_it
     assert steps[-1].metrics["agent_precision"] > steps[0].metrics["agent_precision"] + 0.1
 
 
-def test_a_seed_fixes_the_result_whatever_the_scorer():
+def test_a_seed_fixes_the_result_whatever_the_ensemble():
     def found(seed, make=None):
         return searched({"search.iterations": 3, "seed": seed}, make=make)[0].finalists.ranked
 
-    assert found(0) == found(0, partial(TorchScorer, device="cpu")) != found(1)
+    assert found(0) == found(0, partial(TorchEnsemble, device="cpu")) != found(1)
 
 
 def test_a_users_formula_is_a_starting_point_even_outside_the_language():

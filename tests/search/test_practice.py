@@ -5,10 +5,10 @@ from dso_branch import parse
 from dso_branch.data.samples import Samples
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search.descriptors import Descriptors
-from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.ensemble.fused import FusedEnsemble
+from dso_branch.search.ensemble.interface import GRADES
 from dso_branch.search.language import feature_cost
 from dso_branch.search.practice import Practice
-from dso_branch.search.scoring import GRADES
 from dso_branch.search.surrogate import Surrogate
 from tests.support.planted import NAMES, PLANTED, planted, searched
 
@@ -30,13 +30,13 @@ def test_habits_worked_out_on_paper():
     )
 
 
-def test_the_scorers_grade_falls_in_step_with_the_cost_of_the_descriptors():
+def test_the_ensembles_grade_falls_in_step_with_the_cost_of_the_descriptors():
     descriptors = Descriptors(two_nodes(), ("slack", "ps_up"), [parse("ps_up")])
     formulas = [*map(parse, ("slack", "ps_up", "slack * ps_up"))]
     vocabulary = Vocabulary.of(formulas)
     nodes, reward = descriptors.labelled(np.array([-3.0, 0, 0, 0.6]))
-    scorer = FusedScorer(nodes)
-    grades = scorer.totals(vocabulary, vocabulary.encode(formulas)).grades / (2 * GRADES)
+    ensemble = FusedEnsemble(nodes)
+    grades = ensemble.totals(vocabulary, vocabulary.encode(formulas)).grades / (2 * GRADES)
     assert grades == pytest.approx([1, 0, 0.75], abs=1e-4)
     # A whole grade is a cost of 3, so a millisecond, which costs 0.6, is a fifth of one.
     assert 1000 * reward.cost_penalty == pytest.approx(0.2)
@@ -61,11 +61,11 @@ def test_noisy_solves_lead_to_what_imitation_cannot_find():
     nodes, unseen, rng = planted(3, 100), planted(4), np.random.default_rng(0)
     practice = Practice(search, nodes, imitators := [entry.formula for entry in search.finalists.ranked[:3]])
     # What pays in these simulated solves has no part in the labels.
-    worth, scorer = unseen.column(first) * unseen.column(second), FusedScorer(unseen)
+    worth, ensemble = unseen.column(first) * unseen.column(second), FusedEnsemble(unseen)
 
     def costs(formulas):
         vocabulary = Vocabulary.of(formulas)
-        return -2 * worth[unseen.offsets[:-1] + scorer.picks(vocabulary, vocabulary.encode(formulas))].mean(axis=1)
+        return -2 * worth[unseen.offsets[:-1] + ensemble.picks(vocabulary, vocabulary.encode(formulas))].mean(axis=1)
 
     for case in range(16):
         field = practice.propose(case / 16)

@@ -6,7 +6,7 @@ from dso_branch.data import accuracy
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search import polishing
 from dso_branch.search import rewards as rewarding
-from dso_branch.search.fused_scorer import FusedScorer
+from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.language import choose_vocabulary, feature_cost
 from dso_branch.search.rewards import Rewards, describe
 from dso_branch.settings.schema import LanguageSettings, RewardSettings
@@ -20,7 +20,7 @@ SAMPLES = plain.random_samples(
 
 def rewards_of(formulas, **settings):
     vocabulary = Vocabulary.of(formulas)
-    return Rewards(SAMPLES, vocabulary, RewardSettings(**settings), FusedScorer), vocabulary.encode(formulas)
+    return Rewards(SAMPLES, vocabulary, RewardSettings(**settings), FusedEnsemble), vocabulary.encode(formulas)
 
 
 def test_the_reward_blends_accuracy_and_subtracts_length_and_cost():

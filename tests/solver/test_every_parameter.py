@@ -9,7 +9,8 @@ import pyscipopt
 import pytest
 
 from dso_branch.runtime import forking
-from dso_branch.solver import parameters, plugin, presets, scip
+from dso_branch.solver import parameters, presets, scip
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule, Safeguard
 
 LIBRARY = ctypes.CDLL(str(scip.library_beside(Path(pyscipopt.scip.__file__))))
@@ -65,7 +66,7 @@ def solved(name, value, safeguard, build=knapsack):
     users = {"separating/maxroundsroot": 2, "branching/relpscost/initcand": 2, "limits/totalnodes": 5000}
     users |= {f"{own_plugin}/{switch}": on for switch, on in SWITCHES.items()}
     model.setParams({key: own for key, own in users.items() if key != name and key in parameters.defaults()})
-    handle = plugin.attach(model, Rule(parameters={name: value}, safeguard=safeguard))
+    handle = branching_rule.attach(model, Rule(parameters={name: value}, safeguard=safeguard))
     model.optimize()
     optimum = round(model.getObjVal(), 4) if model.getStatus() == "optimal" else None
     model.freeTransform()
@@ -76,7 +77,7 @@ def harmful(changes, build=knapsack, work=140.0):
     """Those that SCIP bears for a whole solve, but not with the safeguard. Also how often that acted."""
     (plain := build()).optimize()
     optimum, guard = round(plain.getObjVal(), 4), Safeguard(max_work=work)
-    plugin.load_all()
+    branching_rule.load_all()
 
     def tried(some, safeguard):
         def solve_all():

@@ -4,7 +4,7 @@ import numpy as np
 import pyscipopt
 import pytest
 
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 from dso_branch.solver import scip
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES, GROUP_OF, GROUPS, PAST, SYMB4CO

@@ -12,15 +12,17 @@ import pytest
 
 import dso_branch
 from dso_branch.evaluation.solving import Case, solve_all
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 from dso_branch.instances.sources import FileInstance
-from dso_branch.solver import hints, integers, plugin, scip, subproblems
+from dso_branch.solver import integers, scip
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import PAST
-from dso_branch.solver.memory import MOST_SOLVES, Memory, agreement, past_of, recall
+from dso_branch.solver.memory import hints, subproblems
+from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, agreement, past_of, recall
+from dso_branch.solver.plugins import branching_rule
+from dso_branch.solver.plugins.watching import Watcher
 from dso_branch.solver.rule import HINTS, Rule, parse
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.solver.watching import Watcher
 from tests.support.series import LEAN, day, remembered, saved, write_days
 
 ALL = tuple(HINTS)
@@ -33,7 +35,7 @@ def memory():
 
 def solved(model, memory=None, used=ALL, formula=None, **parameters):
     model.setParams({name.replace("_", "/"): value for name, value in parameters.items()})
-    handle = plugin.attach(model, Rule(formula and parse(formula), parameters=LEAN, hints=used, memory=memory))
+    handle = branching_rule.attach(model, Rule(formula and parse(formula), parameters=LEAN, hints=used, memory=memory))
     model.optimize()
     return handle
 
@@ -108,7 +110,7 @@ def test_a_start_is_there_before_the_first_lp(build):
 def without_other_heuristics(model, memory, used):
     model.setParams({"limits/totalnodes": 1, "branching/pscost/priority": 100_000})
     rule = Rule(parameters=LEAN | {"heuristics": "off"}, safeguard=None, hints=used, memory=memory)
-    handle = plugin.attach(model, rule)
+    handle = branching_rule.attach(model, rule)
     model.optimize()
     return handle.memory
 
@@ -157,7 +159,7 @@ def test_a_model_may_live_until_python_shuts_down(tmp_path, memory, python):
     model = write_days(tmp_path, [6]) / "day6.mps"
     program = f"""
 import dso_branch, pyscipopt
-from dso_branch.solver import subproblems
+from dso_branch.solver.memory import subproblems
 subproblems.kept = lambda: model
 model = pyscipopt.Model()
 model.hideOutput()
@@ -194,7 +196,7 @@ def test_a_user_who_chooses_fast_heuristics_still_does(memory, choose, before):
     model = day(6)
     if before:
         choose(model)
-    handle = plugin.attach(model, Rule(hints=ALL, memory=memory))
+    handle = branching_rule.attach(model, Rule(hints=ALL, memory=memory))
     if not before:
         choose(model)
     model.setParam("limits/totalnodes", 1)
@@ -212,10 +214,10 @@ def test_all_hints_together_get_a_tenth_of_the_users_time_limit(memory, monkeypa
             if name == "solve":
                 found.append(((sub := scip.borrowed(solver)).getParam("limits/time"), sub.getSolvingTime()))
 
-        handle = plugin.attach(model := day(6), Rule(hints=ALL, memory=memory))
+        handle = branching_rule.attach(model := day(6), Rule(hints=ALL, memory=memory))
         model.setParams({"limits/time": 1e6 if raced else users_limit, "limits/totalnodes": 1})
         if raced:
-            plugin.safeguard_of(handle).assume(users_limit)
+            branching_rule.safeguard_of(handle).assume(users_limit)
         with monkeypatch.context() as patched:
             patched.setattr(scip, "call_in_solve", noting)
             model.optimize()
@@ -241,7 +243,7 @@ def test_carried_pseudocosts_do_not_pile_up_over_restarts(memory):
     seen, model = [], day(6)
     model.includeBranchrule(Restarter(), "restarter", "", 10**7, -1, 1.0)
     carried = {"heuristics": "off", "separating": "off", "branching/mostinf/priority": 100_000}
-    plugin.attach(model, Rule(parameters=carried, safeguard=None, hints=("pseudocosts",), memory=memory))
+    branching_rule.attach(model, Rule(parameters=carried, safeguard=None, hints=("pseudocosts",), memory=memory))
     model.optimize()
     assert seen == [4] * 4
 
@@ -304,7 +306,7 @@ def test_pseudocosts_are_those_of_the_solve_and_are_carried_over(memory):
     for name, way in ((name, way) for name in stored for way in (0, 1) if mean_cost(stored[name], way) is not None):
         assert stored[name][0][way] == pytest.approx(own[name][way], 1e-6)
 
-    plugin.attach(
+    branching_rule.attach(
         model := day(6),
         Rule(None, parameters=LEAN | {"heuristics": "off"}, safeguard=None, hints=("pseudocosts",), memory=memory),
     )
@@ -322,7 +324,7 @@ def test_the_features_are_plain_sums_over_the_remembered_solves(memory, has_memo
         return [(known[at].name[2:], known[at].getLPSol(), row) for at, row in zip(variables, rows, strict=True)]
 
     model, extractor = day(6), Extractor(PAST, "pseudo")
-    plugin.attach(model, Rule(parameters=LEAN | {"presolving": "off"}, memory=memory if has_memory else None))
+    branching_rule.attach(model, Rule(parameters=LEAN | {"presolving": "off"}, memory=memory if has_memory else None))
     (watcher := AtFirstBranching(features)).solve(model)
     values, costs = by_name(memory, "values"), by_name(memory, "pseudocosts")
     usual = [

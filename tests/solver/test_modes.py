@@ -7,8 +7,9 @@ import numpy as np
 import pyscipopt
 import pytest
 
-from dso_branch.solver import plugin, scip
+from dso_branch.solver import scip
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Deployment, Rule
 from tests.support import models, plain_formulas
 
@@ -69,7 +70,7 @@ def optima(mode, rule, weights, profits):
     if mode == "restarts":
         models.restarting(model)
     model.setParams(PARAMETERS.get(mode, {}))
-    handle, found = plugin.attach(model, rule), []
+    handle, found = branching_rule.attach(model, rule), []
     for turn, row in enumerate(profits):
         if mode == "reoptimisation" and turn:
             model.freeReoptSolve()
@@ -114,7 +115,7 @@ def test_counting_finds_every_solution():
         for row in weights:
             model.addCons(total(row, x) <= 200)
         model.setParams({"lp/solvefreq": 1, "branching/inference/priority": 0, "branching/mostinf/priority": 0})
-        handle = plugin.attach(model, random_rule(rng).deployed(lookahead=14))
+        handle = branching_rule.attach(model, random_rule(rng).deployed(lookahead=14))
         model.count()
         assert model.getNCountedSols() == (POINTS @ weights.T <= 200).all(axis=1).sum() and handle.calls
 
@@ -147,7 +148,7 @@ def test_with_a_pricer_random_rules_find_what_enumeration_does():
         x = [model.addVar(vtype="B", obj=float(cost)) for cost in costs[:4]]
         rows = [model.addCons(total(row[:4], x) <= 350, modifiable=True) for row in weights]
         model.includePricer(HeldBack(rows, np.vstack([costs, weights]).T[4:].tolist()), "held back", "")
-        handle = plugin.attach(model, rule := random_rule(rng))
+        handle = branching_rule.attach(model, rule := random_rule(rng))
         model.optimize()
         assert round(model.getObjVal()) == (POINTS[(POINTS @ weights.T <= 350).all(axis=1)] @ costs).min(), rule
         calls += handle.calls

@@ -10,7 +10,7 @@ import zlib
 import pytest
 
 from dso_branch.native import callbacks
-from dso_branch.solver import plugin
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule
 
 SOLVE = """
@@ -29,7 +29,7 @@ def test_a_rule_without_a_formula_compiles_only_its_safeguard_and_then_needs_no_
     Rule(parameters={"heuristics": "off"}).save(tmp_path / "rule.json")
     assert [python("-c", SOLVE).stdout for _ in range(2)] == ["-12 True\n", "-12 False\n"]
     stored = sorted(tmp_path.glob("cache/*/*"))
-    assert [path.name.split(".")[3] for path in stored] == ["_call", "_release", "_start", "_begin", "_end", "_react"]
+    assert [path.name.split(".")[-5] for path in stored] == ["_call", "_release", "_start", "_begin", "_end", "_react"]
     stored[0].write_bytes((whole := stored[0].read_bytes())[:-9] + bytes(9))
     assert python("-c", SOLVE).stdout == "-12 True\n" and len(zlib.decompress(stored[0].read_bytes())) > len(whole)
 
@@ -50,8 +50,8 @@ def test_after_compile_no_shipped_rule_needs_numba(python, tmp_path):
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("objdump"), reason="it needs objdump on x86-64")
 def test_the_code_has_no_instruction_that_an_older_processor_lacks(tmp_path):
-    plugin.load_all()
-    stored = (path for folder in callbacks.folders_in_use() for path in folder.glob("*plugin._branch.*"))
+    branching_rule.load_all()
+    stored = (path for folder in callbacks.folders_in_use() for path in folder.glob("*branching_rule._branch.*"))
     (tmp_path / "code.o").write_bytes(zlib.decompress(max(stored, key=lambda path: path.stat().st_mtime).read_bytes()))
     text = subprocess.run(["objdump", "-d", tmp_path / "code.o"], capture_output=True, text=True, check=True).stdout
     assert "mulps" in text and not re.search(r"%[yz]mm|\t(v[a-z]+|blendv\w+|round[sp][sd]|popcnt|shlx) ", text)

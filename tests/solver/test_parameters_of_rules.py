@@ -8,7 +8,7 @@ import pytest
 
 import dso_branch
 from dso_branch.instances.families import FAMILIES
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 from dso_branch.solver import presets
 from dso_branch.solver.parameters import changed_in
 from dso_branch.solver.profile import BRANCHED_ON, profile_of

@@ -10,11 +10,12 @@ import dso_branch
 from dso_branch import UserError, parse
 from dso_branch.data.samples import Samples
 from dso_branch.formula.vocabulary import Vocabulary
-from dso_branch.instances.files import read_model
-from dso_branch.search.fused_scorer import FusedScorer
-from dso_branch.solver import plugin, scip
+from dso_branch.instances.reading.files import read_model
+from dso_branch.search.ensemble.fused import FusedEnsemble
+from dso_branch.solver import scip
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import FEATURES
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models, plain_features, plain_formulas
@@ -63,7 +64,7 @@ RULES = {
 def test_optima_are_unchanged_under_default_settings(name, rule):
     path, expected = models.miplib(name)
     model = read_model(path)
-    handle = plugin.attach(model, RULES[rule])
+    handle = branching_rule.attach(model, RULES[rule])
     assert optimum(model) == pytest.approx(expected, rel=1e-6, abs=1e-6)
     assert model.getStatus() == "optimal"
     assert handle.calls + handle.ties > 0 or model.getNTotalNodes() == model.getNRuns()
@@ -103,7 +104,7 @@ def record_and_deploy(model, rule, nodes=60):
             offered[here(model)] = addresses.tolist()
             recorded.append((values, np.ones(len(values))))
 
-    branchings, handle = Branchings(model), plugin.attach(model, rule)
+    branchings, handle = Branchings(model), branching_rule.attach(model, rule)
     models.Watcher(model, visit, extractor.forget_root).solve(nodes)
     assert handle.calls >= len(recorded)
     taken = [addresses.index(branchings.variables[node]) for node, addresses in offered.items()]
@@ -134,7 +135,7 @@ def test_the_trainer_and_the_solver_pick_the_same_candidate_at_every_node(make, 
             assert formula in chance
             continue
         vocabulary = Vocabulary.of([formula])
-        assert FusedScorer(samples).picks(vocabulary, vocabulary.encode([formula]))[0].tolist() == taken
+        assert FusedEnsemble(samples).picks(vocabulary, vocabulary.encode([formula]))[0].tolist() == taken
         assert plain_formulas.picks(formula, samples.with_features(formula.features)) == taken
 
 
@@ -149,7 +150,7 @@ def test_the_top_scorer_among_the_priority_candidates_is_branched_on():
             overruled.append(max(fractional, key=lambda v: v.getObj()).ptr() != expected[here(model)])
 
     branchings = Branchings(model)
-    plugin.attach(model, rule_of("coefs", max_depth=-1))
+    branching_rule.attach(model, rule_of("coefs", max_depth=-1))
     models.Watcher(model, visit).solve(200)
     assert any(overruled) and expected.items() <= branchings.variables.items()
 
@@ -157,7 +158,7 @@ def test_the_top_scorer_among_the_priority_candidates_is_branched_on():
 @pytest.mark.parametrize("max_depth", [0, 2])
 def test_scip_decides_below_the_depth_limit(max_depth):
     model, depths = models.mixed(0), []
-    handle = plugin.attach(model, rule_of("slack", max_depth=max_depth))
+    handle = branching_rule.attach(model, rule_of("slack", max_depth=max_depth))
     models.Watcher(model, lambda model: depths.append(model.getDepth())).solve()
     assert handle.calls + handle.ties == sum(depth <= max_depth for depth in depths) < len(depths)
     assert model.getObjVal() == pytest.approx(optimum(models.mixed(0)))
@@ -165,7 +166,7 @@ def test_scip_decides_below_the_depth_limit(max_depth):
 
 def test_scip_takes_over_after_the_node_limit():
     model, nodes = models.mixed(0), []
-    handle = plugin.attach(model, rule_of("slack", max_depth=-1, max_nodes=5))
+    handle = branching_rule.attach(model, rule_of("slack", max_depth=-1, max_nodes=5))
     models.Watcher(model, lambda model: nodes.append(model.getNTotalNodes())).solve()
     assert handle.calls + handle.ties == sum(count <= 5 for count in nodes) < len(nodes)
 
@@ -178,7 +179,7 @@ def test_the_chosen_child_is_solved_first(side):
         if model.getNNodes() == 2:
             second.append(model.getCurrentNode().getParentBranchings()[2][0])
 
-    plugin.attach(model, rule_of("slack", first_child=side))
+    branching_rule.attach(model, rule_of("slack", first_child=side))
     models.Watcher(model, visit).solve(2)
     assert second[0] == {"up": 0, "down": 1}[side]  # SCIP_BOUNDTYPE: the lower or the upper bound was changed
 
@@ -188,8 +189,8 @@ def test_looking_ahead_keeps_the_optimum_and_shrinks_the_tree(candidates):
     nodes, reductions = np.zeros((2, 2))
     for make in [*(lambda seed=seed: models.mixed(seed) for seed in range(6)), lambda: models.small("cauctions")]:
         plain, ahead = make(), make()
-        plugin.attach(plain, rule_of("slack", candidates, max_depth=-1))
-        plugin.attach(ahead, rule_of("slack", candidates, max_depth=-1, lookahead=5, lookahead_depth=99))
+        branching_rule.attach(plain, rule_of("slack", candidates, max_depth=-1))
+        branching_rule.attach(ahead, rule_of("slack", candidates, max_depth=-1, lookahead=5, lookahead_depth=99))
         assert optimum(ahead) == pytest.approx(optimum(plain))
         nodes += plain.getNNodes(), ahead.getNNodes()
         reductions += scip.reductions(plain), scip.reductions(ahead)
@@ -289,7 +290,7 @@ def test_a_library_without_a_symbol_is_named_with_the_versions():
 
 
 def path_of(rule, model):
-    handle, path = plugin.attach(model, rule), []
+    handle, path = branching_rule.attach(model, rule), []
     models.Watcher(model, lambda model: path.append(model.getLPObjVal())).solve(60)
     return path, handle
 
@@ -318,6 +319,6 @@ def test_a_node_with_thousands_of_candidates_is_left_to_scip_if_each_would_cost_
         for j in range(3):
             model.addCons(corners[j] + corners[j - 1] <= 1)
     model.setParam("limits/nodes", 1)
-    handle = plugin.attach(model, rule_of(text))
+    handle = branching_rule.attach(model, rule_of(text))
     model.optimize()
     assert handle.calls + handle.ties == calls

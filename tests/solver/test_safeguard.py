@@ -7,9 +7,10 @@ import pytest
 import dso_branch
 from dso_branch import UserError
 from dso_branch.evaluation.solving import Case, solve_all
-from dso_branch.instances.files import read_model
+from dso_branch.instances.reading.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
-from dso_branch.solver import parameters, plugin, presets
+from dso_branch.solver import parameters, presets
+from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule, Safeguard
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models
@@ -38,7 +39,7 @@ def seen_at_branchings(model, handle, nodes, late_from=None):
     def visit(model):
         seen.append((model.getParam(ROUNDING) > 0, model.getParam(GOMORY) > 0, handle.fell_back, handle.calls))
         if len(seen) == late_from:
-            plugin.safeguard_of(handle).assume(1000.0, -300.0)
+            branching_rule.safeguard_of(handle).assume(1000.0, -300.0)
 
     models.Watcher(model, visit).solve(nodes)
     return seen
@@ -46,14 +47,16 @@ def seen_at_branchings(model, handle, nodes, late_from=None):
 
 def test_heuristics_run_until_there_is_an_incumbent():
     with_one, without = quick_auction(), market_split()
-    assert {each[:3] for each in seen_at_branchings(with_one, plugin.attach(with_one, LEAN), 9)} == {
+    assert {each[:3] for each in seen_at_branchings(with_one, branching_rule.attach(with_one, LEAN), 9)} == {
         (False, False, None)
     }
-    assert {each[:3] for each in seen_at_branchings(without, plugin.attach(without, LEAN), 9)} == {(True, False, None)}
+    assert {each[:3] for each in seen_at_branchings(without, branching_rule.attach(without, LEAN), 9)} == {
+        (True, False, None)
+    }
 
 
 def test_with_no_solution_in_time_the_defaults_take_over_and_scip_restarts():
-    handle = plugin.attach(model := market_split(), LEAN)
+    handle = branching_rule.attach(model := market_split(), LEAN)
     seen = seen_at_branchings(model, handle, 20, late_from=5)
     assert seen[4] == (True, False, None, 4) and set(seen[5:]) == {(True, True, "no_solution", 5)}
     assert model.getNTotalNodes() > model.getNNodes() and "fell back: no_solution" in repr(handle)
@@ -61,7 +64,7 @@ def test_with_no_solution_in_time_the_defaults_take_over_and_scip_restarts():
 
 @pytest.mark.parametrize(("tuned_at", "back"), [(None, True), (20.0, True), (1000.0, False)])
 def test_with_an_incumbent_only_heuristics_come_back_unless_raced_at_that_limit(tuned_at, back):
-    handle = plugin.attach(model := quick_auction(), guarded(tuned_time_limit=tuned_at))
+    handle = branching_rule.attach(model := quick_auction(), guarded(tuned_time_limit=tuned_at))
     seen = seen_at_branchings(model, handle, 12, late_from=2)
     assert seen[-1][:3] == (back, False, "time_limit" if back else None) and seen[-1][3] > 2
 
@@ -77,7 +80,7 @@ def test_a_root_that_takes_the_whole_limit_still_leaves_as_good_a_solution_as_th
     def best(rule):
         model = GeneratedInstance("setcover", {"rows": 200, "columns": 200}, 0, "unseen", 0).load()
         model.includeEventhdlr(SlowRoot(), "slow root", "")
-        plugin.attach(model, rule)
+        branching_rule.attach(model, rule)
         model.optimize()
         assert model.getStatus() == "timelimit"
         return model.getPrimalbound()
@@ -90,7 +93,7 @@ def test_a_root_that_takes_the_whole_limit_still_leaves_as_good_a_solution_as_th
 def test_too_much_work_ends_in_the_defaults_and_the_right_optimum(section, level):
     path, optimum = models.miplib("lseu")
     rule = rule_of("sol_frac", parameters={"separating": "off", section: level, "conflict/enable": False})
-    handle = plugin.attach(model := read_model(path), guarded(rule, max_work=300.0))
+    handle = branching_rule.attach(model := read_model(path), guarded(rule, max_work=300.0))
     model.optimize()
     assert handle.fell_back == "work" and model.getObjVal() == pytest.approx(optimum)
     assert not parameters.changed_in(model).keys() & presets.expanded(rule.parameters).keys()
@@ -98,7 +101,7 @@ def test_too_much_work_ends_in_the_defaults_and_the_right_optimum(section, level
 
 def test_the_work_allowed_grows_with_the_size_and_the_next_solve_starts_afresh():
     def solved(**known):
-        handle = plugin.attach(model := quick_auction(), guarded(max_work=200.0, **known))
+        handle = branching_rule.attach(model := quick_auction(), guarded(max_work=200.0, **known))
         model.optimize()
         return model, handle
 
@@ -115,16 +118,16 @@ def test_the_work_allowed_grows_with_the_size_and_the_next_solve_starts_afresh()
 @pytest.mark.parametrize("after", [False, True])
 def test_it_never_undoes_what_the_user_has_set(after):
     model = market_split()
-    handle = plugin.attach(model, LEAN) if after else None
+    handle = branching_rule.attach(model, LEAN) if after else None
     model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
     model.setParam(GOMORY, 7)
-    seen = seen_at_branchings(model, handle or plugin.attach(model, LEAN), 9, late_from=2)
+    seen = seen_at_branchings(model, handle or branching_rule.attach(model, LEAN), 9, late_from=2)
     assert not any(each[0] for each in seen) and seen[-1][2] == "no_solution" and model.getParam(GOMORY) == 7
 
 
 def test_a_race_times_it_as_the_user_runs_it_and_by_the_users_limit_alone():
     case, rule = Case(AUCTION, 0, {"separating/maxroundsroot": 1}, 600), guarded(max_work=200.0)
-    handle = plugin.attach(model := quick_auction(), rule)
+    handle = branching_rule.attach(model := quick_auction(), rule)
     model.optimize()
     forked, plain = (each.outcome for each in solve_all(case, [rule, rule.without_formula]))
     assert (forked.fell_back, forked.nodes, forked.rule_calls) == ("work", model.getNTotalNodes(), handle.calls)
@@ -177,7 +180,7 @@ def test_it_falls_back_from_any_kind_of_parameter_on_a_symmetric_model(carried, 
     path, optimum = models.miplib("stein27")
     model = read_model(path)
     model.setParams({"separating/maxroundsroot": 1, "branching/relpscost/initcand": 1})
-    handle = plugin.attach(model, guarded(Rule(parameters=presets.checked(carried)), max_work=600.0))
+    handle = branching_rule.attach(model, guarded(Rule(parameters=presets.checked(carried)), max_work=600.0))
     model.optimize()
     assert (handle.fell_back, model.getObjVal()) == ("work", pytest.approx(optimum))
     assert model.getNTotalNodes() > model.getNNodes() and "ERROR" not in capfd.readouterr().err

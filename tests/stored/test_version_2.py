@@ -7,7 +7,7 @@ import torch
 
 import dso_branch
 from dso_branch.evaluation.comparison import Comparison
-from dso_branch.jobs.runs import Run
+from dso_branch.runs.run import Run
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models
 
@@ -105,7 +105,7 @@ def test_a_rule_that_was_being_checked_is_not_chosen_again(cli):
 
 
 def test_a_practice_goes_on_from_its_solves(cli, monkeypatch):
-    monkeypatch.setattr("dso_branch.jobs.practising.CASES", 3)
+    monkeypatch.setattr("dso_branch.steps.practice.CASES", 3)
     flags = ["--samples", "more-samples", "--no-tune", "--json"]
     code, out, err = cli("train", "--resume", "stopped/practice", *flags)
     assert code == 0 and "practice.heats = 4, practice.field = 3, tune.formulas = 2" in err

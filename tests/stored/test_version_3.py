@@ -6,12 +6,12 @@ import pytest
 
 import dso_branch
 from dso_branch import upgrade
+from dso_branch.commands.inheriting import remembered
 from dso_branch.data.source import Source
 from dso_branch.evaluation.comparison import Comparison
-from dso_branch.instances.files import read_model
-from dso_branch.jobs.inheriting import remembered
-from dso_branch.jobs.runs import Run
-from dso_branch.records import store
+from dso_branch.instances.reading.files import read_model
+from dso_branch.runs import recorded
+from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models
@@ -64,11 +64,11 @@ def test_a_new_version_does_not_send_these_through_the_older_conversions(monkeyp
 def test_the_run_solves_with_its_recorded_memory_and_records_on(stored, cli, caplog):
     stored("run")
     first = load_rule("run").memory
-    assert [past.model for past in store.current_memory(Path("run"), first).solves][-3:] == [
+    assert [past.model for past in recorded.current_memory(Path("run"), first).solves][-3:] == [
         f"day{day}.lp.gz" for day in (11, 12, 13)
     ]
     assert solved("run", record=True).memory.matched == 300
-    assert len(store.current_memory(Path("run"), first).solves) == len(first.solves) + 4
+    assert len(recorded.current_memory(Path("run"), first).solves) == len(first.solves) + 4
     assert json.loads(cli("status", "run", "--json")[1])["runs"][0]["records"] == 4
     assert "memory" not in caplog.text and "damaged" not in caplog.text
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyscipopt
 
-from dso_branch.solver.memory import Memory, past_of
+from dso_branch.solver.memory.solves import Memory, past_of
 from dso_branch.solver.presets import expanded
 
 LEAN = {"separating": "off", "heuristics": "fast", "presolving/maxrestarts": 0}

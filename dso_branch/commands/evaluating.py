@@ -1,0 +1,105 @@
+"""Rules against SCIP's own, on instances that they were not made from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dso_branch.commands.given import deployed
+from dso_branch.commands.inheriting import inherited, remembered
+from dso_branch.data.source import Source
+from dso_branch.errors import Failure, UserError, require_whole
+from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
+from dso_branch.evaluation.cases import evaluation_cases
+from dso_branch.evaluation.comparison import Comparison, Limiter
+from dso_branch.evaluation.objective import OBJECTIVES, Objective
+from dso_branch.evaluation.results import TABLE_FILE, write_results
+from dso_branch.evaluation.solving import Case, load_native_code
+from dso_branch.evaluation.verdict import differing_optima
+from dso_branch.instances.folders import SHORT_HASH, all_files
+from dso_branch.instances.sources import is_family
+from dso_branch.runs.run import Run
+from dso_branch.runtime import storage
+from dso_branch.runtime.progress import log, signs_of_life
+from dso_branch.settings.loading import Layer
+from dso_branch.solver.rule_files import Given
+from dso_branch.workers import open_pool
+from dso_branch.workers.pool import Pool
+
+
+@signs_of_life()
+def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out: Path | None) -> dict[str, Any]:
+    """Each of `given` is a rule or a baseline's name. Without `out`, the results go into the first rule's run."""
+    require_whole("`evaluate`", "scipy")
+    if not given:
+        raise UserError("There is no rule to evaluate. Give at least one.")
+    named = [each for each in given if isinstance(each, str) and each in BASELINES]
+    ours = {
+        f"./{each}" if str(each) in BASELINES else str(each): deployed(each, layers)
+        for each in given
+        if each not in named
+    }
+    run, against_defaults = Run.of(given[0]), any(rule.rivals_defaults for rule in ours.values())
+    own = inherited(run, [instance], against_defaults)
+    if run and (check := run.summary.check) and check["objective"] != "time" and check["cases"]:
+        own |= {"objective": check["objective"], "evaluate.time_limit": check["time_limit"]}
+    if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
+        own = {name: value for name, value in own.items() if not name.startswith("collect.dimensions")}
+    # A rule with parameters has rows of its own, which say more than the usual baselines and cost less.
+    fewer = {"evaluate.baselines": [PSCOST] * any(rule.is_formula_alone for rule in ours.values())}
+    source = Source.load(instance, own, fewer if against_defaults else {}, *layers)
+    source = source.remembering(remembered(*(each for each in given if each not in named)))
+    settings, cases = source.settings, evaluation_cases(source)
+    rules = {name: BASELINES[name] for name in (DEFAULT, *settings.evaluate.baselines, *named)}
+    _warn_of_seen_files(ours, cases)
+    _say_which_files(source, cases)
+
+    name = source.name + (f"-{settings.collect.size}" if is_family(instance) else "")
+    key = storage.key_of([cases[0].instance.sha256, settings.scip, settings.evaluate.time_limit])[:8]
+    folder = out or (run.folder if run else Path("logs")) / "evaluations" / f"{name}-{key}"
+    with storage.exclusive(folder), open_pool(settings.jobs, settings.ray) as pool:
+        log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
+        result = compare(folder, cases, with_stock_rows(rules | ours), pool, name, OBJECTIVES[settings.objective])
+    if wrong := result["contradictions"]:
+        raise Failure(f"{differing_optima(wrong, len(cases))} Every solve is in {folder / TABLE_FILE}.")
+    return result
+
+
+def compare(
+    folder: Path,
+    cases: Sequence[Case],
+    rules: Rules,
+    pool: Pool,
+    name: str,
+    objective: Objective,
+    limiter: Limiter | None = None,
+) -> dict[str, Any]:
+    about = {"name": name, "scip": dict(cases[0].scip), "compile_seconds": load_native_code()}
+    (comparison := Comparison(folder, rules, cases)).run(pool, limiter)
+    rows = comparison.rows()
+    return write_results(folder, rows, rules, about | {"time_limit": comparison.longest_limit}, objective)
+
+
+def _say_which_files(source: Source, cases: Sequence[Case]) -> None:
+    if is_family(source.given):
+        return
+    own, solved = source.settings.evaluate, len(cases) // source.settings.evaluate.seeds
+    total = all_files(Path(source.given), source.earlier).distinct
+    offered = total if own.split == "all" else source.split("test").distinct
+    said = [f"Solving {solved} of the {total} models."]
+    if offered < total:
+        said.append(f"Held out for testing: {offered}; `train` and `tune` use the others.")
+        said.append("For rules that were not made from them, the setting evaluate.split=all solves those too.")
+    if (most := own.count) < total:
+        said.append(f"The setting evaluate.count, now {most}, is the most that are solved.")
+    if solved < total:
+        log.warning("%s", " ".join(said))
+
+
+def _warn_of_seen_files(rules: Rules, cases: Sequence[Case]) -> None:
+    for name, rule in rules.items():
+        seen, instances = set(rule.origin.seen_files or ()), (case.instance for case in cases)
+        if seen and (names := {each.name for each in instances if seen & {each.sha256[:SHORT_HASH], *each.twins}}):
+            log.warning(
+                "%s was trained or tuned on %d of these models, such as %s, which flatters its figures.",
+                *(name, len(names), min(names)),
+            )

@@ -1,0 +1,1 @@
+"""Reads model files as people save them."""

@@ -1,1 +1,0 @@
-"""Whole jobs, from settings to results, with no command line in them."""

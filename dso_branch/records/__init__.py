@@ -1,1 +1,0 @@
-"""What a run keeps of the solves that use its rule, and what they say about it."""

@@ -1,0 +1,80 @@
+"""A rule as a user's own solves get it: by its verdict, with its run's latest memory, and recorded if they ask."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pyscipopt
+
+from dso_branch.errors import NewerFormat, UserError
+from dso_branch.formula.expression import Formula
+from dso_branch.native.python_calls import shielded
+from dso_branch.runs import recorded
+from dso_branch.runs.recorder import Recorder, Recording, WatchingRecording
+from dso_branch.runtime.progress import notice_once
+from dso_branch.solver.advice import for_user
+from dso_branch.solver.plugins import branching_rule
+from dso_branch.solver.rule import RULE_FILE, Rule
+from dso_branch.solver.rule_files import Given, load_rule, rule_path
+
+
+@dataclass(frozen=True)
+class Use:
+    rule: Rule
+    run: Path | None = None
+    recorder: Recorder | None = None
+    force: bool = False
+    safeguard: bool = True
+
+    @classmethod
+    def of(cls, rule: Rule, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
+        path = None if isinstance(given, Formula) else rule_path(given)
+        run = path and (
+            path.absolute() if path.is_dir() else path.absolute().parent if path.name == RULE_FILE else None
+        )
+        if record and not run:
+            raise UserError(f"Solves are recorded in a run, and {given} is none. Give the folder that has {RULE_FILE}.")
+        rule = for_user(rule, given, force, safeguard)
+        return cls(rule, run, Recorder(run, rule) if record and run else None, force, safeguard)
+
+    @classmethod
+    def load(cls, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
+        """In a user's program. The rule is read at once, so that a mistake shows where it was made."""
+        return cls.of(shielded(lambda: load_rule(given)), given, force, safeguard, record)
+
+    def attach_rule(self, model: pyscipopt.Model, keep: Collection[str], watched: bool) -> branching_rule.Handle:
+        """`keep` names the parameters and sections that the user sets."""
+        rule = self.rule
+        try:
+            if self.run and rule.uses_memory:
+                rule = replace(rule, memory=shielded(partial(recorded.current_memory, self.run, rule.memory)))
+        except NewerFormat as error:
+            notice_once(f"{error} The rule goes on with the memory that it was checked with.")
+        return branching_rule.attach_for_user(model, rule, keep, watched)
+
+    def attach(self, model: pyscipopt.Model) -> branching_rule.Handle:
+        """To a model that the user's program solves."""
+        handle = self.attach_rule(model, (), watched=False)
+        if self.recorder:
+            WatchingRecording(self.recorder, handle)
+        return handle
+
+    def before_solve(self, model: pyscipopt.Model, keep: Collection[str]) -> branching_rule.Handle:
+        """For an adapter, which calls `after_solve` too."""
+        handle = self.attach_rule(model, keep, watched=False)
+        if self.recorder:
+            Recording(self.recorder, handle)
+        return handle
+
+    def after_solve(self, handle: branching_rule.Handle) -> None:
+        if self.recorder:
+            handle.record()
+
+    def current(self) -> "Use":
+        """A program may keep an adapter's solver while the run's rule is replaced or withdrawn."""
+        try:
+            return Use.load(self.run, self.force, self.safeguard, bool(self.recorder)) if self.run else self
+        except UserError as error:
+            notice_once(f"{error} The solver goes on with the rule that it was made with.")
+            return self
