@@ -76,7 +76,7 @@ def scored(plan: Plan) -> Samples:
 
 def search_result(train: Plan, valid: Plan, *layers: Layer) -> dict[str, Any]:
     """The formula that a search with these settings ends with. Delete logs/benchmarks after changing the code."""
-    from dso_branch.search.loop import Search
+    from dso_branch.search.search import Search
 
     settings = load_settings(None, *layers)
     inputs = [(str(plan.store.folder), plan.wanted) for plan in (train, valid)]

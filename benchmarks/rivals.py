@@ -14,16 +14,16 @@ import pyscipopt
 
 from benchmarks.solve_time import COLUMNS, Solve, cell, rule_key
 from dso_branch.data.source import Source
-from dso_branch.evaluation.baselines import DEFAULT, Rules, with_stock_rows
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.comparison import Comparison, Row
 from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.evaluation.results import rows_of
+from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role, with_parts
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.statistics import FEWEST_CASES, contradictions
-from dso_branch.instances import folders, series
+from dso_branch.instances import series
 from dso_branch.instances.sources import FileInstance
-from dso_branch.runs.run import RULE_NAME, Run
+from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
@@ -103,10 +103,10 @@ def add_warm_starts(folder: Path, rows: list[Row], cases: list[Case], files: lis
         row.outcomes[PREVIOUS], solutions[at] = Outcome(**found["outcome"]), found["solution"]
 
 
-def solved(folder: Path, rules: Rules, cases: list[Case]) -> list[Row]:
+def solved(folder: Path, entrants: list[Entrant], cases: list[Case]) -> list[Row]:
     load_native_code()
     with open_pool(1) as pool:
-        (comparison := Comparison(folder, rules, cases)).run(pool)
+        (comparison := Comparison(folder, entrants, cases)).run(pool)
     return comparison.rows()
 
 
@@ -114,8 +114,8 @@ def add_rivals(folder: Path, rows: list[Row], cases: list[Case], source: Source,
     """To the first eight rows. HiGHS defines the integral in another way, so it has no figure for that."""
     rows, cases = rows[:FEWEST_CASES], cases[:FEWEST_CASES]
     if source.is_series:
-        add_warm_starts(folder, rows, cases, [*series.in_order(folders.all_files(Path(source.given)).files).values()])
-    easycip = {EASYCIP: Rule(parameters=presets.emphasis(EASYCIP), safeguard=None)}
+        add_warm_starts(folder, rows, cases, [*series.in_order(source.all_files.files).values()])
+    easycip = [Entrant(EASYCIP, Role.BASELINE, Rule(parameters=presets.emphasis(EASYCIP), safeguard=None))]
     for row, case, own in zip(rows, cases, solved(folder, easycip, cases), strict=True):
         assert (row.instance, row.seed) == (own.instance, own.seed)
         row.outcomes.update(own.outcomes)
@@ -145,7 +145,7 @@ def of_run(name: str, out: Path, instance: str) -> Iterator[list[Solve]]:
     limit = source.settings.users_time_limit or LIMIT
     count = max(len(checked), source.split("test").distinct, FEWEST_CASES)
     cases = [replace(case, time_limit=limit) for case in map(case_stream([source], "test"), range(count))]
-    policies = with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule})
+    policies = [DEFAULT, *with_parts(RULE_NAME, rule)]
     rows = [*checked, *solved(out / "rivals", policies, cases[len(checked) :])]
     yield as_solves(name, rows, rule, run.seconds, len(checked))
     add_rivals(out / "rivals", rows, cases, source, check["objective"])

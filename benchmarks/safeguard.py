@@ -16,14 +16,15 @@ import pyscipopt
 
 from benchmarks.solve_time import COLUMNS, Solve, cell, command, publish, published
 from dso_branch.data.source import Source
-from dso_branch.evaluation.baselines import DEFAULT, Rules
 from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.roles import Entrant, Role
 from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.instances.families import FAMILIES, dimensions
 from dso_branch.instances.sources import FileInstance, GeneratedInstance, Instance
 from dso_branch.runs.run import Run
 from dso_branch.solver.rule import RULE_FILE, Rule
 from dso_branch.solver.rule_files import load_rule
+from dso_branch.solver.stock import DEFAULT
 from dso_branch.workers import open_pool
 
 TABLE = Path(__file__).with_suffix(".csv")
@@ -52,7 +53,7 @@ def rule_of(name: str) -> Rule:
     return load_rule(f"{name}-fast" if name in FAMILIES else RULES / f"{name}.json")
 
 
-def with_and_without(names: Iterable[str], bare: bool = True) -> Rules:
+def with_and_without(names: Iterable[str], bare: bool = True) -> dict[str, Rule]:
     found = {name: rule_of(name) for name in names}
     return found | {name + BARE: replace(rule, safeguard=None) for name, rule in found.items() if bare}
 
@@ -90,7 +91,7 @@ def _grid_day(shared: Path) -> Instance:
     return FileInstance(min(folder.glob("*.[lm]p*")))
 
 
-def planned(run: str, shared: Path) -> tuple[list[Case], Rules]:
+def planned(run: str, shared: Path) -> tuple[list[Case], dict[str, Rule]]:
     name, kind = run.split()
     if kind == "easy":
         instances = (GeneratedInstance(name, dimensions(name), 0, "unseen", at) for at in range(EASY[name]))
@@ -109,8 +110,9 @@ def checked(name: str, shared: Path) -> list[dict[str, Any]]:
     return list(Run.open(out).summary.check["solves"])
 
 
-def compared(run: str, cases: Sequence[Case], rules: Rules) -> list[dict[str, Any]]:
-    comparison = Comparison(WORK / run.replace(" ", "-"), rules, cases)
+def compared(run: str, cases: Sequence[Case], rules: dict[str, Rule]) -> list[dict[str, Any]]:
+    entrants = [Entrant(name, Role.CANDIDATE if rule.acts else Role.DEFAULT, rule) for name, rule in rules.items()]
+    comparison = Comparison(WORK / run.replace(" ", "-"), entrants, cases)
     with open_pool(None) as pool:
         comparison.run(pool)
     return [

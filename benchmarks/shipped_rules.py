@@ -13,10 +13,9 @@ from pathlib import Path
 from benchmarks import rivals
 from benchmarks.solve_time import Solve, asked_for, command, publish, published
 from dso_branch.data.source import Source
-from dso_branch.evaluation.baselines import DEFAULT, with_stock_rows
 from dso_branch.evaluation.cases import case_stream
-from dso_branch.runs.run import RULE_NAME
-from dso_branch.solver.rule import RULE_FILE, Rule
+from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, with_parts
+from dso_branch.solver.rule import RULE_FILE
 from dso_branch.solver.rule_files import load_rule
 
 TABLE = Path(__file__).with_suffix(".csv")
@@ -42,7 +41,7 @@ def on_medium(name: str, number: int) -> list[Solve]:
     stream = case_stream([Source.load(name.removesuffix("-fast"), {"tune.scip": True})], "unseen", "medium")
     case, policies = (
         replace(stream(number), time_limit=rivals.LIMIT),
-        with_stock_rows({DEFAULT: Rule(), RULE_NAME: rule}),
+        [DEFAULT, *with_parts(RULE_NAME, rule)],
     )
     return rivals.as_solves(f"{name} medium", rivals.solved(_LOGS / f"{name}-medium", policies, [case]), rule)
 

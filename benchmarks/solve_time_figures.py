@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from benchmarks import from_nothing, replay, safeguard, series, shipped_rules
 from benchmarks.rivals import RIVALS
 from benchmarks.solve_time import RUNS, Solve, published
-from dso_branch.evaluation.baselines import DEFAULT, parameters_rows
+from dso_branch import upgrade
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.roles import Entrant, Role
 from dso_branch.evaluation.statistics import summarise
 from dso_branch.evaluation.verdict import factor_of
 from dso_branch.instances.families import FAMILIES
 from dso_branch.reports.charts import BLUE, GREEN, GREY, ORANGE, chart, plain_logarithmic
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.solver.stock import selected
+from dso_branch.solver.stock import DEFAULT, selected
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TABLES = re.compile(r"(<!-- solve_time_figures: (\w+) -->\n).*?(<!-- end -->)", re.S)
@@ -44,7 +45,9 @@ def figures(run: str, solves: list[Solve]) -> Figures:
     # The rivals have solved only the first cases.
     for names in (*([DEFAULT, rival] for rival in RIVALS), [name for name in rows[0].outcomes if name not in RIVALS]):
         if whole := [row for row in rows if row.outcomes.keys() >= {*names}]:
-            summary = summarise(whole, names, objective)
+            roles = upgrade.roles(names, judged=["rule"])  # the tables have only the rows' names
+            entrants = [Entrant(name, Role(row.pop("role")), **row) for name, row in zip(names, roles, strict=True)]
+            summary = summarise(whole, entrants, objective)
             found |= {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
     return found
 
@@ -68,7 +71,7 @@ def _whole_rules(runs: dict[str, list[Solve]], rules: Callable[[str], Rule]) -> 
         parts = whole.get("parts", {})
         row[_STOCK] = row[_FORMULA] = ""
         if "stock" in parts:
-            branching = parameters_rows("rule")[parts["stock"]]
+            branching = found[parts["stock"]]["branching"]
             branching = selected(rule.parameters) if branching == DEFAULT else branching
             row[_STOCK] = f"{factor_of(_deciding(found[parts['stock']])):.2f}, {branching}"
             row[_FORMULA] = _factor(parts["formula"])
@@ -197,7 +200,7 @@ def table_of_tail() -> str:
 
 
 def table_of_replay() -> str:
-    days = {date(2019, 12, 31) + timedelta(int(name[3:])): own for name, own in published(replay.TABLE).items()}
+    days = {replay.day_of(name): own for name, own in published(replay.TABLE).items()}
     paired = {day: own for day, own in days.items() if len(own) > 1}
     periods = {f"{day:%B}": [each for each in paired if each.month == day.month] for day in paired} | {"All": [*paired]}
 
@@ -215,7 +218,7 @@ def table_of_replay() -> str:
         before = f"{default['seconds']:.1f} s{_unsolved(default)}"
         rows.append([name, str(len(own)), before, _speedup(first["rule"]), _speedup(recorded["rule"]), _factor(gain)])
     header = ["Month", "Days", "SCIP's defaults", "With the first memory", "With recording", "Recording over that"]
-    drifted = [day for day, own in days.items() if own[0]["drifted"] == "1"]
+    drifted = replay.days_of_drift()
     told = f"on {len(drifted)} of them, first on {drifted[0].day} {drifted[0]:%B}" if drifted else "on none of them"
     ending = (
         f"\nUp to {max(days).day} {max(days):%B}, {len(days)} days were recorded. **Drift was reported {told}.**\n"

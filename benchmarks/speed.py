@@ -31,8 +31,8 @@ from dso_branch.native import kernel
 from dso_branch.search.ensemble import fused
 from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.ensemble.threads import in_threads
-from dso_branch.search.loop import Search
 from dso_branch.search.sampling import sample
+from dso_branch.search.search import Search
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.features.catalogue import SYMB4CO
 from dso_branch.workers import core_count

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         parse,
         profile,
         report,
+        status,
         train,
         tune,
     )
@@ -37,6 +38,7 @@ __all__ = [
     "parse",
     "profile",
     "report",
+    "status",
     "train",
     "tune",
 ]

@@ -194,6 +194,13 @@ def evaluate(
     return Summarised(evaluating.evaluate(listed, *prepared, _path(out)), text.evaluated)
 
 
+def status(folder: PathLike = "logs") -> dict[str, Any]:
+    """`dso-branch status`: for each run in the folder, whether its rule is `applied` and its models `drifted`."""
+    from dso_branch.commands.status import overview
+
+    return Summarised(overview(Path(folder)), text.statuses)
+
+
 def report(run: PathLike | Mapping[str, Any], out: PathLike | None = None, *, samples: PathLike = "samples") -> Path:
     """`dso-branch report`, on a folder or on what `train`, `tune` or `evaluate` returned. Returns the page's path."""
     from dso_branch.commands.reporting import write_report

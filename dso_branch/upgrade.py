@@ -1,8 +1,9 @@
 """Turns what an earlier release stored into today's form, as it is opened. No other code knows the earlier formats."""
 
+import copy
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ Plain = dict[str, Any]
 _GONE: dict[str, Plain] = {
     "": {"trial_seconds": 60},
     "language.": {"prune_features": True, "min_length": 3, "prior_width": 16},
-    "agent.": {"clip": 0.2, "entropy_weight": 0.05, "entropy_decay": 0.9, "mixed_precision": False},
+    "agent.": {"clip": 0.2, "entropy_weight": 0.05, "entropy_decay": 0.9},
     "reward.": {"rejection": True, "cache": True},
     "genetic.": {"population": 256, "children": 1024, "restart_after": 40, "replay_size": 32, "replay_weight": 0.05},
     "search.": {"validate_every": 5, "validate_top": 16, "checkpoint_every": 100, "simplify": True},
@@ -123,10 +124,66 @@ def _run_4(old: Plain, path: Path) -> Plain:
     }
 
 
+_PART = re.compile(r"(.*), (without memory|parameters and memory|parameters)(?: only| with ([\w-]+))?", re.S)
+
+
+def roles(names: list[str], judged: Collection[str]) -> list[Plain]:
+    """Of a comparison's rows, which had only their names. The `judged` ones are those with a verdict."""
+    found: list[Plain] = []
+    for name in names:
+        row: Plain = {"role": "baseline", "part_of": None, "branching": None}
+        if (part := _PART.fullmatch(name)) and part[1] in judged:
+            row |= {"role": part[2], "part_of": part[1]}
+            row["branching"] = None if part[2] == "without memory" else part[3] or "relpscost"
+        elif name in judged:
+            row["role"] = "in use" if name == "old rule" and "new rule" in judged else "candidate"
+        elif name == "root":
+            row["role"] = "ceiling"
+        else:
+            row |= {"role": "default" if name == "relpscost" else "baseline", "branching": name}
+        found.append(row)
+    return found
+
+
+def _evaluation_4(content: Plain, path: Path) -> Plain:
+    rows = copy.deepcopy(content["policies"])
+    for row in rows:
+        for parts in (row.get("parts", {}), row.get("aim", {}).get("parts", {})):
+            if "formula" in parts:  # at first it had only one rival
+                parts.setdefault("stock", f"{row['name']}, parameters only")
+    found = roles([row["name"] for row in rows], [row["name"] for row in rows if "verdict" in row or "rule" in row])
+    return content | {"policies": [row | role for row, role in zip(rows, found, strict=True)]}
+
+
+def _run_5(old: Plain, path: Path) -> Plain:
+    new = dict(old)
+    if old.get("check"):
+        check = _evaluation_4(old["check"], path)
+        # A renewal that was under way had forgotten what the one before it did.
+        rows = [row for row in check["policies"] if row.get("rule") == old.get("rule")] or check["policies"]
+        was_kept = old.get("renewal") == "kept"
+        measured = (old.get("calibration") or {}).get("rule") if was_kept else old.get("rule")
+        sizes = (measured or {}).get("safeguard") or {}
+        new["check"] = check | {"row": rows[0 if was_kept else -1]["name"], "sizes": sizes}
+    if "check" in old.get("finished", ()):
+        new["finished"] = [*old["finished"], "promotion", "accuracy"]
+    if plan := old.get("plan"):
+        new["plan"] = plan | {"reserved": ["check"]} if plan["budget"] else {"began": plan["began"]}
+    if old.get("inputs") or old.get("renewal") or old["kind"] == "tuning":
+        settings = {}
+        if old.get("baseline") is not None:
+            settings = {"scip.*": None} | {f"scip.{name}": value for name, value in old["baseline"].items()}
+        if old.get("check") and old["check"]["objective"] != "time":
+            settings |= {"objective": old["check"]["objective"], "tune.time_limit": old["check"]["time_limit"] or None}
+        models = {"instances": old["instances"], "paths": old.get("paths", [])}
+        new["last_tune"] = models | {"settings": settings, "renews": bool(old.get("renewal"))}
+    return new
+
+
 STEPS: dict[str, dict[int, Callable[[Plain, Path], Plain]]] = {
     "rule": {3: _rule_3},
-    "evaluation": {3: _evaluation_3},
+    "evaluation": {3: _evaluation_3, 4: _evaluation_4},
     "solve": {4: _solve_4},
-    "run": {4: _run_4},
+    "run": {4: _run_4, 5: _run_5},
 }
 """For each kind of document, the function that leads to a version from all since the step before it."""

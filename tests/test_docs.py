@@ -6,7 +6,7 @@ from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule, shipped_names
-from dso_branch.tuning import challengers
+from dso_branch.tuning import changes
 from scripts.write_reference import pages
 from tests.support.simulation import World
 
@@ -51,7 +51,7 @@ def test_the_install_for_solving_asks_for_the_same_releases_as_the_whole():
 
 def test_the_example_of_a_challenger_runs():
     (code,) = re.findall(r"```python\n(def depth_first.*?)```", (DOCS / "architecture.md").read_text("utf-8"), re.S)
-    exec(code, names := dict(vars(challengers)))
+    exec(code, names := dict(vars(changes)))
     world = World(lambda rule: 2 if rule.parameters else 10)
     winner = world.race(Rule(), [names["depth_first"]], 500).incumbent
     assert Rule.from_definition(winner.definition).parameters == {"nodeselection/dfs/stdpriority": 1_000_000}

@@ -125,9 +125,9 @@ def tune(
 
 def restore(run: Annotated[Path, Argument(help="A run folder.")], as_json: o.Json = False) -> None:
     """Bring back the rule that was last replaced. Doing it again undoes that."""
-    from dso_branch.steps import promotion as renewing
+    from dso_branch.commands import restoring
 
-    output.show(renewing.restore(run), as_json, text.restored)
+    output.show(restoring.restore(run), as_json, text.restored)
 
 
 def sweep(
@@ -158,7 +158,7 @@ def sweep(
 def status(
     folder: Annotated[Path, Argument(help="The folder to look under.")] = Path("logs"), as_json: o.Json = False
 ) -> None:
-    """Show the runs and trials under a folder. Of recorded solves it says whether their models have drifted."""
+    """Show the runs under a folder: whether each rule is applied, and whether its recorded models have drifted."""
     from dso_branch.commands.status import overview
 
     output.show(overview(folder), as_json, text.statuses)

@@ -8,22 +8,22 @@ from dso_branch.commands.given import deployed
 from dso_branch.commands.inheriting import inherited, remembered
 from dso_branch.data.source import Source
 from dso_branch.errors import Failure, UserError, require_whole
-from dso_branch.evaluation.baselines import BASELINES, DEFAULT, PSCOST, Rules, with_stock_rows
 from dso_branch.evaluation.cases import evaluation_cases
-from dso_branch.evaluation.comparison import Comparison, Limiter
-from dso_branch.evaluation.objective import OBJECTIVES, Objective
-from dso_branch.evaluation.results import TABLE_FILE, write_results
-from dso_branch.evaluation.solving import Case, load_native_code
+from dso_branch.evaluation.objective import OBJECTIVES
+from dso_branch.evaluation.results import TABLE_FILE, compare
+from dso_branch.evaluation.roles import BASELINES, baseline, with_parts
+from dso_branch.evaluation.solving import Case
 from dso_branch.evaluation.verdict import differing_optima
-from dso_branch.instances.folders import SHORT_HASH, all_files
+from dso_branch.instances.folders import SHORT_HASH
 from dso_branch.instances.sources import is_family
 from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, signs_of_life
 from dso_branch.settings.loading import Layer
+from dso_branch.solver import stock
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import Given
 from dso_branch.workers import open_pool
-from dso_branch.workers.pool import Pool
 
 
 @signs_of_life()
@@ -45,11 +45,14 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     if any("collect.size" in layer for layer in layers):  # or the run's own dimensions would override it
         own = {name: value for name, value in own.items() if not name.startswith("collect.dimensions")}
     # A rule with parameters has rows of its own, which say more than the usual baselines and cost less.
-    fewer = {"evaluate.baselines": [PSCOST] * any(rule.is_formula_alone for rule in ours.values())}
+    has_formula_alone = any(rule.is_formula_alone for rule in ours.values())
+    fewer = {"evaluate.baselines": [stock.PSCOST] if has_formula_alone else []}
     source = Source.load(instance, own, fewer if against_defaults else {}, *layers)
     source = source.remembering(remembered(*(each for each in given if each not in named)))
     settings, cases = source.settings, evaluation_cases(source)
-    rules = {name: BASELINES[name] for name in (DEFAULT, *settings.evaluate.baselines, *named)}
+    entrants = [baseline(name) for name in dict.fromkeys([stock.DEFAULT, *settings.evaluate.baselines, *named])]
+    for name, rule in ours.items():
+        entrants += with_parts(name, rule)
     _warn_of_seen_files(ours, cases)
     _say_which_files(source, cases)
 
@@ -58,32 +61,17 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
     folder = out or (run.folder if run else Path("logs")) / "evaluations" / f"{name}-{key}"
     with storage.exclusive(folder), open_pool(settings.jobs, settings.ray) as pool:
         log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
-        result = compare(folder, cases, with_stock_rows(rules | ours), pool, name, OBJECTIVES[settings.objective])
+        result = compare(folder, cases, entrants, pool, name, OBJECTIVES[settings.objective])
     if wrong := result["contradictions"]:
         raise Failure(f"{differing_optima(wrong, len(cases))} Every solve is in {folder / TABLE_FILE}.")
     return result
-
-
-def compare(
-    folder: Path,
-    cases: Sequence[Case],
-    rules: Rules,
-    pool: Pool,
-    name: str,
-    objective: Objective,
-    limiter: Limiter | None = None,
-) -> dict[str, Any]:
-    about = {"name": name, "scip": dict(cases[0].scip), "compile_seconds": load_native_code()}
-    (comparison := Comparison(folder, rules, cases)).run(pool, limiter)
-    rows = comparison.rows()
-    return write_results(folder, rows, rules, about | {"time_limit": comparison.longest_limit}, objective)
 
 
 def _say_which_files(source: Source, cases: Sequence[Case]) -> None:
     if is_family(source.given):
         return
     own, solved = source.settings.evaluate, len(cases) // source.settings.evaluate.seeds
-    total = all_files(Path(source.given), source.earlier).distinct
+    total = source.all_files.distinct
     offered = total if own.split == "all" else source.split("test").distinct
     said = [f"Solving {solved} of the {total} models."]
     if offered < total:
@@ -95,7 +83,7 @@ def _say_which_files(source: Source, cases: Sequence[Case]) -> None:
         log.warning("%s", " ".join(said))
 
 
-def _warn_of_seen_files(rules: Rules, cases: Sequence[Case]) -> None:
+def _warn_of_seen_files(rules: dict[str, Rule], cases: Sequence[Case]) -> None:
     for name, rule in rules.items():
         seen, instances = set(rule.origin.seen_files or ()), (case.instance for case in cases)
         if seen and (names := {each.name for each in instances if seen & {each.sha256[:SHORT_HASH], *each.twins}}):

@@ -9,6 +9,8 @@ from dso_branch.instances.sources import is_family
 from dso_branch.runs.run import Run
 from dso_branch.settings.loading import Layer
 from dso_branch.solver import presets
+from dso_branch.steps.collection import Collected
+from dso_branch.steps.parameters import FirstRace
 
 
 def find_samples(instance: str, split: str, root: Path, layer: Layer, graphs: bool) -> list[tuple[Store, Selection]]:
@@ -18,12 +20,12 @@ def find_samples(instance: str, split: str, root: Path, layer: Layer, graphs: bo
     run = Run.open(Path(instance))
     if not (own := run.summary.samples):
         raise UserError(f"{instance} was made by `tune`, which takes no samples. Give the run that `train` made.")
-    chosen = run.summary.chosen_samples.get(split, [])
+    chosen = run.result_of(Collected).chosen_samples.get(split, [])
     if chosen and all(Path(part["store"], MANIFEST).is_file() for part in chosen):
         parts = [(Store.open(Path(part["store"])), part["selection"]) for part in chosen]
         if all(store.holds(selection) and store.has_graphs >= graphs for store, selection in parts):
             return parts
-    carried = presets.expanded(run.summary.collected_under)
+    carried = presets.expanded(run.result_of(FirstRace).collected_under)
     layers = [{f"scip.{name}": value for name, value in carried.items()}, run.config]
     root = Path(own) if Path(own).is_dir() else root
     return [_whole(stored_split(path, split, root, *layers, graphs=graphs)) for path in run.summary.paths]

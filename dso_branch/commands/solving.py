@@ -79,18 +79,15 @@ def solve_file(
 
 def _solved(model: pyscipopt.Model) -> bool:
     """False if SCIP gave up in the middle of it. The solutions that it had found by then are sound."""
-    try:
-        with showing_bounds(model):
-            scip.optimize(model)
-    except Exception as error:
-        if not scip.is_its_error(error):
-            raise
-        advice = "Try another --seed, or no --rule."
-        if model.getStage() != pyscipopt.SCIP_STAGE.SOLVING:
-            raise Failure(f"The solve failed. {error} {advice}") from error
-        log.warning("The solve failed, and ends with what it has found. %s %s", error, advice)
-        return False
-    return True
+    with scip.Crash() as crash, showing_bounds(model):
+        scip.optimize(model)
+    if not crash.error:
+        return True
+    advice = "Try another --seed, or no --rule."
+    if model.getStage() != pyscipopt.SCIP_STAGE.SOLVING:
+        raise Failure(f"The solve failed. {crash.error} {advice}") from crash.error
+    log.warning("The solve failed, and ends with what it has found. %s %s", crash.error, advice)
+    return False
 
 
 def stopped_without_solution(result: dict[str, Any]) -> bool:

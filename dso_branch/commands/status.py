@@ -1,4 +1,4 @@
-"""What the runs, sweeps and trials under a folder are doing, and whether their rules still fit."""
+"""What the runs, sweeps and trials under a folder are doing, whether their rules are applied, and if they still fit."""
 
 import os
 import shlex
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.evaluation.baselines import DEFAULT
+from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import rows_of
-from dso_branch.evaluation.verdict import checked_policy
+from dso_branch.evaluation.roles import Role, row_named, row_of
 from dso_branch.runs import recorded
 from dso_branch.runs.drift import Checked, Drift, drift
 from dso_branch.runs.run import SUMMARY_FILE, Run
@@ -18,6 +18,8 @@ from dso_branch.runs.summary import Summary
 from dso_branch.runtime import storage
 from dso_branch.solver.advice import KEEP
 from dso_branch.solver.rule import Rule, Safeguard
+from dso_branch.solver.scip import CRASHED
+from dso_branch.tuning import calibration
 
 _LEAVES = {"checkpoints", "evaluations", "history", "check", "practice", recorded.FOLDER}
 
@@ -25,24 +27,7 @@ _LEAVES = {"checkpoints", "evaluations", "history", "check", "practice", recorde
 def overview(folder: Path) -> dict[str, Any]:
     """`drifted` is true if it is for any run."""
     runs = statuses(folder)
-    return {"folder": str(folder), "drifted": any(each["drifted"] for each in runs), "runs": runs}
-
-
-def drift_of(run: Run, records: Sequence[recorded.Record]) -> Drift:
-    """Against the last check of its rule. Where a renewal kept the rule, that was on the newer models."""
-    summary, rule = run.summary, run.summary.rule or {}
-    known = (summary.calibration["rule"] if summary.renewal == "kept" and summary.calibration else rule).get(
-        "safeguard"
-    )
-    sizes = Safeguard.model_validate(known or {})
-    work: list[float] = [sizes.usual_work] if sizes.usual_work else []
-    applied = Rule().definition if summary.advice == KEEP else rule
-    if summary.check and (own := checked_policy(run.result())):
-        name = own["name"] if applied is rule else DEFAULT
-        work = [row.outcomes[name].work for row in rows_of(summary.check) if row.outcomes[name].work] or work
-    found = drift(records, Checked(recorded.rule_key(applied), sizes, work))
-    step = f". Renew it with `dso-branch tune {shlex.quote(summary.run)} --instance RECENT_MODELS`" * found.drifted
-    return replace(found, finding=found.finding + (step if records else ". Solve with --record or record=True") + ".")
+    return {"folder": str(folder), "drifted": any(run["drifted"] for run in runs), "runs": runs}
 
 
 def statuses(folder: Path) -> list[dict[str, Any]]:
@@ -59,10 +44,46 @@ def statuses(folder: Path) -> list[dict[str, Any]]:
 
 def status_of(run: Run) -> str:
     """A process that was killed could not say so, but its lock has gone with it. A trial may be under its sweep's."""
-    status, owners = run.summary.status, [run.folder]
+    owners = [run.folder]
     if run.summary.trial is not None:
         owners.append(run.folder.resolve().parent.parent)
-    return "paused" if status == "running" and not any(map(storage.is_locked, owners)) else status
+    if run.summary.status == "running" and not any(map(storage.is_locked, owners)):
+        return "paused"
+    return run.summary.status
+
+
+def drift_of(run: Run, records: Sequence[recorded.Record]) -> Drift:
+    found = drift(records, _checked(run.summary))
+    next_step = ""
+    if found.drifted:
+        next_step = f". Renew it with `dso-branch tune {shlex.quote(run.summary.run)} --instance RECENT_MODELS`"
+    elif not records:
+        next_step = ". Solve with --record or record=True"
+    return replace(found, finding=f"{found.finding}{next_step}.")
+
+
+def _checked(summary: Summary) -> Checked:
+    """Of the policy in use. Where its rule is not applied, solves get SCIP's default."""
+    rule, check = summary.rule or {}, summary.check
+    is_set_aside = summary.advice == KEEP
+    key = recorded.rule_key(Rule().definition if is_set_aside else rule)
+    sizes = Safeguard.model_validate((check and check["sizes"]) or rule.get("safeguard") or {})
+    if check and check["cases"]:
+        name = row_of(check, Role.DEFAULT)["name"] if is_set_aside else check["row"]
+        outcomes = [row.outcomes[name] for row in rows_of(check) if row.outcomes[name].status != CRASHED]
+        return Checked(key, sizes, outcomes, check["instances"], check["objective"])
+    if sizes.usual_work and not is_set_aside:  # from the validation models
+        usual = Outcome("optimal", lp_iterations=round(sizes.usual_work))
+        return Checked(key, sizes, [usual], calibration.CASES[0])
+    return Checked(key, sizes, [], 0)
+
+
+def _why_not_applied(summary: Summary) -> str | None:
+    if summary.rule is None:
+        return f"it cannot be read. {summary.error}" if summary.error and not summary.paths else "there is none yet."
+    if summary.advice == KEEP:
+        return f"its verdict is to keep SCIP's default. {summary.verdict}"
+    return None
 
 
 def _status(folder: Path) -> dict[str, Any]:
@@ -70,16 +91,22 @@ def _status(folder: Path) -> dict[str, Any]:
         run = Run.open(folder)
     except UserError as error:
         run = Run(folder, Summary(kind="training", instances=[], status="failed", error=str(error)))
-    summary, status, search = run.summary, status_of(run), run.summary.search or {}
-    records, own = [*recorded.read(folder)], checked_policy(run.result())
+    summary = run.summary
+    status = status_of(run)
+    search = run.result().get("search") or {}
+    records = list(recorded.read(folder))
     found = drift_of(run, records)
+    why_not = _why_not_applied(summary)
     return {
         "run": str(folder),
+        "applied": why_not is None,
+        "why_not_applied": why_not,
+        "advice": summary.advice,
         "status": status,
         "stage": None if status == "done" else summary.stage,
         "iterations": search.get("iterations"),
         "valid_top1": search.get("valid_top1"),
-        "speedup": own and own["speedup"],
+        "speedup": row_named(summary.check, summary.check["row"])["speedup"] if summary.check else None,
         "formula": summary.formula,
         "error": summary.error,
         "records": len(records),

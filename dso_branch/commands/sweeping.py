@@ -12,11 +12,11 @@ import optuna
 from optuna.trial import TrialState
 from torch.utils.tensorboard import SummaryWriter
 
-from dso_branch.commands import training
 from dso_branch.data import pooling
 from dso_branch.data.planning import plan_sources, plan_splits
 from dso_branch.data.source import Source, load_sources, located, splits_of
 from dso_branch.errors import Failure, UserError
+from dso_branch.runs.policy import Policy
 from dso_branch.runs.run import Result, Run, new_folder
 from dso_branch.runs.summary import Summary
 from dso_branch.runtime import storage
@@ -24,9 +24,12 @@ from dso_branch.runtime.progress import log, progress_bar, signs_of_life
 from dso_branch.search.checkpoints import State, latest_checkpoint
 from dso_branch.search.finalists import Finalists
 from dso_branch.search.records import Records
+from dso_branch.search.starting import check_start, warm_start
 from dso_branch.settings.loading import Layer
 from dso_branch.settings.schema import Settings
-from dso_branch.steps.search import check_start, findings, warm_start
+from dso_branch.steps import contenders, running
+from dso_branch.steps.collection import Collected
+from dso_branch.steps.search import Best, Searched
 from dso_branch.sweep.rungs import Rung, run_rung
 from dso_branch.sweep.space import choices, grid_size, layer_of, read_space
 from dso_branch.sweep.study import Study
@@ -68,7 +71,8 @@ def sweep(
         study = Study(folder, space, count, settings.seed, prune=bool(space_file))
         log.info("The sweep is in %s. If it stops, the same command with --out %s goes on.", folder, folder)
         with run.working(time.monotonic()):
-            training.secure_samples(run, [plan_splits(source, root) for source in sources], settings)
+            plans = [plan_splits(source, root) for source in sources]
+            run.note(run.result_of(Collected).secured(plans, settings))
             run.save()
             shared = [*layers, {"collect.seed": settings.collect.seed}]
             with open_pool(settings.jobs, settings.ray, gpu=settings.device == "cuda") as pool:
@@ -92,7 +96,7 @@ class _Trials:
 
     def __init__(self, sweep: Run, layers: Sequence[Layer], study: Study) -> None:
         self.sweep, self.folder, self.layers, self.study = sweep, sweep.folder, layers, study
-        self.samples = pooling.load_chosen(sweep.summary.chosen_samples)
+        self.samples = pooling.load_chosen(sweep.result_of(Collected).chosen_samples)
         self.waiting: list[optuna.Trial] = []
 
     def run(self, pool: Pool) -> None:
@@ -131,16 +135,20 @@ class _Trials:
             for step in rung.steps:
                 records.record(step)
             records.checkpoint(rung.state)
-        found, finalists = findings(rung.state), Finalists.from_plain(rung.state["finalists"])
-        finalists.save(folder)
-        settings, sources = self._settings(trial)
-        (run := self._run(trial, finished=["search"])).save_rule(training.searched_rules(run, settings, sources)[0])
+        Finalists.from_plain(rung.state["finalists"]).save(folder)
+        run = self._run(trial)
+        run.note(Searched(search=Best.of(rung.state)))
+        run.promote(Policy(contenders.of_training(run, *self._settings(trial))[0]))
 
-        accuracy = found["valid_top1"]
+        accuracy = rung.state["finalists"]["ranked"][0]["valid_top1"]
         if rung.number not in study.trials[trial.number].intermediate_values:
             trial.report(accuracy, rung.number)
-        status = "done" if rung.state["stop_reason"] else "pruned" if trial.should_prune() else "running"
-        self._run(trial, search=found, formula=found["formula"], status=status).save()
+        if rung.state["stop_reason"]:
+            run.summary.status = "done"
+        else:
+            run.summary.status = "pruned" if trial.should_prune() else "running"
+        status = run.summary.status
+        run.save()
         if status == "running":
             self.waiting.append(trial)
             return
@@ -168,10 +176,13 @@ def _layer(trial: optuna.Trial) -> Layer:
 def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -> None:
     trials = [Run.open(_folder(run.folder, trial.number)) for trial in study.study.trials]
     summary = run.summary
-    summary.trials = [
-        each.summary.model_dump(include={"trial", "status", "varied", "search", "error"}) for each in trials
-    ]
-    found = [Finalists.load(each.folder) for each in trials if each.summary.search and each.summary.status != "failed"]
+    summary.trials = []
+    found = []
+    for trial in trials:
+        trial.note(searched := trial.result_of(Searched))
+        summary.trials.append(trial.summary.model_dump(include={"trial", "status", "varied", "search", "error"}))
+        if searched.search and trial.summary.status != "failed":
+            found.append(Finalists.load(trial.folder))
     if not found:
         raise Failure(f"Every trial failed, the first with: {trials[0].summary.error} See {run.folder / 'trials'}.")
     # Trials may differ in their rewards, so all formulas are ranked anew by the sweep's own.
@@ -181,10 +192,10 @@ def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -
         for each in found
         for entry in each.entries
     )
-    if summary.verdict and Finalists.load(run.folder).ranked == finalists.ranked:
+    if run.has_checked_rule and Finalists.load(run.folder).ranked == finalists.ranked:
         return  # its rule comes from a later `tune`
     finalists.save(run.folder)
     best = finalists.ranked[0]
-    summary.finished, summary.search = ["search"], {"formula": str(best.formula), "valid_top1": best.valid_top1}
-    summary.formula = summary.formula if summary.verdict else str(best.formula)
-    run.offer_rule(training.searched_rules(run, settings, sources)[0])
+    run.note(Searched(search=Best(formula=str(best.formula), valid_top1=best.valid_top1)))
+    running.outdate(run, running.steps_of("tune"))
+    run.offer(contenders.of_training(run, settings, sources)[0])

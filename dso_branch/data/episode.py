@@ -149,7 +149,7 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
     if model.getNVars() == model.getNContVars():
         return without_samples(instance.name, instance.sha256, CONTINUOUS, recipe)
     recorder = Recorder(model, recipe, rng)
-    try:
+    with scip.freeing(model), scip.Crash() as crash:
         parameters.vary(model, int(rng.integers(1, 2**30)))
         model.setParam("branching/pscost/priority", _PSEUDOCOST_PRIORITY)
         parameters.apply(model, recipe.scip)
@@ -160,12 +160,8 @@ def run_episode(instance: Instance, index: int, recipe: Recipe, budget: float) -
             recorder.heuristic = Heuristic(model, recipe.memory.timed_on(instance.sha256, *instance.twins))
         recorder.solve(model)
         ended = model.getStatus()
-    except Exception as error:
-        if not scip.is_its_error(error):
-            raise
-        ended = scip.CRASHED  # such as numerical trouble in one LP; the nodes before it are sound
-    finally:
-        scip.free(model)
+    if crash.error:
+        ended = scip.CRASHED  # the nodes before it are sound
     if recorder.done:
         ended = FULL
     elif ended == "timelimit" and budget < limit:

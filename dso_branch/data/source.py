@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from dso_branch.errors import UserError
-from dso_branch.instances import families, folders, series
+from dso_branch.instances import families, folders, series, twins
+from dso_branch.instances.listing import Folder
 from dso_branch.instances.sources import FileSplit, GeneratedSplit, Split, is_family, source_name
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
@@ -19,13 +21,15 @@ class Source:
     given: str
     """As the user names it."""
     settings: Settings
+    folder: Folder | None
+    """None for a family."""
     earlier: folders.Earlier = folders.NO_EARLIER
     hinted: Rule | None = None
     """The hints and the memory under which its samples are collected."""
 
     @classmethod
     def load(cls, given: str, *layers: Layer) -> "Source":
-        return cls(given, load_settings(given, *layers))
+        return cls(given, load_settings(given, *layers), None if is_family(given) else Folder(Path(given)))
 
     @property
     def name(self) -> str:
@@ -33,8 +37,8 @@ class Source:
 
     def split(self, stream: str, seed: int | None = None) -> Split:
         """A folder has no more instances to draw, so its "unseen" ones are its test files."""
-        if not is_family(self.given):
-            return self.file_splits()["test" if stream == "unseen" else stream]
+        if self.folder:
+            return self.file_splits["test" if stream == "unseen" else stream]
         collect = self.settings.collect
         seed = next(each for each in (seed, collect.seed, self.settings.seed) if each is not None)
         return GeneratedSplit(
@@ -44,16 +48,23 @@ class Source:
     @property
     def is_series(self) -> bool:
         """Whether a run on it keeps a memory."""
-        if is_family(self.given) or not (self.settings.tune.scip and self.settings.tune.memory):
+        if not (self.folder and self.settings.tune.scip and self.settings.tune.memory):
             return False
-        return series.share_names(folders.all_files(Path(self.given), self.earlier).files)
+        return series.share_names(self.all_files.files)
 
+    @cached_property
+    def all_files(self) -> FileSplit:
+        assert self.folder
+        return folders.all_files(self.folder, self.earlier)
+
+    @cached_property
     def file_splits(self) -> dict[str, FileSplit]:
-        return folders.split_folder(Path(self.given), self.earlier, self.is_series)
+        assert self.folder
+        return folders.split_folder(self.folder, self.earlier, self.is_series)
 
     def to_remember(self, most: int) -> dict[str, Path]:
         """The last files before the test files, in order. Those in a test/ folder may be numbered on their own."""
-        splits = {name: split.files for name, split in self.file_splits().items()}
+        splits = {name: split.files for name, split in self.file_splits.items()}
         first = min(map(series.natural, splits["test"].values()))
         others = series.in_order({**splits["train"], **splits["valid"]}).items()
         usable = [(key, path) for key, path in others if key not in splits["test"]]
@@ -81,16 +92,28 @@ def load_sources(instances: Sequence[str], *layers: Layer) -> tuple[Settings, li
 
 
 def splits_of(sources: Sequence[Source]) -> dict[str, str]:
-    """What a later job must remember: the split of each of their files, and of those that were there before."""
-    found: dict[str, str] = {}
+    """What a later job must remember: the split of each file that was there before, and then of each of theirs."""
+    earlier: dict[str, str] = {}
+    current: dict[str, str] = {}
     for source in sources:
-        found |= source.earlier.splits
-    for source in (source for source in sources if not is_family(source.given)):
-        for name, split in reversed(source.file_splits().items()):
-            found |= {key[: folders.SHORT_HASH]: name for key in split.files}
-    return found
+        earlier |= source.earlier.splits
+        if source.folder:
+            for name, split in reversed(source.file_splits.items()):
+                current |= {key[: folders.SHORT_HASH]: name for key in split.files}
+    return {key: split for key, split in earlier.items() if key not in current} | current
+
+
+def seen_in(sources: Sequence[Source]) -> dict[str, Any]:
+    """The entries of a rule's origin that name the models that had a part in a choice."""
+    files = [key for key, split in splits_of(sources).items() if split != "test"]
+    signatures: dict[str, str] = {}
+    for source in sources:
+        signatures |= source.earlier.signatures
+        for model in source.folder.models if source.folder else ():
+            signatures[model.sha256[: folders.SHORT_HASH]] = twins.as_text(model.signature)
+    return {"seen_files": files, "seen_models": {key: signatures[key] for key in files if key in signatures}}
 
 
 def located(instance: str) -> str:
     """A family's name, or a path that does not depend on the current folder."""
-    return instance if is_family(instance) else str(Path(instance).resolve())
+    return instance if instance in families.FAMILIES else str(Path(instance).resolve())

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from dso_branch.data.source import Source
 from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.solving import Case
-from dso_branch.instances import folders
 from dso_branch.instances.families import STREAMS
-from dso_branch.instances.sources import check_files, is_family
+from dso_branch.instances.sources import check_files
 from dso_branch.runtime import storage
 from dso_branch.settings.schema import Settings
 
@@ -20,8 +18,7 @@ from dso_branch.settings.schema import Settings
 def evaluation_cases(source: Source) -> list[Case]:
     """The first solve of each instance takes it as it is, and further ones permute it."""
     settings, own = source.settings, source.settings.evaluate
-    every_file = own.split == "all" and not is_family(source.given)
-    split = folders.all_files(Path(source.given), source.earlier) if every_file else source.split("unseen")
+    split = source.all_files if own.split == "all" and source.folder else source.split("unseen")
     check_files(split)
     count, limit = min(own.count, split.distinct or own.count), own.time_limit
     return [

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from dso_branch.evaluation.baselines import BASELINES, Rules
 from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.roles import Entrant, is_baseline
 from dso_branch.evaluation.solving import Case, solve_all
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, progress_bar
@@ -69,8 +69,11 @@ class _Stored(BaseModel):
 class Comparison:
     """A stored solve is reused only if its instance, seed, parameters, policy, versions and machine are the same."""
 
-    def __init__(self, folder: Path, rules: Rules, cases: Sequence[Case]) -> None:
-        self.folder, self.names, self.rules, self.cases = folder / "solves", list(rules), list(rules.values()), cases
+    def __init__(self, folder: Path, entrants: Sequence[Entrant], cases: Sequence[Case]) -> None:
+        self.folder = folder / "solves"
+        self.names = [entrant.name for entrant in entrants]
+        self.rules = [entrant.rule for entrant in entrants]
+        self.cases = cases
         self._policies, self._versions, others = [*map(_policy, self.rules)], versions(), set()
         self._known: dict[str, list[_Stored]] = defaultdict(list)
         for solve in storage.read_records(self.folder, "solve", _Stored):
@@ -177,6 +180,6 @@ def _policy(rule: Rule) -> dict[str, Any]:
     found = {"rule": branching, "parameters": dict(rule.parameters)} | rule.own_code
     if rule.hints:
         found["hints"] = list(rule.hints)
-    if rule not in BASELINES.values() and "safeguard" in rule.definition:
+    if not is_baseline(rule) and "safeguard" in rule.definition:
         found["safeguard"] = rule.definition["safeguard"]
     return found

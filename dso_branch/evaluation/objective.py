@@ -63,7 +63,13 @@ class Gap(Objective):
     def reported(self, own: Outcome, reference: Outcome) -> float:
         if own.status in PROVED:
             return 0.0
-        return 2.0 if own.objective is None else 1.0 if own.gap is None else min(own.gap, 1.0)
+        return capped_gap(own.gap, own.objective is not None)
+
+
+def capped_gap(gap: float | None, has_solution: bool) -> float:
+    if not has_solution:
+        return 2.0
+    return 1.0 if gap is None else min(gap, 1.0)
 
 
 @dataclass(frozen=True)

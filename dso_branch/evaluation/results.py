@@ -1,4 +1,4 @@
-"""The files that a finished comparison is kept in: one JSON document and one CSV table."""
+"""Carries out a comparison, and keeps it in one JSON document and one CSV table."""
 
 import csv
 import io
@@ -8,26 +8,45 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.evaluation import statistics
-from dso_branch.evaluation.baselines import BASELINES, Rules, parameters_rows
-from dso_branch.evaluation.comparison import Row, versions
+from dso_branch.evaluation.comparison import Comparison, Limiter, Row, versions
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.roles import JUDGED, Entrant, Figures
+from dso_branch.evaluation.solving import Case, load_native_code
 from dso_branch.evaluation.verdict import advise, differing_optima, verdict
 from dso_branch.runtime import storage
 from dso_branch.solver.advice import KEEP, USE
+from dso_branch.workers.pool import Pool
 
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 
 
+def compare(
+    folder: Path,
+    cases: Sequence[Case],
+    entrants: Sequence[Entrant],
+    pool: Pool,
+    name: str,
+    objective: Objective,
+    limiter: Limiter | None = None,
+) -> Figures:
+    about = {"name": name, "scip": dict(cases[0].scip), "compile_seconds": load_native_code()}
+    comparison = Comparison(folder, entrants, cases)
+    comparison.run(pool, limiter)
+    rows = comparison.rows()
+    return write_results(folder, rows, entrants, about | {"time_limit": comparison.longest_limit}, objective)
+
+
 def write_results(
-    folder: Path, rows: Sequence[Row], rules: Rules, about: dict[str, Any], objective: Objective = TIME
-) -> dict[str, Any]:
+    folder: Path, rows: Sequence[Row], entrants: Sequence[Entrant], about: dict[str, Any], objective: Objective = TIME
+) -> Figures:
     """Returns what it wrote. Where the optima differ, no rule is recommended."""
-    alone = [name for name, rule in rules.items() if rule.is_formula_alone]
-    summary, wrong = statistics.summarise(rows, list(rules), objective, alone), statistics.contradictions(rows)
-    for figures, (name, rule) in zip(summary["policies"], rules.items(), strict=True):
-        if name not in BASELINES and not any(name in parameters_rows(other) for other in rules):
-            figures["rule"] = rule.definition
+    summary = statistics.summarise(rows, entrants, objective)
+    wrong = statistics.contradictions(rows)
+    for figures, entrant in zip(summary["policies"], entrants, strict=True):
+        if entrant.role in JUDGED:
+            name = entrant.name
+            figures["rule"] = entrant.rule.definition
             figures["verdict"] = differing_optima(wrong, len(rows)) if wrong else verdict(summary, name)
             figures["advice"] = KEEP if wrong else advise(summary, name)[0]
             figures["recommended"] = figures["advice"] == USE

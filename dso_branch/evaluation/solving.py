@@ -7,7 +7,8 @@ more. So their root is solved once, and the process is forked there for each.
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -15,8 +16,8 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.errors import FeatureError
-from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.outcome import Outcome, outcome_of
+from dso_branch.evaluation.roles import is_baseline
 from dso_branch.instances.reading import plain
 from dso_branch.instances.sources import Instance
 from dso_branch.runtime import forking
@@ -101,17 +102,12 @@ def solve_all(
 def solve_to_remember(case: Case, rule: Rule) -> Past | None:
     """None if it finds no solution."""
     model = case.model()
-    try:
+    with scip.freeing(model), scip.Crash():
         handle = branching_rule.attach(model, rule, keep=case.scip)
         branching_rule.safeguard_of(handle).assume(case.users_time_limit)
         scip.optimize(model)
         return past_of(model, case.instance.name, case.instance.sha256)
-    except Exception as error:
-        if not scip.is_its_error(error):
-            raise
-        return None
-    finally:
-        scip.free(model)
+    return None
 
 
 def load_native_code() -> float:
@@ -151,40 +147,51 @@ class Solver:
         """Solves a root, and from it the trees of the next rules that can share it."""
         first = self.rules[start := len(self.solves)]
         alike = [*takewhile(first.shares_root_with, self.rules[start:])]
-        self.end, memory = start + len(alike), next((rule.memory for rule in alike if rule.uses_memory), None)
+        self.end = start + len(alike)
         self.root: Outcome | None = None
-        self.model = model = self.case.model()
+        self.model = self.case.model()
+        with scip.freeing(self.model), scip.Crash() as crash, self._ending_child():
+            self._solve(alike)
+        if crash.error:
+            self.record(Solve(Outcome(CRASHED), self.root))
+
+    def _solve(self, alike: Sequence[Rule]) -> None:
+        model, first = self.model, alike[0]
+        size = scip.size(scip.address(model))
+        memory = next((rule.memory for rule in alike if rule.uses_memory), None)
+        branching = next((rule for rule in alike if rule.formula), first)
+        self.handle = branching_rule.attach(model, self._with(branching, memory), keep=self.case.scip)
+        branching_rule.deploy(self.handle, first)
+        branching_rule.safeguard_of(self.handle).assume(self.case.users_time_limit)
+        if self.terms.profiled:
+            model.setProbName("model")
+        if is_baseline(first):  # asked for by name, so the user's parameters do not undo it
+            model.setParams(dict(first.parameters))
+        model.setParam("limits/time", min(model.getParam("limits/time"), self._seconds_left(0.0)))
+        self.forked = False
+        self.started = time.process_time()
+        _FirstBranching(self).solve(model)
+        branching_rule.raise_failure(self.handle)
+        if self.forked:
+            return
+        outcome = outcome_of(model, time.process_time() - self.started, self.handle)
+        profile = profile_of(model) if self.terms.profiled else None
+        solve = Solve(outcome, self.root, profile, min(self.case.limit, self.seconds_allowed()), size)
+        if self.child:
+            self.child.end(solve)
+        # With no branching, no formula makes a difference.
+        for _ in range(1 if self.root else len(alike)):
+            self.record(solve)
+
+    @contextmanager
+    def _ending_child(self) -> Iterator[None]:
+        """A forked process must not go on with its parent's work after an error."""
         try:
-            size = scip.size(scip.address(model))
-            branching = next((rule for rule in alike if rule.formula), first)
-            self.handle = branching_rule.attach(model, self._with(branching, memory), keep=self.case.scip)
-            branching_rule.deploy(self.handle, first)
-            branching_rule.safeguard_of(self.handle).assume(self.case.users_time_limit)
-            if self.terms.profiled:
-                model.setProbName("model")
-            if first in BASELINES.values():  # asked for by name, so the user's parameters do not undo it
-                model.setParams(dict(first.parameters))
-            model.setParam("limits/time", min(model.getParam("limits/time"), self._seconds_left(0.0)))
-            self.forked, self.started = False, time.process_time()
-            _FirstBranching(self).solve(model)
-            branching_rule.raise_failure(self.handle)
-            if not self.forked:
-                outcome = outcome_of(model, time.process_time() - self.started, self.handle)
-                profile = profile_of(model) if self.terms.profiled else None
-                solve = Solve(outcome, self.root, profile, min(self.case.limit, self.seconds_allowed()), size)
-                if self.child:
-                    self.child.end(solve)
-                # With no branching, no formula makes a difference.
-                for _ in range(1 if self.root else self.end - start):
-                    self.record(solve)
+            yield
         except BaseException as error:
             if self.child:
                 self.child.end(error if isinstance(error, FeatureError) else None)
-            if not scip.is_its_error(error):
-                raise
-            self.record(Solve(Outcome(CRASHED), self.root))
-        finally:
-            scip.free(model)
+            raise
 
     def _with(self, rule: Rule, memory: Memory | None) -> Rule:
         rule = replace(rule, memory=memory)

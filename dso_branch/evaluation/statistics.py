@@ -1,15 +1,15 @@
 """From paired solves to figures that can be trusted."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from dso_branch.evaluation.baselines import DEFAULT, ROOT, parameters_row, row_without_memory, stock_rows
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.roles import Entrant, Figures, Role, names_of
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
@@ -19,8 +19,6 @@ FEWEST_FOR_INTERVAL = 5
 """A bootstrap interval from fewer instances is far too narrow, so none is given."""
 _RESAMPLES = 10_000
 _TOLERANCE = 1e-5
-
-Figures = dict[str, Any]
 
 
 def shifted_mean(values: Iterable[float], shift: float) -> float | None:
@@ -48,98 +46,149 @@ def speedup_interval(
     return np.quantile(numerator / denominator, [tail, 1 - tail]).tolist()
 
 
-def summarise(
-    rows: Sequence[Row], names: Sequence[str], objective: Objective = TIME, alone: Collection[str] = ()
-) -> Figures:
-    """Each policy's figures. A case on which any policy crashed counts for none of them, and is reported.
+def summarise(rows: Sequence[Row], entrants: Sequence[Entrant], objective: Objective = TIME) -> Figures:
+    """Each entrant's figures. A case on which any of them crashed counts for none, and is reported."""
+    cases = _Cases(rows, entrants, objective)
+    return {
+        "instances": cases.instances,
+        "cases": len(cases.whole),
+        "unsolved": len(cases.unsolved),
+        "crashed": len(rows) - len(cases.whole),
+        "objective": objective.name,
+        "policies": [cases.figures(entrant) for entrant in entrants],
+    }
 
-    `alone` names the rules that have a formula and no parameters.
-    """
-    whole = [row for row in rows if all(outcome.status != CRASHED for outcome in row.outcomes.values())]
-    rivals = [name for name in names if name != ROOT]
-    common = [row for row in whole if all(row.outcomes[name].finished for name in rivals)]
-    unsolved = [row for row in whole if row not in common]
-    instances = len({row.sha256 for row in whole})
-    # Seeds of one instance are no evidence about other instances. With too few, the interval is over seeds alone.
-    groups: list[Any] = [row.sha256 for row in whole] if instances >= FEWEST_FOR_INTERVAL else list(range(len(whole)))
-    winners = [min(rivals, key=lambda name, row=row: TIME.rank(row.outcomes[name])) for row in whole]  # type: ignore[misc]
 
-    def times(name: str, reference: str) -> np.ndarray:
-        pairs = [(row.outcomes[name], row.outcomes[reference]) for row in whole]
-        return np.array([own.seconds if name == ROOT else TIME.reported(own, other) for own, other in pairs])
+class _Cases:
+    def __init__(self, rows: Sequence[Row], entrants: Sequence[Entrant], objective: Objective) -> None:
+        self.rows = rows
+        self.entrants = entrants
+        self.objective = objective
+        (self.default,) = names_of(entrants, Role.DEFAULT)
+        self.rivals = [entrant.name for entrant in entrants if entrant.role != Role.CEILING]
+        self.whole = [row for row in rows if all(row.outcomes[each.name].status != CRASHED for each in entrants)]
+        self.solved_by_all = [row for row in self.whole if all(row.outcomes[name].finished for name in self.rivals)]
+        self.unsolved = [row for row in self.whole if row not in self.solved_by_all]
+        self.instances = len({row.sha256 for row in self.whole})
+        # Seeds of one instance are no evidence about other instances. With too few, the interval is over seeds alone.
+        self.groups: list[Any] = [row.sha256 for row in self.whole]
+        if self.instances < FEWEST_FOR_INTERVAL:
+            self.groups = list(range(len(self.whole)))
 
-    def gain(name: str, reference: str) -> Figures:
-        theirs, ours = times(reference, reference), times(name, reference)
-        before, after = shifted_mean(theirs, TIME.shift), shifted_mean(ours, TIME.shift)
-        return {"speedup": before / after if before and after else None, "ci95": speedup_interval(theirs, ours, groups)}
-
-    def aimed(name: str, reference: str) -> Figures:
-        """The objective's value, and by what factor it is smaller than the reference's."""
-        theirs, ours = (
-            np.array([objective.reported(row.outcomes[each], row.outcomes[reference]) for row in whole])
-            for each in (reference, name)
-        )
-        before, after = (max(shifted_mean(each, objective.shift) or 0.0, 0.0) for each in (theirs, ours))
-        factor = max(before, objective.floor) / max(after, objective.floor)
-        return {"value": after, "factor": factor, "ci95": speedup_interval(theirs, ours, groups, objective)}
-
-    def parts(name: str, compared: Callable[[str, str], Figures], key: str) -> Figures:
-        """The formula is credited only with its gain over the best of SCIP's own branching rules."""
-        if (bare := row_without_memory(name)) in names:
-            return {"parts": {"parameters": compared(bare, DEFAULT), "memory": compared(name, bare)}}
-        stock, hinted = stock_rows(name, names), parameters_row(name, DEFAULT, True)
-        bare = parameters_row(name) if parameters_row(name) in names else DEFAULT
-        if bare == DEFAULT and hinted not in names and not (name in alone and len(stock) > 1):
-            return {}
-        best = min(stock, key=lambda row: compared(name, row)[key] or 0.0)
-        found = {"parameters": compared(bare, DEFAULT), "formula": compared(name, best), "stock": best}
-        return {"parts": found | ({"memory": compared(hinted, bare)} if hinted in names else {})}
-
-    def figures(name: str) -> Figures:
-        own = [row.outcomes[name] for row in whole]
-        gaps = [row.outcomes[name].gap for row in unsolved]
+    def figures(self, entrant: Entrant) -> Figures:
+        name = entrant.name
+        outcomes = [row.outcomes[name] for row in self.whole]
+        solved = [row.outcomes[name] for row in self.solved_by_all]
+        unsolved = [row.outcomes[name] for row in self.unsolved]
+        gaps = [1.0 if outcome.gap is None else min(outcome.gap, 1.0) for outcome in unsolved]
         found = {
             "name": name,
-            "seconds": shifted_mean(times(name, DEFAULT), TIME.shift),
-            "nodes": shifted_mean((row.outcomes[name].nodes for row in common), NODE_SHIFT),
-            "fair_nodes": shifted_mean((row.outcomes[name].fair_nodes for row in common), NODE_SHIFT),
-            "solved": sum(outcome.finished for outcome in own),
-            "wins": sum(winner == name and outcome.finished for winner, outcome in zip(winners, own, strict=True)),
-            **gain(name, DEFAULT),
-            **_extremes(whole, name),
-            "gap": float(np.mean([1.0 if gap is None else min(gap, 1.0) for gap in gaps])) if gaps else None,
-            "primal_dual_integral": shifted_mean((row.outcomes[name].primal_dual_integral for row in unsolved), 1.0),
-            "crashed": sum(row.outcomes[name].status == CRASHED for row in rows),
-            "rule_calls": sum(outcome.rule_calls for outcome in own),
-            "rule_seconds": sum(outcome.rule_seconds for outcome in own),
-            "rule_ties": sum(outcome.rule_ties for outcome in own),
+            "role": entrant.role.value,
+            "part_of": entrant.part_of,
+            "branching": entrant.branching,
+            "seconds": shifted_mean(self._times(name, self.default), TIME.shift),
+            "nodes": shifted_mean((outcome.nodes for outcome in solved), NODE_SHIFT),
+            "fair_nodes": shifted_mean((outcome.fair_nodes for outcome in solved), NODE_SHIFT),
+            "solved": sum(outcome.finished for outcome in outcomes),
+            "wins": sum(self._winner(row) == name and row.outcomes[name].finished for row in self.whole),
+            **self._speedup(name, self.default),
+            **self._extremes(name),
+            "gap": float(np.mean(gaps)) if gaps else None,
+            "primal_dual_integral": shifted_mean((outcome.primal_dual_integral for outcome in unsolved), 1.0),
+            "crashed": sum(row.outcomes[name].status == CRASHED for row in self.rows),
+            "rule_calls": sum(outcome.rule_calls for outcome in outcomes),
+            "rule_seconds": sum(outcome.rule_seconds for outcome in outcomes),
+            "rule_ties": sum(outcome.rule_ties for outcome in outcomes),
+            **self._parts(entrant, self._speedup, "speedup"),
         }
-        found |= parts(name, gain, "speedup")
-        if objective != TIME:
-            values = [outcome.objective for outcome in own if outcome.objective is not None]
-            found["aim"] = aimed(name, DEFAULT) | {"worst": _worst(whole, name, objective)}
-            found["aim"] |= parts(name, aimed, "factor")
-            ended = all(row.outcomes[each].finished for row in whole for each in (name, DEFAULT))
-            found["aim"]["decides"] = not (objective.name == "gap" and ended)
-            found["best_objective"] = float(np.mean(values)) if values and len(values) == len(own) else None
+        if self.objective != TIME:
+            both_finished = all(row.outcomes[each].finished for row in self.whole for each in (name, self.default))
+            found["aim"] = {
+                **self._factor(name, self.default),
+                "worst": self._worst(name, self.objective),
+                **self._parts(entrant, self._factor, "factor"),
+                "decides": not (self.objective.name == "gap" and both_finished),
+            }
+            values = [outcome.objective for outcome in outcomes if outcome.objective is not None]
+            found["best_objective"] = float(np.mean(values)) if values and len(values) == len(outcomes) else None
         return found
 
-    counts = {"instances": instances, "cases": len(whole), "unsolved": len(unsolved), "crashed": len(rows) - len(whole)}
-    return counts | {"objective": objective.name, "policies": [figures(name) for name in names]}
+    def _winner(self, row: Row) -> str:
+        return min(self.rivals, key=lambda name: TIME.rank(row.outcomes[name]))
 
+    def _values(self, name: str, reference: str, objective: Objective) -> np.ndarray:
+        return np.array([objective.reported(row.outcomes[name], row.outcomes[reference]) for row in self.whole])
 
-def _extremes(rows: Sequence[Row], name: str) -> Figures:
-    """What a mean hides."""
-    cases = [(row.instance, row.outcomes[name], row.outcomes[DEFAULT]) for row in rows]
-    return {
-        "total_seconds": sum(own.seconds for _, own, _ in cases),
-        "worst": _worst(rows, name, TIME),
-        "with_solution": sum(own.objective is not None for _, own, _ in cases),
-        "lost_solutions": sorted({at for at, own, its in cases if own.objective is None and its.objective is not None}),
-        "lost_solves": sorted({at for at, own, its in cases if its.finished and not own.finished}),
-        "fell_back": sum(own.fell_back is not None for _, own, _ in cases),
-        "at_limit": _solutions_at_limit(cases),
-    }
+    def _times(self, name: str, reference: str) -> np.ndarray:
+        if name not in self.rivals:  # the ceiling's solves are not meant to finish
+            return np.array([row.outcomes[name].seconds for row in self.whole])
+        return self._values(name, reference, TIME)
+
+    def _speedup(self, name: str, reference: str) -> Figures:
+        theirs = self._times(reference, reference)
+        ours = self._times(name, reference)
+        before = shifted_mean(theirs, TIME.shift)
+        after = shifted_mean(ours, TIME.shift)
+        speedup = before / after if before and after else None
+        return {"speedup": speedup, "ci95": speedup_interval(theirs, ours, self.groups)}
+
+    def _factor(self, name: str, reference: str) -> Figures:
+        """The objective's value, and by what factor it is smaller than the reference's."""
+        objective = self.objective
+        theirs = self._values(reference, reference, objective)
+        ours = self._values(name, reference, objective)
+        before = max(shifted_mean(theirs, objective.shift) or 0.0, 0.0)
+        after = max(shifted_mean(ours, objective.shift) or 0.0, 0.0)
+        factor = max(before, objective.floor) / max(after, objective.floor)
+        return {"value": after, "factor": factor, "ci95": speedup_interval(theirs, ours, self.groups, objective)}
+
+    def _parts(self, entrant: Entrant, gain: Callable[[str, str], Figures], key: str) -> Figures:
+        """The formula is credited only with its gain over the best of SCIP's own branching rules."""
+        name = entrant.name
+        for unhinted in names_of(self.entrants, Role.WITHOUT_MEMORY, name):
+            return {"parts": {"parameters": gain(unhinted, self.default), "memory": gain(name, unhinted)}}
+
+        with_parameters = names_of(self.entrants, Role.PARAMETERS, name)
+        with_memory = names_of(self.entrants, Role.PARAMETERS_AND_MEMORY, name)
+        stock_rows = with_memory or with_parameters
+        baselines = names_of(self.entrants, Role.BASELINE)
+        if entrant.rule.is_formula_alone and baselines:
+            stock_rows = [self.default, *baselines]
+        if not stock_rows:
+            return {}
+        unhinted = next(iter(with_parameters), self.default)
+        best = min(stock_rows, key=lambda row: gain(name, row)[key] or 0.0)
+        parts = {"parameters": gain(unhinted, self.default), "formula": gain(name, best), "stock": best}
+        if with_memory:
+            parts["memory"] = gain(with_memory[0], unhinted)
+        return {"parts": parts}
+
+    def _extremes(self, name: str) -> Figures:
+        """What a mean hides."""
+        cases = [(row.instance, row.outcomes[name], row.outcomes[self.default]) for row in self.whole]
+        lost_solutions, lost_solves = set[str](), set[str]()
+        for instance, outcome, default in cases:
+            if outcome.objective is None and default.objective is not None:
+                lost_solutions.add(instance)
+            if default.finished and not outcome.finished:
+                lost_solves.add(instance)
+        return {
+            "total_seconds": sum(outcome.seconds for _, outcome, _ in cases),
+            "worst": self._worst(name, TIME),
+            "with_solution": sum(outcome.objective is not None for _, outcome, _ in cases),
+            "lost_solutions": sorted(lost_solutions),
+            "lost_solves": sorted(lost_solves),
+            "fell_back": sum(outcome.fell_back is not None for _, outcome, _ in cases),
+            "at_limit": _solutions_at_limit(cases),
+        }
+
+    def _worst(self, name: str, objective: Objective) -> Figures | None:
+        if not self.whole:
+            return None
+        ours = self._values(name, self.default, objective)
+        theirs = self._values(self.default, self.default, objective)
+        worst = int(np.argmax((ours + objective.shift) / (theirs + objective.shift)))
+        return {"instance": self.whole[worst].instance, "value": float(ours[worst]), "default": float(theirs[worst])}
 
 
 def _solutions_at_limit(cases: Sequence[tuple[str, Outcome, Outcome]]) -> Figures | None:
@@ -166,17 +215,6 @@ def _solutions_at_limit(cases: Sequence[tuple[str, Outcome, Outcome]]) -> Figure
         return None
     means = {"loss": float(np.mean(losses)), "loss_of_gap": float(np.mean(of_gap))}
     return {"cases": len(losses), "worse": sorted(worse), **means}
-
-
-def _worst(rows: Sequence[Row], name: str, objective: Objective) -> Figures | None:
-    def values(row: Row) -> Figures:
-        own, default = (objective.reported(row.outcomes[each], row.outcomes[DEFAULT]) for each in (name, DEFAULT))
-        return {"instance": row.instance, "value": own, "default": default}
-
-    def ratio(case: Figures) -> float:
-        return float((case["value"] + objective.shift) / (case["default"] + objective.shift))
-
-    return max(map(values, rows), key=ratio, default=None)
 
 
 def refutes(finder: Outcome, prover: Outcome) -> bool:

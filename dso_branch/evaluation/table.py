@@ -1,6 +1,6 @@
 """A comparison's figures as the cells of a table, for the terminal and the report alike."""
 
-from dso_branch.evaluation.statistics import Figures
+from dso_branch.evaluation.roles import Figures, Role, title
 from dso_branch.evaluation.verdict import aim_text, timed
 from dso_branch.runtime.progress import figure
 
@@ -13,9 +13,9 @@ def cells(summary: Figures) -> list[list[str]]:
 
 def _row(summary: Figures, own: Figures) -> dict[str, str]:
     def interval(ends: list[float] | None) -> str:
-        return "{:.2f} to {:.2f}".format(*ends) if ends and own is not summary["policies"][0] else "-"
+        return "{:.2f} to {:.2f}".format(*ends) if ends and own["role"] != Role.DEFAULT else "-"
 
-    row, solved = {"policy": own["name"]}, f"{own['solved']}/{summary['cases']}"
+    row, solved = {"policy": title(own)}, f"{own['solved']}/{summary['cases']}"
     if aim := own.get("aim"):
         row |= {summary["objective"]: aim_text(summary, aim["value"]), "factor": figure(aim["factor"], ".2f")}
         row |= {"95% interval": interval(aim["ci95"]), "best objective": figure(own["best_objective"], ".8g")}

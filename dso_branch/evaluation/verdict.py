@@ -2,15 +2,14 @@
 
 import itertools
 import math
-import shlex
 from collections.abc import Sequence
 
-from dso_branch.evaluation.baselines import DEFAULT, parameters_rows
-from dso_branch.evaluation.statistics import FEWEST_CASES, Figures
+from dso_branch.evaluation.roles import Figures, Role, row_named, row_of
+from dso_branch.evaluation.statistics import FEWEST_CASES
 from dso_branch.runtime.progress import counted
+from dso_branch.solver import stock
 from dso_branch.solver.advice import KEEP, NOT_PROVED, USE
 from dso_branch.solver.rule import Advice
-from dso_branch.solver.stock import selected
 
 UNSEEN_LOSS = 5.0
 """A gain is proved only if it outweighs a loss by this factor on the share of models that the check may have missed."""
@@ -30,7 +29,7 @@ def deciding(own: Figures) -> Figures:
 
 def timed(summary: Figures, own: Figures) -> bool:
     """Whether its speed-up says anything. If neither it nor the default finished a solve, it is 1 by definition."""
-    return bool(own["solved"] or summary["policies"][0]["solved"])
+    return bool(own["solved"] or row_of(summary, Role.DEFAULT)["solved"])
 
 
 def aim_text(summary: Figures, value: float) -> str:
@@ -50,31 +49,38 @@ def factor_needed(models: int) -> float:
 
 def advise(summary: Figures, name: str) -> tuple[Advice, str]:
     """What to do with a policy, and why. The reason is empty where the figures speak for themselves."""
-    policies = {each["name"]: each for each in summary["policies"]}
-    own, default, cases = policies[name], policies[DEFAULT], summary["cases"]
-    if own["crashed"] > default["crashed"]:
-        return KEEP, "it crashed"
-    if own["with_solution"] < default["with_solution"]:
-        return KEEP, "it finds a solution on fewer models"
-    if own["solved"] < default["solved"]:
-        return KEEP, "it solves fewer models"
+    own = row_named(summary, name)
+    if not summary["cases"] or not has_acted(own):
+        if reason := _harm(own, row_of(summary, Role.DEFAULT)):
+            return KEEP, reason
+        cannot_help = summary["cases"] and (own["rule_ties"] or _is_default(own))
+        return KEEP if cannot_help else NOT_PROVED, ""
+    return weigh(summary, own)
+
+
+def weigh(summary: Figures, own: Figures) -> tuple[Advice, str]:
+    """The test of every verdict: a row against the one in the default's role, on at least one case."""
+    default = row_of(summary, Role.DEFAULT)
+    aim = deciding(own)
+    by_time = aim is own
+    factor = factor_of(aim) or 1.0
+    models = summary["instances"]
     at_limit = own["at_limit"] or {"loss": 0.0, "loss_of_gap": 0.0}
-    if at_limit["loss"] > _FAR_WORSE:
-        return KEEP, "its solutions at the limit are far worse"
-    if not cases or not _acted(own):
-        return KEEP if cases and (own["rule_ties"] or _is_default(own)) else NOT_PROVED, ""
-    factor, interval = factor_of(deciding(own)) or 1.0, deciding(own)["ci95"]
+    if reason := _harm(own, default):
+        return KEEP, reason
     if factor < 1:
-        return KEEP, "it measured slower" if deciding(own) is own else "it measured worse"
-    if (models := summary["instances"]) < FEWEST_CASES:  # further seeds show nothing about further models
+        return KEEP, "it measured slower" if by_time else "it measured worse"
+    if models < FEWEST_CASES:  # further seeds show nothing about further models
         return NOT_PROVED, f"that takes at least {FEWEST_CASES} test models"
-    if interval[0] <= 1:
+    if aim["ci95"][0] <= 1:
         return NOT_PROVED, "the interval does not lie above 1"
-    if own["crashed"] or own["lost_solutions"]:
-        return NOT_PROVED, "it crashed" if own["crashed"] else "it lost a solution"
-    if deciding(own) is own and own["total_seconds"] > default["total_seconds"]:
+    if own["crashed"]:
+        return NOT_PROVED, "it crashed"
+    if own["lost_solutions"]:
+        return NOT_PROVED, "it lost a solution"
+    if by_time and own["total_seconds"] > default["total_seconds"]:
         return NOT_PROVED, "it took longer in total"
-    if at_limit["loss"] > _WORSE or (deciding(own) is own and at_limit["loss_of_gap"] > _WORSE_OF_GAP):
+    if at_limit["loss"] > _WORSE or (by_time and at_limit["loss_of_gap"] > _WORSE_OF_GAP):
         return NOT_PROVED, "its solutions at the limit are worse"
     if factor < factor_needed(models):
         enough = next(count for count in itertools.count(models) if factor >= factor_needed(count) or count >= 1000)
@@ -82,44 +88,46 @@ def advise(summary: Figures, name: str) -> tuple[Advice, str]:
     return USE, ""
 
 
+def _harm(own: Figures, default: Figures) -> str:
+    """What no gain makes up for, if there is any."""
+    if own["crashed"] > default["crashed"]:
+        return "it crashed"
+    if own["with_solution"] < default["with_solution"]:
+        return "it finds a solution on fewer models"
+    if own["solved"] < default["solved"]:
+        return "it solves fewer models"
+    if own["at_limit"] and own["at_limit"]["loss"] > _FAR_WORSE:
+        return "its solutions at the limit are far worse"
+    return ""
+
+
 def verdict(summary: Figures, name: str) -> str:
     """One policy against SCIP's default, and what to do."""
-    policies = {each["name"]: each for each in summary["policies"]}
-    own, default, cases, instances = policies[name], policies[DEFAULT], summary["cases"], summary["instances"]
+    own = row_named(summary, name)
+    default = row_of(summary, Role.DEFAULT)
     advice, reason = advise(summary, name)
-    if not cases:
+    if not summary["cases"]:
         ending = "The rule crashed, so keep the default." if advice == KEEP else "Run `dso-branch evaluate`."
         return f"No comparison was completed, so nothing is known about solve time. {ending}"
-    if not _acted(own):
-        return _idle(own, cases) + _losses(own)
-    where = counted(instances, "instance") + (f" ({cases} solves)" if cases > instances else "")
+    if not has_acted(own):
+        return _idle(own, summary["cases"]) + _losses(own)
     if "aim" not in own and not timed(summary, own):
         return (
-            f"On {where} neither the rule nor SCIP's default finished, so nothing is known about solve time. The mean "
-            f"gap left was {own['gap']:.2%} with the rule and {default['gap']:.2%} with the default.{_losses(own)} Run "
-            "`dso-branch evaluate` with --objective gap, or with a longer --time-limit."
+            f"On {_cases(summary)} neither the rule nor SCIP's default finished, so nothing is known about solve time. "
+            f"The mean gap left was {own['gap']:.2%} with the rule and {default['gap']:.2%} with the default."
+            f"{_losses(own)} Run `dso-branch evaluate` with --objective gap, or with a longer --time-limit."
         )
-    if by_time := (aim := deciding(own)) is own:
-        text = f"On {where} the rule ran at {own['speedup']:.2f} times the speed of SCIP's default"
-    else:
-        text = (
-            f"On {where} the {_AIMS[summary['objective']][0]} was {aim_text(summary, aim['value'])} with the rule and "
-            f"{aim_text(summary, default['aim']['value'])} with SCIP's default, a factor of {aim['factor']:.2f}"
-        )
-    if aim["ci95"]:
-        text += " (95% interval {:.2f} to {:.2f})".format(*aim["ci95"])
-    text += {USE: ": use it.", NOT_PROVED: f": not proved, since {reason}.", KEEP: f": {reason}, so keep the default."}[
-        advice
-    ]
+    conclusions = {USE: "use it", NOT_PROVED: f"not proved, since {reason}", KEEP: f"{reason}, so keep the default"}
+    text = f"{measurement(summary, own)}: {conclusions[advice]}."
+    by_time = deciding(own) is own
     if by_time and "aim" in own:
         text += " Both always finished, so time decides and not the gap."
-    text += _losses(own) + _extremes(summary, own, default) + _parts(own)
-    if aim["ci95"] and instances < FEWEST_CASES:
+    text += _losses(own) + _extremes(summary, own, default) + _parts(summary, own)
+    if deciding(own)["ci95"] and summary["instances"] < FEWEST_CASES:
         text += " The result holds for other seeds of these very models, and says little about other models."
     if own["rule_ties"]:
-        text += (
-            f" SCIP made {counted(own['rule_ties'], 'decision')} at which the formula gave all candidates one score."
-        )
+        ties = counted(own["rule_ties"], "decision")
+        text += f" SCIP made {ties} at which the formula gave all candidates one score."
     if own["fell_back"]:
         text += f" The safeguard acted in {counted(own['fell_back'], 'solve')}."
     if summary["unsolved"] and by_time:
@@ -129,6 +137,28 @@ def verdict(summary: Figures, name: str) -> str:
     return text
 
 
+def measurement(summary: Figures, own: Figures) -> str:
+    """A sentence without its ending, for a comparison that has a case."""
+    aim = deciding(own)
+    if aim is own:
+        text = f"the rule ran at {own['speedup'] or 1:.2f} times the speed of SCIP's default"
+    else:
+        ours = aim_text(summary, aim["value"])
+        theirs = aim_text(summary, row_of(summary, Role.DEFAULT)["aim"]["value"])
+        text = f"the {_AIMS[summary['objective']][0]} was {ours} with the rule and {theirs} with SCIP's default"
+        text += f", a factor of {aim['factor']:.2f}"
+    return f"On {_cases(summary)} {text}{interval_text(aim)}"
+
+
+def interval_text(aim: Figures) -> str:
+    return " (95% interval {:.2f} to {:.2f})".format(*aim["ci95"]) if aim["ci95"] else ""
+
+
+def _cases(summary: Figures) -> str:
+    instances = counted(summary["instances"], "instance")
+    return f"{instances} ({summary['cases']} solves)" if summary["cases"] > summary["instances"] else instances
+
+
 def differing_optima(contradictions: Sequence[str], cases: int) -> str:
     return (
         f"The optima differ in {len(contradictions)} of {counted(cases, 'case')}. {contradictions[0]}. The times "
@@ -136,28 +166,7 @@ def differing_optima(contradictions: Sequence[str], cases: int) -> str:
     )
 
 
-def checked_policy(run: Figures) -> Figures | None:
-    """The row of a run's rule in its check: the last, unless a renewal has kept the old rule."""
-    return run["check"]["policies"][-2 if run.get("renewal") == "kept" else -1] if run["check"] else None
-
-
-def next_step(run: Figures) -> str:
-    """The one command to give after a run's verdict."""
-    folder, instance = shlex.quote(run["run"]), shlex.quote(run["instances"][0])
-    if run["recommended"]:
-        return f"dso-branch solve MODEL --rule {folder}"
-    own = checked_policy(run)
-    if not own or (_acted(own) and run.get("advice") == NOT_PROVED):
-        test_files = [*run["splits"].values()].count("test")
-        if own and run["splits"] and (test_files < FEWEST_CASES or test_files <= run["check"]["instances"]):
-            return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"
-        return f"dso-branch evaluate {folder} --instance {instance} --count 100"
-    if run["baseline"] is not None:
-        return f"dso-branch report {folder}"
-    return f"dso-branch profile --instance {instance}"
-
-
-def _acted(own: Figures) -> bool:
+def has_acted(own: Figures) -> bool:
     return bool(own["rule_calls"] or own.get("rule", {}).keys() & {"parameters", "hints"})
 
 
@@ -204,11 +213,12 @@ def amount(summary: Figures, own: Figures, value: float) -> str:
     return _seconds(value) if deciding(own) is own else aim_text(summary, value)
 
 
-def best_stock(own: Figures) -> str:
+def best_stock(summary: Figures, own: Figures) -> str:
     """The name of the rule of SCIP's that a formula's part is measured against."""
-    row = deciding(own)["parts"].get("stock", DEFAULT)
-    name = parameters_rows(own["name"]).get(row, row)
-    return selected(own.get("rule", {}).get("parameters", {})) if name == DEFAULT else str(name)
+    row = row_named(summary, deciding(own)["parts"]["stock"])
+    if row["branching"] == stock.DEFAULT:
+        return stock.selected(own.get("rule", {}).get("parameters", {}))
+    return str(row["branching"])
 
 
 def _seconds(value: float) -> str:
@@ -216,31 +226,36 @@ def _seconds(value: float) -> str:
 
 
 def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
-    worst, by_time = deciding(own)["worst"], deciding(own) is own
-    ours, theirs = (amount(summary, own, worst[key]) for key in ("value", "default"))
-    total = f" In total it took {_seconds(own['total_seconds'])} against {_seconds(default['total_seconds'])}."
-    return total * by_time + f" Its worst case was {worst['instance']}, with {ours} against {theirs}."
+    worst = deciding(own)["worst"]
+    text = ""
+    if deciding(own) is own:
+        text += f" In total it took {_seconds(own['total_seconds'])} against {_seconds(default['total_seconds'])}."
+    ours = amount(summary, own, worst["value"])
+    theirs = amount(summary, own, worst["default"])
+    return f"{text} Its worst case was {worst['instance']}, with {ours} against {theirs}."
 
 
-def _parts(own: Figures) -> str:
+def _parts(summary: Figures, own: Figures) -> str:
     def factor(part: Figures) -> str:
         return f"{factor_of(part):.2f}" + (" ({:.2f} to {:.2f})".format(*part["ci95"]) if part["ci95"] else "")
 
-    carries, parts = own.get("rule", {}).get("parameters", {}), deciding(own).get("parts", {})
-    no_formula = f" The rule has no formula: SCIP's own {selected(carries)} branches"
+    parameters = own.get("rule", {}).get("parameters", {})
+    parts = deciding(own).get("parts", {})
+    no_formula = f" The rule has no formula: {stock.title(stock.selected(parameters))} does the branching"
     if not parts:
-        whose = "parameters'" if carries else "memory's"
+        whose = "parameters'" if parameters else "memory's"
         return "" if own["rule_calls"] else f"{no_formula}, and all is its {whose} doing."
-    text = f" Its parameters alone give {factor(parts['parameters'])}." if carries else ""
+    text = f" Its parameters alone give {factor(parts['parameters'])}." if parameters else ""
     if "memory" in parts:
-        text += f" Its memory gives {factor(parts['memory'])}{' over those' * bool(carries)}."
+        text += f" Its memory gives {factor(parts['memory'])}{' over those' if parameters else ''}."
     if "formula" not in parts:
         return f"{text}{no_formula}."
     if not own["rule_calls"]:
         return text + " Its formula never decided."
     formula = parts["formula"]
-    text += f" Its formula gives {factor(formula)} over {best_stock(own)}, the best of SCIP's own branching rules"
-    text += " with that memory" if "memory" in parts else " under those parameters" if carries else " here"
+    rival = stock.title(best_stock(summary, own))
+    text += f" Its formula gives {factor(formula)} over {rival}, the best stock branching"
+    text += " with that memory" if "memory" in parts else " under those parameters" if parameters else " here"
     if formula["ci95"] and formula["ci95"][0] <= 1:
         text += ": the formula does harm" if formula["ci95"][1] < 1 else ", which proves no gain from the formula"
     return text + "."

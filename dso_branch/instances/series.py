@@ -33,7 +33,5 @@ def _share_names(*files: tuple[str, Path]) -> bool:
 
 def _integer_names(path: Path) -> set[str]:
     model = read_model(path)
-    try:
+    with scip.freeing(model):
         return {variable.name for variable in model.getVars() if variable.vtype() != "CONTINUOUS"}
-    finally:
-        scip.free(model)

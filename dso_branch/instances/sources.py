@@ -10,7 +10,7 @@ from typing import Any
 
 import pyscipopt
 
-from dso_branch.errors import unknown
+from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families
 from dso_branch.instances.reading.files import content_hash, name_files, read_bytes, read_model
 from dso_branch.solver import scip
@@ -25,6 +25,8 @@ class FileInstance:
     path: Path
     twins: Sequence[str] = ()
     """The short hashes of the files with this model that a rule was made from."""
+    listed: str | None = None
+    """Its hash when a job listed it."""
 
     @property
     def name(self) -> str:
@@ -32,6 +34,11 @@ class FileInstance:
 
     @property
     def sha256(self) -> str:
+        if self.listed and not (self.path.is_file() and content_hash(self.path) == self.listed):
+            raise UserError(
+                f"{self.path} was removed or changed while the job ran. Give the command again, and it goes on with "
+                "the models that are there now."
+            )
         return content_hash(self.path)
 
     def load(self) -> pyscipopt.Model:
@@ -132,8 +139,9 @@ class FileSplit:
     def __getitem__(self, index: int) -> Instance:
         """A file that SCIP cannot read rightly is refused here, so that no worker ever gets one."""
         sha256, path = list(self.files.items())[index % len(self.files)]
-        _check_file(path, sha256)
-        return FileInstance(path, self.twins.get(sha256, ()))
+        instance = FileInstance(path, self.twins.get(sha256, ()), sha256)
+        _check_file(path, instance.sha256)
+        return instance
 
 
 Split = GeneratedSplit | FileSplit
@@ -144,8 +152,8 @@ def check_files(split: Split) -> None:
     size = 0
     for sha256, path in list(split.files.items())[:_READ_FIRST] if isinstance(split, FileSplit) else ():
         if size < _READ_FIRST_BYTES:
-            _check_file(path, sha256)
-        size += path.stat().st_size
+            _check_file(path, FileInstance(path, listed=sha256).sha256)
+            size += path.stat().st_size
 
 
 @cache

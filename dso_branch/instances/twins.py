@@ -1,6 +1,7 @@
 """Finds files that hold one model: in another format, with other comments, in another order or under other names."""
 
 import hashlib
+import math
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,63 +14,66 @@ import pyscipopt
 from dso_branch.instances.reading import plain
 from dso_branch.instances.reading.files import name_files, read_bytes
 from dso_branch.runtime import forking
-from dso_branch.runtime.deadline import in_time
 from dso_branch.solver import scip
 
-Signature = tuple[complex, complex]
-"""Sums over a model's numbers: one tells its variables apart by name, and the other by position."""
+Signature = tuple[float, float, float, float]
+"""Two complex sums over a model's numbers: the first tells its variables apart by name, and the second by position.
+
+Their real parts come first.
+"""
 
 _TOLERANCE = 1e-7
 """Writers round to twelve digits or more."""
-_UNKNOWN = (complex("nan"), complex("nan"))
-_signatures: dict[str, Signature] = {}
+UNKNOWN = (math.nan,) * 4
+"""Of a file that cannot be read. It equals no other."""
 
 
-def signature(key: str, path: Path) -> Signature:
-    """Of the file that has this hash. One that cannot be read equals no other."""
-    if key not in _signatures:
-        plain.load_all()  # here, and not in each child
-        _signatures[key] = forking.apart(partial(_of_file, path)) or _UNKNOWN
-    return _signatures[key]
+def signature(path: Path) -> Signature:
+    plain.load_all()  # here, and not in each child
+    sums = forking.apart(partial(_of_file, path))
+    if sums is None:
+        return UNKNOWN
+    by_name, by_position = sums
+    return by_name.real, by_position.real, by_name.imag, by_position.imag
 
 
-def as_text(own: Signature) -> str:
+def as_text(signature: Signature) -> str:
     """For a rule to keep. Rules hold these for good, so the sums must keep their meaning."""
-    return " ".join(f"{each.real:.9f}" for each in own)
+    return f"{signature[0]:.9f} {signature[1]:.9f}"
 
 
-def among(stored: Mapping[str, str], files: Mapping[str, Path]) -> dict[str, list[str]]:
-    """For each file's hash, the keys of those `stored` signatures that are of its model."""
-    keys, table = list(stored), np.array([text.split() for text in stored.values()], float).reshape(-1, 2)
+def among(stored: Mapping[str, str], signatures: Mapping[str, Signature]) -> dict[str, list[str]]:
+    """For each key of `signatures`, the keys of those `stored` ones that are of its model."""
+    if not stored:
+        return {}
+    keys = list(stored)
+    table = np.array([text.split() for text in stored.values()], float)
     found = {}
-    for key, path in files.items() if stored else ():
-        same = (np.abs(table - np.real(signature(key, path))) < _TOLERANCE).any(axis=1)
+    for key, signature in signatures.items():
+        same = (np.abs(table - signature[:2]) < _TOLERANCE).any(axis=1)
         found[key] = [keys[at] for at in np.flatnonzero(same)]
     return found
 
 
-def originals(files: Mapping[str, Path]) -> dict[str, str]:
-    """For each file's hash, that of the first file with the same model."""
-    if len(files) < 2:
-        return {key: key for key in files}
-    for key in in_time("Looking for copies of a model", [key for key in files if key not in _signatures]):
-        signature(key, files[key])
-    table, keys, found = np.array([_signatures[key] for key in files]), list(files), dict[str, str]()
+def originals(signatures: Mapping[str, Signature]) -> dict[str, str]:
+    """For each key, the first one with the same model."""
+    keys = list(signatures)
+    parts = np.reshape(list(signatures.values()), (-1, 4))
+    sums = parts[:, :2] + 1j * parts[:, 2:]
+    found: dict[str, str] = {}
     for at, key in enumerate(keys):
-        same = np.flatnonzero((np.abs(table[:at] - table[at]) < _TOLERANCE).any(axis=1))
+        same = np.flatnonzero((np.abs(sums[:at] - sums[at]) < _TOLERANCE).any(axis=1))
         found[key] = found[keys[same[0]]] if len(same) else key
     return found
 
 
-def _of_file(path: Path) -> Signature:
+def _of_file(path: Path) -> tuple[complex, complex]:
     model = read_bytes(path.read_bytes(), path.name, name_files(path))
-    try:
+    with scip.freeing(model):
         return _of_linear(model) if all(each.isLinear() for each in model.getConss()) else _of_text(model)
-    finally:
-        scip.free(model)
 
 
-def _of_linear(model: pyscipopt.Model) -> Signature:
+def _of_linear(model: pyscipopt.Model) -> tuple[complex, complex]:
     variables, sense = sorted(model.getVars(), key=lambda each: each.getIndex()), model.getObjectiveSense()
     names = [each.name for each in variables]
     keys = np.array([[zlib.crc32(name.encode()) for name in names], range(len(names))], float).T
@@ -91,7 +95,7 @@ def _of_linear(model: pyscipopt.Model) -> Signature:
     return by_name, by_position
 
 
-def _of_text(model: pyscipopt.Model) -> Signature:
+def _of_text(model: pyscipopt.Model) -> tuple[complex, complex]:
     model.setProbName("model")
     with tempfile.TemporaryDirectory() as folder:
         model.writeProblem(str(path := Path(folder, "model.cip")), verbose=False)

@@ -44,8 +44,7 @@ def folders() -> list[Path]:
     """Where the cache may be, in order."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "dso-branch")]
-    users = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [Path(__file__).with_name("__pycache__"), Path(users, "dso-branch")]
+    return [Path(__file__).with_name("__pycache__"), storage.cache_folder()]
 
 
 def folders_in_use() -> set[Path | None]:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from dso_branch.evaluation.roles import Role, row_of
 from dso_branch.evaluation.verdict import amount, best_stock, deciding, factor_of, timed
-from dso_branch.solver import parameters, presets
+from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.rule import Rule, parse
 
 Plain = Mapping[str, Any]
@@ -28,11 +29,11 @@ def tiles(comparison: Plain, own: dict[str, Any]) -> list[Tile]:
     if "memory" in (parts := aim.get("parts", {})):
         found.append(_gain("The memory's part", parts["memory"], "over the rule's parameters alone"))
     if "formula" in parts:
-        found.append(_gain("The formula's part", parts["formula"], f"over SCIP's own {best_stock(own)}"))
+        found.append(_gain("The formula's part", parts["formula"], f"over {stock.title(best_stock(summary, own))}"))
     if worst := aim.get("worst"):
         ours, theirs = (amount(summary, own, worst[key]) for key in ("value", "default"))
         found.append(Tile("Worst case", ours, f"against the default's {theirs}, on {worst['instance']}"))
-    default = comparison["policies"][0]
+    default = row_of(summary, Role.DEFAULT)
     note, lost = f"against the default's {default['solved']}", own.get("lost_solutions")
     note += f"; unlike it, no solution for {len(lost)}" if lost else ""
     return [*found, Tile("Solved", f"{own['solved']} of {cases}", note)]
@@ -68,7 +69,7 @@ def ladder(finalists: Plain | None, race: Plain | None, rule: Rule | None) -> li
         rungs[entry["formula"]] = {"graded": entry["valid_graded"], "bought": bought}
     if race and rule and rule.formula and race["rule"]["formula"] == str(rule.formula):
         for each in race.get("challengers", ()):
-            other = each.get("rule", {})
+            other = each.get("rule") or {}
             if other.get("formula") and other | {"formula": race["rule"]["formula"]} == race["rule"]:
                 rungs.setdefault(other["formula"], {}).update(speedup=each["speedup"], cases=each["cases"])
     if rungs and rule and rule.formula:

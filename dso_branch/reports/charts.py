@@ -12,7 +12,6 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from dso_branch.evaluation.baselines import DEFAULT, ROOT
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import FINISHED, Outcome
 from dso_branch.runs.recorded import Record
@@ -123,9 +122,9 @@ def time_chart(spent: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return charts
 
 
-def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str, objective: Objective = TIME) -> list[str]:
+def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str, default: str, objective: Objective) -> list[str]:
     """The policy `rule` against the default on each case, and a performance profile of all in `labels`."""
-    own = {name: [solve for solve in solves if solve["policy"] == name] for name in labels if name != ROOT}
+    own = {name: [solve for solve in solves if solve["policy"] == name] for name in labels}
     whole = np.all([[solve["status"] != CRASHED for solve in each] for each in own.values()], axis=0)
     seconds = {name: np.array([max(solve["seconds"], 1e-3) for solve in each])[whole] for name, each in own.items()}
     solved = {name: np.array([solve["status"] in FINISHED for solve in each])[whole] for name, each in own.items()}
@@ -133,12 +132,12 @@ def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str, objective
     if not whole.any() or (objective == TIME and not any(each.any() for each in solved.values())):
         return charts
     unit = _UNITS[objective.name]
-    theirs, ours = ([*map(Outcome.of_stored, own[name])] for name in (DEFAULT, rule))
+    theirs, ours = ([*map(Outcome.of_stored, own[name])] for name in (default, rule))
     # As in the verdict, a solve that hit a limit is never on the better side for its time.
     pairs = np.array([(objective.reported(a, a), objective.reported(b, a)) for a, b in zip(theirs, ours, strict=True)])
     x, y = np.maximum(pairs[whole].T * (100 if objective.name == "gap" else 1), 1e-3)
     with chart(charts, f"{unit} with SCIP's default", f"{unit} with the rule") as axes:
-        both = (solved[DEFAULT] & solved[rule]) | (objective != TIME)
+        both = (solved[default] & solved[rule]) | (objective != TIME)
         ends = (0.7 * min(x.min(), y.min()), 1.4 * max(x.max(), y.max()))
         axes.plot(ends, ends, color=GREY, linewidth=1, label="equal; below it the rule is better")
         axes.scatter(x[both], y[both], color=BLUE, s=22, alpha=0.8)
@@ -154,7 +153,7 @@ def solve_charts(solves: Solves, labels: Mapping[str, str], rule: str, objective
         ratios = {name: np.sort((seconds[name] / fastest)[solved[name]]) for name in own}
         end = 1.05 * max(1.5, *(each.max(initial=1) for each in ratios.values()))
         for turn, (name, each) in enumerate(ratios.items()):
-            colour = BLUE if name == rule else GREY if name == DEFAULT else f"C{turn % 9 + 1}"
+            colour = BLUE if name == rule else GREY if name == default else f"C{turn % 9 + 1}"
             shares = np.r_[0 : len(each) + 1, len(each)] / len(fastest)
             axes.step(np.r_[1, each, end], shares, where="post", color=colour, label=labels[name])
         axes.set(xlim=(1, end), ylim=(0, 1.03))

@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from dso_branch.evaluation.baselines import BASELINES, parameters_row, row_without_memory
 from dso_branch.evaluation.objective import OBJECTIVES
+from dso_branch.evaluation.roles import JUDGED, Figures, Role, row_named, row_of, title
 from dso_branch.evaluation.table import cells
 from dso_branch.evaluation.verdict import headline
 from dso_branch.exports.typesetting import mathml
@@ -16,9 +16,10 @@ from dso_branch.reports import approval, charts
 from dso_branch.reports.preferences import preference
 from dso_branch.runs.drift import Drift
 from dso_branch.runs.recorded import Record
+from dso_branch.solver import stock
+from dso_branch.solver.advice import KEEP, USE
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import HINTS, Rule
-from dso_branch.solver.stock import DEFAULT, RULES, selected
 
 Plain = Mapping[str, Any]
 
@@ -35,11 +36,9 @@ def render(
     finalists: Plain | None,
     recorded: tuple[Sequence[Record], Drift] | None = None,
 ) -> str:
-    """Comparisons that did not include this very rule, such as those from before a tuning, are left out."""
+    """The `comparisons` that did not include this very rule, such as those from before a tuning, are left out."""
     formula, known = rule and rule.formula, known_features()
-    shown = [section for comparison in comparisons if rule and (section := _comparison(comparison, rule))]
-    # The headline is the comparison with the most solves, and not the one with the best result.
-    shown.sort(key=lambda section: -section["cases"])
+    shown, conclusion = _comparisons(summary, rule, comparisons) if rule else ([], None)
     features = [
         {"name": name, "meaning": known[name].meanings[name], "cost": known[name].cost}
         | {"importance": importances[name] if importances else None}
@@ -53,15 +52,16 @@ def render(
     templates.filters["figure"] = lambda value, form: "\N{EN DASH}" if value is None else format(value, form)
     templates.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
     templates.filters["headline"] = headline
-    searched = (summary.get("search") or {}).get("valid_samples", FEWEST_SAMPLES) >= FEWEST_SAMPLES
+    searched = ((summary.get("search") or {}).get("valid_samples") or FEWEST_SAMPLES) >= FEWEST_SAMPLES
     typeset = mathml(formula) if formula else ""
     widest = max(len(re.sub(r"<[^>]*>|&\w+;", "", term)) + term.count("<mo") for term in typeset.split("<wbr>"))
     return templates.get_template("page.html").render(
         summary=summary,
         rule=rule,
-        tiles=approval.tiles(shown[0], shown[0]["own"]) if shown else [],
+        conclusion=conclusion,
+        tiles=approval.tiles(shown[0], shown[0]["own"]) if shown and conclusion and conclusion["has_figures"] else [],
         changes=approval.changes(rule) if rule else [],
-        branching=preference(formula) if formula else selected(rule.parameters if rule else {}),
+        branching=preference(formula) if formula else stock.title(stock.selected(rule.parameters if rule else {})),
         hints=[HINTS[hint] for hint in rule.hints] if rule else [],
         groups=approval.groups(summary.get("branched_on", {})),
         ladder=approval.ladder(finalists, summary.get("tuning"), rule),
@@ -93,16 +93,56 @@ def _time_spent(summary: Plain) -> dict[str, Plain]:
     return {name: each for name, each in found.items() if each and each["solves"]}
 
 
-def _comparison(comparison: Plain, rule: Rule) -> dict[str, Any] | None:
-    own = next((policy for policy in comparison["policies"] if policy.get("rule") == rule.definition), None)
-    if own is None:
-        return None
-    names = [policy["name"] for policy in comparison["policies"]]
-    ours = {parameters_row(own["name"], each): f"its parameters with {each}" for each in RULES}
-    ours |= {parameters_row(own["name"], each, True): f"with its memory and {each}" for each in RULES}
-    ours |= dict.fromkeys((parameters_row(own["name"]), row_without_memory(own["name"])), "its parameters alone")
-    ours |= {own["name"]: "this rule", parameters_row(own["name"], DEFAULT, True): "with its memory"}
-    labels = {name: ours.get(name, name if name in BASELINES else f"rule {name[:24]}") for name in names}
+def _comparisons(summary: Plain, rule: Rule, others: Sequence[Plain]) -> tuple[list[Figures], Plain | None]:
+    """The sections on solves, and the conclusion at the top of the page.
+
+    That comes from the comparison with the most solves, and not from the one with the best result. But no evaluation
+    puts a rule back in use, so for one that is set aside it is the run's own verdict.
+    """
+    check = summary.get("check")
+    sections = [_section(check, row_named(check, check["row"]))] if check else []
+    for comparison in others:
+        rows = [row for row in comparison["policies"] if row.get("rule") == rule.definition]
+        if rows:
+            sections.append(_section(dict(comparison), rows[0]))
+    is_set_aside = summary.get("advice") == KEEP
+    if not is_set_aside:
+        sections.sort(key=lambda section: -section["cases"])
+    if not (sections or is_set_aside):
+        return [], None
+    leading = summary if is_set_aside or "row" in sections[0] else sections[0]["own"]
+    return sections, {
+        "advice": leading["advice"],
+        "verdict": leading["verdict"],
+        "recommended": leading["advice"] == USE,
+        "is_set_aside": is_set_aside,
+        "has_figures": bool(check) or not is_set_aside,
+    }
+
+
+def _section(comparison: Figures, own: Figures) -> Figures:
+    labels = {row["name"]: _label(row, own["name"]) for row in comparison["policies"]}
+    drawn = {row["name"]: labels[row["name"]] for row in comparison["policies"] if row["role"] != Role.CEILING}
+    default = row_of(comparison, Role.DEFAULT)["name"]
     objective = OBJECTIVES[comparison["objective"]]
-    drawn = charts.solve_charts(comparison["solves"], labels, own["name"], objective)
-    return {**comparison, "own": own, "labels": labels, "charts": drawn, "cells": cells(dict(comparison))}
+    header, *rows = cells(comparison)
+    return comparison | {
+        "own": own,
+        "charts": charts.solve_charts(comparison["solves"], drawn, own["name"], default, objective),
+        "header": header,
+        "rows": [
+            {"label": label, "cells": row[1:], "is_own": name == own["name"]}
+            for (name, label), row in zip(labels.items(), rows, strict=True)
+        ],
+    }
+
+
+def _label(row: Figures, own: str) -> str:
+    if row["name"] == own:
+        return "this rule"
+    if row["part_of"] != own:
+        return f"rule {row['name'][:24]}" if row["role"] in JUDGED or row["part_of"] else title(row)
+    has_memory = row["role"] == Role.PARAMETERS_AND_MEMORY
+    if row["branching"] in (None, stock.DEFAULT):
+        return "with its memory" if has_memory else "its parameters alone"
+    return f"with its memory and {row['branching']}" if has_memory else f"its parameters with {row['branching']}"

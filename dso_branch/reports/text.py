@@ -91,25 +91,47 @@ def evaluated(result: Result) -> str:
     parts = [f"{result['name']}, in SCIP {result['versions']['scip']} with {parameters}:", policies(result)]
     parts += [f"{each['name']}: {each['verdict']}" for each in result["policies"] if "verdict" in each]
     return "\n\n".join(parts) + (
-        f"\n\nrelpscost is SCIP's default. Compiling or loading the rules' code took {result['compile_seconds']:.1f} s "
+        f"\n\nCompiling or loading the rules' code took {result['compile_seconds']:.1f} s "
         f"once, which is not counted.\nEvery solve is in results.csv and results.json, in {result['folder']}."
     )
 
 
 def tuned(result: Result) -> str:
-    from dso_branch.evaluation.verdict import headline, next_step
+    from dso_branch.evaluation.verdict import headline
     from dso_branch.reports.preferences import preference
     from dso_branch.solver.rule import HINTS, parse
 
     lines = [f"Formula: {result['formula'] or 'none, so SCIP branches by itself'}"]
     if result.get("deployment"):
         lines.append(f"{preference(parse(result['formula']))} It decides {result['deployment']}.")
-    if (carried := result["rule"].get("parameters", {})) or result["baseline"] is not None:
+    if (carried := result["rule"].get("parameters", {})) or result.get("baseline") is not None:
         lines.append(f"SCIP's parameters: {listed(carried) or 'no change won'}")
     if hints := result["rule"].get("hints"):
         lines.append(f"From the memory: {'; '.join(HINTS[hint] for hint in hints)}")
     parts = ["\n".join(lines), *([policies(result["check"])] if result["check"] else [])]
     return "\n\n".join([*parts, f"{headline(result)} {result['verdict']}\nNext: {next_step(result)}{flags()}"])
+
+
+def next_step(run: Result) -> str:
+    """The one command to give after a run's verdict."""
+    from dso_branch.evaluation.roles import row_named
+    from dso_branch.evaluation.statistics import FEWEST_CASES
+    from dso_branch.evaluation.verdict import has_acted
+    from dso_branch.solver.advice import NOT_PROVED
+
+    folder = shlex.quote(run["run"])
+    instance = shlex.quote((run.get("last_tune") or run)["instances"][0])
+    check = run["check"]
+    if run["recommended"]:
+        return f"dso-branch solve MODEL --rule {folder}"
+    if not check or (run["advice"] == NOT_PROVED and has_acted(row_named(check, check["row"]))):
+        test_files = list(run["splits"].values()).count("test")
+        if check and run["splits"] and (test_files < FEWEST_CASES or test_files <= check["instances"]):
+            return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"
+        return f"dso-branch evaluate {folder} --instance {instance} --count 100"
+    if run.get("baseline") is not None:
+        return f"dso-branch report {folder}"
+    return f"dso-branch profile --instance {instance}"
 
 
 def trained(result: Result) -> str:
@@ -151,8 +173,24 @@ def statuses(result: Result) -> str:
     ]
     header = ("run", "status", "iterations", "valid top-1", "speed-up", "formula or error")
     told = (each for each in result["runs"] if each["records"] or (len(rows) == 1 and each["status"] == "done"))
-    lines = [table(header, rows, len(header)), *(f"{each['run']}: {each['drift']}" for each in told)]
-    return "\n\n".join(lines) if rows else f"There are no runs under {result['folder']}."
+    if not rows:
+        return f"There are no runs under {result['folder']}."
+    drifts = [f"{each['run']}: {each['drift']}" for each in told]
+    return "\n\n".join([_applied(result["runs"]), table(header, rows, len(header)), *drifts])
+
+
+def _applied(runs: Sequence[Result]) -> str:
+    def line(run: Result) -> str:
+        if run["applied"]:
+            return f"The rule of {run['run']} is applied. Its verdict is: {run['advice']}."
+        return f"The rule of {run['run']} is not applied: {run['why_not_applied']}"
+
+    if len(runs) == 1:
+        return line(runs[0])
+    set_aside = [line(run) for run in runs if not run["applied"] and run["advice"]]
+    return "\n".join(
+        [f"Of {len(runs)} runs, {sum(run['applied'] for run in runs)} have a rule that is applied.", *set_aside]
+    )
 
 
 def restored(result: Result) -> str:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import filelock
@@ -18,6 +18,8 @@ from dso_branch.solver.memory.solves import Memory, Past
 
 FOLDER = "records"
 MOST_RECORDS = 1000
+_STAMP = "%Y%m%dT%H%M%S.%f"
+_CLOCK_SKEW = timedelta(hours=1)
 _MEMORIES = 2
 """That of the rule in use, and that of the one which it replaced."""
 _PATIENCE, _ABANDONED = 20.0, 3600.0
@@ -36,6 +38,7 @@ class Record(BaseModel):
     work: int
     gap: float | None
     has_solution: bool
+    primal_dual_integral: float | None = None
     fell_back: str | None
     matched: float | None
     """The share of the integer variables that the memory knew."""
@@ -47,9 +50,9 @@ def rule_key(definition: Mapping[str, object]) -> str:
 
 def add(run: Path, record: Record) -> Path:
     folder = run / FOLDER
-    name = f"{record.time:%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:8]}.json"
+    name = f"{record.time:{_STAMP}}-{uuid.uuid4().hex[:8]}.json"
     storage.write_document(folder / name, "record", record.model_dump(mode="json"))
-    for path in sorted(folder.glob("[0-9]*.json"))[:-MOST_RECORDS]:
+    for path in _files(run)[:-MOST_RECORDS]:
         path.unlink(missing_ok=True)
     for path in folder.glob(".*.partial"):
         with suppress(FileNotFoundError):
@@ -60,14 +63,20 @@ def add(run: Path, record: Record) -> Path:
 
 def read(run: Path) -> Iterator[Record]:
     """The oldest first."""
-    for path in sorted((run / FOLDER).glob("[0-9]*.json")):
+    for path in _files(run):
         try:
             yield storage.read_record(path, "record", Record)
         except NewerFormat:
-            raise
+            notice_once(f"{path.parent} has records of a later release, which are left out. Upgrade dso-branch.")
         except UserError:
             if path.exists():
                 notice_once(f"{path} is damaged, and is left out.")
+
+
+def _files(run: Path) -> list[Path]:
+    """One that a wrong clock has dated in the future counts as the oldest, or it would stay the latest for years."""
+    latest = f"{datetime.now(UTC) + _CLOCK_SKEW:{_STAMP}}"
+    return sorted((run / FOLDER).glob("[0-9]*.json"), key=lambda path: (path.name <= latest, path.name))
 
 
 def memory_file(run: Path, first: Memory | None) -> Path:

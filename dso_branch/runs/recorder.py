@@ -56,6 +56,7 @@ class Recorder:
             seconds=outcome.seconds,
             work=outcome.work,
             gap=outcome.gap,
+            primal_dual_integral=outcome.primal_dual_integral,
             has_solution=outcome.objective is not None,
             fell_back=outcome.fell_back,
             matched=use.matched / use.variables if use and use.variables else None,

@@ -1,52 +1,56 @@
-"""A run folder as jobs see it: its summary, its settings and its rule."""
+"""A run folder: its summary, its settings and the policy in use."""
 
 import itertools
-import os
 import shlex
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from dso_branch.data.source import Source, located
-from dso_branch.errors import Paused, UserError
+from dso_branch.errors import NewerFormat, Paused, UserError
 from dso_branch.evaluation.comparison import versions
 from dso_branch.formula.expression import Formula
+from dso_branch.instances.families import FAMILIES
+from dso_branch.runs import policy
+from dso_branch.runs.policy import Policy
 from dso_branch.runs.summary import Summary
 from dso_branch.runtime import own_features, storage
-from dso_branch.runtime.progress import log
 from dso_branch.runtime.text import read_text
 from dso_branch.settings.loading import (
     CONFIG_FILE,
     PAPERS,
-    SCIP_DEFAULTS,
     Layer,
     file_layer,
     load_settings,
     save_settings,
+    stacked,
 )
 from dso_branch.settings.schema import Settings
-from dso_branch.solver.memory.solves import MEMORY_FILE
 from dso_branch.solver.rule import RULE_FILE, Rule
-from dso_branch.solver.rule_files import Given, load_rule, rule_path
+from dso_branch.solver.rule_files import Given, rule_path
 from dso_branch.tuning.schedule import Schedule
 
 SUMMARY_FILE = "summary.json"
 """Its format version also vouches for the folder's text and CSV files."""
-EARLIER_RULES = "earlier-rules"
-RULE_NAME = "rule"
-"""In a final check."""
 
 Result = dict[str, Any]
+StepResult = TypeVar("StepResult", bound=BaseModel)
 
 
 class Run:
     """The only reader and writer of the summary. Whoever changes a run holds its folder's lock."""
 
     def __init__(self, folder: Path, summary: Summary) -> None:
-        self.folder, self.summary = folder, summary
-        summary.run, self.is_upgraded = str(folder), bool((summary.model_extra or {}).pop("upgraded", False))
+        self.folder = folder
+        self.summary = summary
+        self.is_upgraded = bool((summary.model_extra or {}).pop("upgraded", False))
+        summary.run = str(folder)
         self._working_since: float | None = None
 
     @classmethod
@@ -59,7 +63,12 @@ class Run:
     def open(cls, folder: Path) -> "Run":
         if not cls.is_at(folder):
             raise UserError(f"{folder} is not a run folder: it has no {SUMMARY_FILE}. Check the path.")
-        return cls(folder, storage.read_record(folder / SUMMARY_FILE, "run", Summary))
+        run = cls(folder, storage.read_record(folder / SUMMARY_FILE, "run", Summary))
+        # The summary lags behind a promotion that was killed. It has to do where a feature of the user's is not loaded.
+        with suppress(UserError):
+            if in_use := run.policy(with_memory=False):
+                run.summary.show(in_use)
+        return run
 
     @classmethod
     def of(cls, given: Given) -> "Run | None":
@@ -75,6 +84,17 @@ class Run:
         """What the job returns, and `--json` prints."""
         return self.summary.model_dump(mode="json")
 
+    def result_of(self, kind: type[StepResult]) -> StepResult:
+        """Of a step. It is empty if the step has not run."""
+        try:
+            return kind.model_validate(self.summary.model_dump(include=set(kind.model_fields)))
+        except ValidationError:
+            raise storage.damaged(self.folder / SUMMARY_FILE) from None
+
+    def note(self, result: BaseModel) -> None:
+        for name, value in result.model_dump(mode="json").items():
+            setattr(self.summary, name, value)
+
     @property
     def seconds(self) -> float:
         """The time worked so far, by all commands: the clock of its schedule."""
@@ -87,7 +107,17 @@ class Run:
 
     @property
     def config(self) -> Layer:
+        """The settings of the job that made it."""
         return file_layer(self.folder / CONFIG_FILE)
+
+    @property
+    def current_config(self) -> Layer:
+        last_tune = self.summary.last_tune
+        return stacked(self.config, last_tune.settings if last_tune else {})
+
+    @property
+    def current_paths(self) -> list[str]:
+        return (self.summary.last_tune or self.summary).paths
 
     def settings(self, *layers: Layer) -> Settings:
         return load_settings(None, self.config, *layers)
@@ -98,25 +128,39 @@ class Run:
             storage.write_text(copy, read_text(self.folder / CONFIG_FILE))
         save_settings(settings, self.folder / CONFIG_FILE, [source.settings for source in sources])
 
-    def offer_rule(self, rule: Rule) -> None:
-        """The best so far. One that has a verdict stays until the next has, since solves may be using it."""
-        if self.summary.verdict is None:
-            self.save_rule(rule)
+    def policy(self, with_memory: bool = True) -> Policy | None:
+        """The one in use."""
+        if not (self.folder / RULE_FILE).is_file():
+            return None
+        in_use = policy.read(self.folder, self.folder / RULE_FILE, with_memory)
+        if in_use.check or in_use.replaces:
+            return in_use
+        # A rule's file that names neither, as an earlier release's does, takes those that the summary has for it.
+        check = self.summary.check if policy.is_check_of(in_use.rule, self.summary.check) else None
+        return replace(in_use, check=check, replaces=getattr(self.summary, "replaced", None))
 
-    def save_rule(self, rule: Rule) -> None:
-        """A checked rule that this replaces is kept. The memory comes first, so no solve finds a rule without it."""
-        path = self.folder / RULE_FILE
-        with suppress(UserError):
-            old = load_rule(path)
-            if old.origin.verdict and (old.key, old.origin.advice) != (rule.key, rule.origin.advice):
-                storage.write_text(copy := self.folder / EARLIER_RULES / f"{old.key[:8]}.json", read_text(path))
-                if old.memory:
-                    old.memory.save(copy.with_suffix(".npz"))
-                self.summary.replaced = copy.name
-                log.info("The earlier rule is kept in %s, and `dso-branch restore` brings it back.", copy)
-        if rule.memory:
-            rule.memory.save(self.folder / MEMORY_FILE)
-        rule.save(path)
+    def promote(self, new: Policy) -> None:
+        try:
+            old = self.policy()
+        except NewerFormat:
+            raise
+        except UserError:  # the file is damaged, or has a feature of the user's that is not loaded
+            old = None
+            text = (self.folder / RULE_FILE).read_bytes()
+            with storage.atomic_file(self.folder / policy.EARLIER_RULES / f"{zlib.crc32(text):08x}.json") as copy:
+                copy.write(text)
+        policy.promote(self.folder, new, old)
+        self.summary.show(new)
+
+    def offer(self, rule: Rule) -> None:
+        """The best so far. One that has a verdict stays until the next has, since solves may be using it."""
+        if not self.has_checked_rule:
+            self.promote(Policy(rule))
+
+    @property
+    def has_checked_rule(self) -> bool:
+        in_use = self.policy(with_memory=False)
+        return bool(in_use and in_use.rule.origin.verdict)
 
     def note_command(self, command: str | None) -> None:
         """The rule's origin lists the commands that made it."""
@@ -125,15 +169,20 @@ class Run:
 
     def again(self, budget: str = "") -> str:
         """The command that goes on with it."""
-        folder, more = shlex.quote(str(self.folder)), f" --budget {budget}" * bool(budget) + own_features.flags()
-        tuning = self.summary.kind != "training" or self.summary.inputs
-        return f"dso-branch tune ... --out {folder}{more}" if tuning else f"dso-branch train --resume {folder}{more}"
+        folder = shlex.quote(str(self.folder))
+        flags = (f" --budget {budget}" if budget else "") + own_features.flags()
+        if self.summary.last_tune:
+            return f"dso-branch tune ... --out {folder}{flags}"
+        return f"dso-branch train --resume {folder}{flags}"
 
     @contextmanager
     def working(self, started: float) -> Iterator[bool]:
         """Keeps `status` and `seconds` true to how the block ends. Yields whether the last command failed."""
-        summary, failed = self.summary, self.summary.status == "failed"
-        self._working_since, summary.error, summary.status = started - summary.seconds, None, "running"
+        summary = self.summary
+        failed = summary.status == "failed"
+        self._working_since = started - summary.seconds
+        summary.status = "running"
+        summary.error = None
         summary.plan = summary.plan or Schedule(began=summary.seconds)
         self.save()
         try:
@@ -144,8 +193,10 @@ class Run:
             summary.status = "paused"
             self.save()
         except BaseException as error:
-            paused = isinstance(error, KeyboardInterrupt)
-            summary.status, summary.error = ("paused", None) if paused else ("failed", str(error) or repr(error))
+            summary.status = "paused"
+            if not isinstance(error, KeyboardInterrupt):
+                summary.status = "failed"
+                summary.error = str(error) or repr(error)
             with suppress(OSError):  # the disk may be full
                 self.save()
             raise
@@ -153,19 +204,20 @@ class Run:
             self._working_since = None
 
     def hands_on(self, instances: Sequence[str], sections: tuple[str, ...], against_defaults: bool = False) -> Layer:
-        """Its settings, for what it was trained on. From one folder to another, only its SCIP parameters carry.
+        """Its current settings. To other models they carry over only from one folder to another.
 
         `against_defaults` leaves out the papers' settings where a family, and not the user, brought them in.
         """
-        own, paths, own_paths = self.config, [*map(located, instances)], self.summary.paths
-        if (baseline := self.summary.baseline) is not None:
-            own = {name: value for name, value in own.items() if not name.startswith("scip.")}
-            own |= SCIP_DEFAULTS | {f"scip.{name}": value for name, value in baseline.items()}
-        elif against_defaults and not all(map(os.path.isabs, own_paths)):
-            own = {name: value for name, value in own.items() if (name, value) not in PAPERS.items()}
-        if not set(paths) <= set(own_paths):
-            sections = ("scip.",) if all(map(os.path.isabs, [*own_paths, *paths])) else ()
-        return {name: value for name, value in own.items() if name.startswith(sections)}
+        paths = [located(instance) for instance in instances]
+        has_families = any(path in FAMILIES for path in self.current_paths)
+        if not set(paths) <= set(self.current_paths):
+            if has_families or any(path in FAMILIES for path in paths):
+                return {}
+            sections = tuple(section for section in sections if section != "collect.")
+        config = self.current_config
+        if against_defaults and has_families and not config.get("tune.scip"):
+            config = {name: value for name, value in config.items() if (name, value) not in PAPERS.items()}
+        return {name: value for name, value in config.items() if name.startswith(sections)}
 
 
 def new_folder(out: Path | None, name: str) -> Path:

@@ -4,16 +4,31 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from dso_branch.data.pooling import Chosen
+from dso_branch.evaluation.roles import Figures
+from dso_branch.runs.policy import Policy
+from dso_branch.settings.loading import Layer
 from dso_branch.solver.advice import NOT_PROVED, USE
-from dso_branch.solver.rule import Advice, Rule
-from dso_branch.tuning.race import Findings
-from dso_branch.tuning.schedule import WEIGHTS, Schedule
+from dso_branch.solver.rule import Advice
+from dso_branch.tuning.schedule import Schedule
 
-Plain = dict[str, Any]
+
+class LastTune(BaseModel):
+    """What the latest `tune` was given. Its models and settings are the run's current ones."""
+
+    instances: list[str]
+    paths: list[str]
+    settings: Layer
+    """As far as they differ from config.yaml."""
+    renews: bool = False
+    inputs: str | None = None
+    """The key of all else that it depends on."""
+    left_in_use: str | None = None
+    """The key of the run's rule as it last saw it. With another in that place, it has to begin again."""
 
 
 class Summary(BaseModel):
+    """Each step adds the entries of its result."""
+
     model_config = ConfigDict(extra="allow")
 
     run: str = ""
@@ -25,65 +40,43 @@ class Summary(BaseModel):
     """That all commands have worked on it."""
     instances: list[str]
     paths: list[str] = []
-    """Its families and folders, as they are found from anywhere."""
+    """Its first families and folders, as they are found from anywhere."""
+    samples: str | None = None
     splits: dict[str, str] = {}
     versions: dict[str, str] = {}
     commands: list[str] = []
     own_features: dict[str, str] = {}
     started_from: str | None = None
-    """The key of the rule that `tune` was given."""
-    inputs: str | None = None
-    """The key of all that its last `tune` depended on."""
+    """The key of the rule that `tune` was given to make this run."""
+    last_tune: LastTune | None = None
     plan: Schedule | None = None
+    first_solves: dict[str, Any] | None = None
+    """Where the time of SCIP's default went, in the solves that the plan rests on."""
     finished: list[str] = []
-    """Steps."""
-
-    first_solves: Plain | None = None
-    remembered: list[str] = []
-    """The files whose solves are in its memory."""
-    parameter_race: Findings | None = None
-    collected_under: Plain = {}
-    """The SCIP parameters that won that race."""
-    ends_at_root: bool = False
-    """Whether most solves did under those, so that no samples were collected."""
-    samples: str | None = None
-    chosen_samples: Chosen = {}
-    few_samples: int | None = None
-    """The number of training samples, if they were too few to search on."""
-    candidates: Literal["fractional", "pseudo"] = "fractional"
-    search: Plain | None = None
-    practice: Plain | None = None
-    tuning: Findings | None = None
-    branched_on: dict[str, dict[str, float]] = {}
-    """For `default` and `rule`, the share of the branchings by group of variables."""
-    calibration: Plain | None = None
+    """The steps whose inputs have not changed since they ran."""
 
     formula: str | None = None
-    rule: Plain | None = None
+    rule: dict[str, Any] | None = None
     deployment: str | None = None
-    check: Plain | None = None
-    baseline: Plain | None = None
-    """The SCIP parameters of the check, for a rule that was made to beat SCIP's own defaults."""
+    check: Figures | None = None
     verdict: str | None = None
     advice: Advice | None = None
     recommended: bool | None = None
-    test: Plain = {}
-    renewal: Literal["open", "kept", "replaced", "restored"] | None = None
-    """What its last `tune` on newer models did with the rule in use."""
-    replaced: str | None = None
-    """The file of the rule that was last replaced."""
+    test: dict[str, Any] = {}
+    """The formula's accuracy, by family or folder."""
 
     trial: int | None = None
-    varied: Plain | None = None
-    trials: list[Plain] | None = None
+    varied: Layer | None = None
+    trials: list[dict[str, Any]] | None = None
 
-    def show(self, rule: Rule) -> None:
-        """As the run's rule."""
-        self.advice, self.verdict = rule.origin.advice or NOT_PROVED, rule.origin.verdict or "The rule was not checked."
-        self.rule, self.formula, self.recommended = rule.definition, rule.definition["formula"], self.advice == USE
+    def show(self, policy: Policy) -> None:
+        """Copies what readers want to know of the policy in use."""
+        rule = policy.rule
+        self.rule = rule.definition
+        self.formula = str(rule.formula) if rule.formula else None
         self.deployment = rule.deployment.describe() if rule.formula else None
-        self.test = {name: each for name, each in self.test.items() if each["formula"] == self.formula}
-
-    def reopen(self, step: str) -> None:
-        """That step and the later ones are to be done again. The verdict stays that of the rule's file until then."""
-        self.finished = [each for each in self.finished if each in [*WEIGHTS][: [*WEIGHTS].index(step)]]
+        self.check = policy.check
+        self.verdict = rule.origin.verdict or "The rule was not checked."
+        self.advice = rule.origin.advice or NOT_PROVED
+        self.recommended = self.advice == USE
+        self.test = {name: found for name, found in self.test.items() if found["formula"] == self.formula}

@@ -18,9 +18,9 @@ from dso_branch.errors import NewerFormat, UserError, quoted
 from dso_branch.runtime.progress import log
 
 LOCK_FILE = ".lock"
-_SUBFOLDERS = ("checkpoints", "solves", "history")
-NEWEST = {"samples": 2, "evaluation": 3, "rule": 3, "run": 4, "solve": 4}
-NEWEST |= dict.fromkeys(("finalists", "history", "memory", "record"), 1)
+_SUBFOLDERS = ("checkpoints", "solves", "history", "policies", "earlier-rules")
+NEWEST = {"samples": 2, "evaluation": 4, "record": 2, "rule": 4, "run": 5, "solve": 4}
+NEWEST |= dict.fromkeys(("finalists", "history", "listing", "memory"), 1)
 """The format version of each kind of document."""
 
 Record = TypeVar("Record", bound=pydantic.BaseModel)
@@ -79,6 +79,11 @@ def remove_partial_files(folder: Path, *patterns: str) -> None:
             path.unlink()
 
 
+def cache_folder() -> Path:
+    """The user's, for what can be made again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dso-branch")
+
+
 def key_of(description: Any) -> str:
     """A short name for plain values, the same in every process."""
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:16]
@@ -126,14 +131,14 @@ def read_document(path: Path, kind: str, text: str | None = None) -> dict[str, A
     try:
         return upgrade.document(kind, document, version, path)
     except (LookupError, TypeError, ValueError, AttributeError):
-        raise _damaged(path) from None
+        raise damaged(path) from None
 
 
 def read_record(path: Path, kind: str, model: type[Record]) -> Record:
     try:
         return model.model_validate(read_document(path, kind))
     except pydantic.ValidationError:
-        raise _damaged(path) from None
+        raise damaged(path) from None
 
 
 def read_records(folder: Path, kind: str, model: type[Record]) -> Iterator[Record]:
@@ -147,7 +152,7 @@ def read_records(folder: Path, kind: str, model: type[Record]) -> Iterator[Recor
             log.warning("%s cannot be read, so that solve is done again.", path)
 
 
-def _damaged(path: Path) -> UserError:
+def damaged(path: Path) -> UserError:
     return UserError(f"{path} is damaged. Restore it, or move its folder away and make that again.")
 
 

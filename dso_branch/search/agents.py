@@ -25,6 +25,7 @@ class Agent(nn.Module):
 
     def __init__(self, tokens: int, settings: AgentSettings) -> None:
         super().__init__()
+        self.mixed_precision = settings.mixed_precision
         self.head = nn.Linear(settings.units, tokens)
         # Sampling starts from the prior alone.
         nn.init.zeros_(self.head.weight)
@@ -39,8 +40,11 @@ class Agent(nn.Module):
 
         `memory` is empty to start at the first position, or else comes from the call for the position before.
         """
-        hidden, memory = self.encode(context, memory)
-        return self.head(hidden), memory
+        # bfloat16 has the range of float32, so the loss needs no scaling. Probabilities are taken in full precision.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision):
+            hidden, memory = self.encode(context, memory)
+            logits = self.head(hidden)
+        return logits.float(), memory
 
     def encode(self, context: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         raise NotImplementedError

@@ -7,12 +7,16 @@ from typing import Any
 
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
+from dso_branch.formula.simplification import READABLE
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import parse
 
 FINALISTS_FILE = "finalists.json"
 KEPT = 50
 """How many of the best are kept, besides the Pareto front."""
+_READABLE_RUNGS = 5
+_HOPELESS = 0.9
+"""Below this share of the best graded reward, a short formula is not worth a solve."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,13 @@ class Finalists:
         for entry in sorted(rungs, key=lambda entry: (len(entry.formula), -entry.valid_reward)):
             if not self.ladder or entry.valid_reward > self.ladder[-1].valid_reward:
                 self.ladder.append(entry)
+
+    @property
+    def readable(self) -> list[Formula]:
+        """The rungs of the ladder that are short enough to read and good enough for a solve, the best first."""
+        least = _HOPELESS * self.ranked[0].valid_graded
+        rungs = [entry for entry in reversed(self.ladder) if len(entry.formula) <= READABLE][:_READABLE_RUNGS]
+        return [entry.formula for entry in rungs if entry is rungs[0] or entry.valid_graded >= least]
 
     @property
     def entries(self) -> list[Finalist]:

@@ -8,7 +8,7 @@ import numpy as np
 from dso_branch.data.samples import Samples
 from dso_branch.formula.expression import Formula
 from dso_branch.search.descriptors import Descriptors
-from dso_branch.search.loop import Search
+from dso_branch.search.search import Search
 from dso_branch.search.surrogate import Surrogate
 
 FORMULAS = 12
@@ -63,7 +63,7 @@ class Practice:
         for boldness in np.arange(2 * draws) * _BOLD / max(draws - 1, 1):
             if len(chosen) == FORMULAS:
                 break
-            labelled = self.descriptors.labelled(self.surrogate.draw(search.rng, boldness))
+            labelled = self.descriptors.labelled(self.surrogate.draw(search.loop.rng, boldness))
             found, self.metrics = search.pursue(*labelled, ranked[:_REMINDERS], _ITERATIONS)
             chosen = self.descriptors.distinct([*chosen, *found], min(len(chosen) + _PER_DRAW, FORMULAS))
         return chosen

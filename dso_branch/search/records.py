@@ -10,7 +10,7 @@ from torch.utils.tensorboard import SummaryWriter
 from dso_branch.runtime import storage
 from dso_branch.search import checkpoints
 from dso_branch.search.finalists import Finalist
-from dso_branch.search.loop import METRICS, Step
+from dso_branch.search.search import METRICS, Iteration
 
 _BEST, _ALL, _METRICS = "best.txt", "all_expressions.txt", "metrics.csv"
 _COLUMNS = ["iteration", *METRICS]
@@ -37,7 +37,7 @@ class Records(ExitStack):
         for row in csv.DictReader(texts[_METRICS].splitlines()):
             self._plot(row)
 
-    def record(self, step: Step) -> None:
+    def record(self, step: Iteration) -> None:
         row = {"iteration": str(step.iteration)} | {name: f"{value:.6g}" for name, value in step.metrics.items()}
         self._files[_METRICS].write(",".join(row.get(column, "") for column in _COLUMNS) + "\n")
         self._plot(row)

@@ -112,12 +112,16 @@ def load_settings(instance: str | None, *layers: Layer) -> Settings:
 
 
 def _merged(*layers: Layer) -> Settings:
+    return _validate(stacked(*layers))
+
+
+def stacked(*layers: Layer) -> Layer:
     merged: Layer = {}
     for layer in map(flatten, layers):
         if SCIP_DEFAULTS.keys() <= layer.keys():
             merged = {name: value for name, value in merged.items() if not name.startswith("scip.")}
         merged |= layer
-    return _validate(merged)
+    return merged
 
 
 def aims(tune_scip: bool, budget: float | str | None, objective: str | None, time_limit: float | None) -> Layer:
@@ -201,14 +205,27 @@ def as_flags(layers: Sequence[Layer]) -> list[str]:
 
 
 def save_settings(settings: Settings, path: Path, each: Sequence[Settings]) -> None:
+    content = {"version": FORMAT_VERSION, **as_stored(settings, each)}
+    storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
+
+
+def as_stored(settings: Settings, each: Sequence[Settings]) -> dict[str, Any]:
     """With several sources, a collection setting in which they differ is left out, so each family keeps its own."""
-    content, (first, *others) = {"version": FORMAT_VERSION, **settings.model_dump()}, each
+    content = settings.model_dump()
+    first, *others = each
     agreed = {name for name, value in first.collect if all(getattr(own.collect, name) == value for own in others)}
     content["collect"] = first.collect.model_dump(include=agreed)
     # A parameter that was taken out would come back with a family's defaults.
     absent = [name for name in parameters.PAPER_PARAMETERS if all(name not in own.scip for own in each)]
     content["scip"] = dict.fromkeys(absent) | content["scip"]
-    storage.write_text(path, yaml.safe_dump(content, sort_keys=False))
+    return content
+
+
+def changes(before: Layer, after: Layer) -> Layer:
+    """The layer that leads from one whole set of settings to another. None takes an entry out of a table."""
+    fields = setting_fields()
+    taken_out = {name: None for name in before if name not in after and name not in fields}
+    return {name: value for name, value in (taken_out | after).items() if value != before.get(name)}
 
 
 def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Layer:

@@ -117,6 +117,8 @@ class AgentSettings(Section):
     """PPO steps in an iteration."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's step size."""
+    mixed_precision: bool = False
+    """Whether the network computes in bfloat16, by autocast. It is meant for a large one on a GPU."""
 
     @model_validator(mode="after")
     def _top_fits(self) -> "AgentSettings":
@@ -193,7 +195,7 @@ class EvaluateSettings(Section):
     time_limit: PositiveFloat = 3600
     """The time limit of one solve, unless `scip.limits/time` is lower."""
     baselines: list[Baseline] = ["pscost", "relpscost-light"]
-    """Policies besides relpscost: pscost, relpscost-light, inference, fullstrong, and root for the ceiling."""
+    """Policies besides SCIP's default: pscost, relpscost-light, inference, fullstrong, and root for the ceiling."""
     split: Literal["test", "all"] = "test"
     """Which files of a folder are solved. Use `all` only for a rule that was not trained on that folder."""
 

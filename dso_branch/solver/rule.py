@@ -22,6 +22,8 @@ from dso_branch.solver.parameters import Parameters
 
 RULE_FILE = "rule.json"
 LARGEST = 2**31 - 1
+_LONGEST_HISTORY = {"seen_files": 25_000, "seen_models": 2000, "commands": 100}
+"""Every solve reads the rule's file, so it keeps only the latest of these. The run's summary has all of the files."""
 
 Advice = Literal["use it", "not proved", "keep the default"]
 Hint = Literal["starts", "subproblem", "pseudocosts"]
@@ -87,7 +89,7 @@ class Origin(BaseModel):
     versions: dict[str, str] | None = None
     seed: int | None = None
     seen_files: list[str] | None = None
-    """Short hashes of the files that had a part in a choice, so that `evaluate` can warn of them."""
+    """Short hashes of the files that had a part in a choice, the latest last."""
     seen_models: dict[str, _Signature] | None = None
     """For the latest of those, what tells their models in any other file."""
     contenders: list[str] | None = None
@@ -98,7 +100,7 @@ class Origin(BaseModel):
     recommended: bool | None = None
     advice: Advice | None = None
     stock_rivals: list[str] | None = None
-    """SCIP's own branching rules that its formula is held against beside relpscost, as its race found them."""
+    """SCIP's own branching rules that its formula is held against beside the default, as its race found them."""
     stock_parameters: dict[str, Any] | None = None
     """The SCIP parameters that did best without the formula."""
 
@@ -111,23 +113,32 @@ class Origin(BaseModel):
             return None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
-    """The one thing that is raced, compared, stored, attached and exported. `Rule()` is SCIP as it comes."""
+    """What is raced, compared, attached and exported. `Rule()` is SCIP as it comes.
+
+    Two rules are equal if their keys are, and so if they solve alike. The origin has no part in that.
+    """
 
     formula: Formula | None = None
     """None leaves the branching to SCIP."""
     candidates: Candidates = "fractional"
     deployment: Deployment = field(default_factory=Deployment)
-    parameters: Parameters = field(default_factory=dict, hash=False)
+    parameters: Parameters = field(default_factory=dict)
     """SCIP's parameters and presets, by name. What the user has set wins over them."""
-    origin: Origin = field(default_factory=Origin, compare=False)
+    origin: Origin = field(default_factory=Origin)
     safeguard: Safeguard | None = field(default_factory=Safeguard)
     """None switches it off."""
     hints: tuple[Hint, ...] = ()
     """What a solve takes from the memory, in the order of `HINTS`."""
-    memory: Memory | None = field(default=None, compare=False, repr=False)
+    memory: Memory | None = field(default=None, repr=False)
     """It is no part of the rule's file."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rule) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
     def deployed(self, **changes: Any) -> "Rule":
         return replace(self, deployment=self.deployment.model_copy(update=changes))
@@ -146,7 +157,9 @@ class Rule:
 
     def shares_root_with(self, other: "Rule") -> bool:
         """Whether the two do the same until the first branching."""
-        return self.without_formula == other.without_formula and not (self.hints and self.memory is not other.memory)
+        if self.hints and self.memory is not other.memory:
+            return False
+        return (self.parameters, self.hints, self.safeguard) == (other.parameters, other.hints, other.safeguard)
 
     @property
     def formula_reads_memory(self) -> bool:
@@ -199,7 +212,16 @@ class Rule:
             raise UserError("It has no 'formula' entry. Add it, or make the rule again.")
         if not isinstance(text := content["formula"], str | None):
             raise UserError("Its formula is not text. Put it in quotes.")
-        known = ("formula", "candidates", *Deployment.model_fields, "parameters", "hints", "safeguard", "origin")
+        known = (
+            "formula",
+            "candidates",
+            *Deployment.model_fields,
+            "parameters",
+            "hints",
+            "safeguard",
+            "origin",
+            "policy",
+        )
         for name in content.keys() - known:
             raise unknown("entry", name, known)
         if (candidates := content.get("candidates", "fractional")) not in get_args(Candidates):
@@ -221,15 +243,21 @@ class Rule:
         formula, hints = None if text is None else parse(text), tuple(name for name in HINTS if name in named)
         return cls(formula, candidates, deployment, parameters, origin, safeguard, hints)
 
-    def save(self, path: Path) -> None:
-        """Rules are sent to others, so the file names no folder of this machine."""
+    def save(self, path: Path, policy: Mapping[str, Any] | None = None) -> None:
+        """Rules are sent to others, so the file names no folder of this machine. `policy` is for one in a run."""
         origin = self.origin.model_dump(exclude_unset=True)
+        for entry, most in _LONGEST_HISTORY.items():
+            if isinstance(history := origin.get(entry), list):
+                origin[entry] = history[-most:]
+            elif history:
+                origin[entry] = dict(list(history.items())[-most:])
         for entry in ("instances", "tuned_on"):
             if origin.get(entry):
                 origin[entry] = [*map(_without_folders, origin[entry])]
         if origin.get("commands"):
             origin["commands"] = [*map(_command_without_folders, origin["commands"])]
-        storage.write_document(path, "rule", self.definition | {"origin": origin})
+        attached = {"policy": policy} if policy else {}
+        storage.write_document(path, "rule", self.definition | attached | {"origin": origin})
 
     def required_formula(self, purpose: str) -> Formula:
         if self.formula is None:

@@ -4,6 +4,9 @@ import difflib
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
+
+import pydantic
 
 from dso_branch.errors import UserError, unknown
 from dso_branch.formula import best_txt
@@ -17,9 +20,21 @@ from dso_branch.solver.memory.solves import MEMORY_FILE, Memory
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
 
 SHIPPED = Path(__file__).parents[1] / "rules"
+POLICIES = "policies"
+"""A run's folder for the memories and checks that its rules name."""
 
 Given = Formula | str | os.PathLike[str]
 """A rule as a user names it."""
+
+_FileName = Annotated[str, pydantic.Field(pattern=r"^[0-9a-f]+\.(json|npz)$")]
+
+
+class Attachments(pydantic.BaseModel):
+    """The other files of a policy, as its rule's file names them."""
+
+    memory: _FileName | None = None
+    check: _FileName | None = None
+    replaces: _FileName | None = None
 
 
 def shipped_names() -> list[str]:
@@ -62,18 +77,34 @@ def load_rule(rule: Formula | str | os.PathLike[str]) -> Rule:
         if from_symb4co:
             warn_of_differences(formula.features)
         return Rule(formula, "pseudo" if from_symb4co else "fractional")
+    found, attached = read_rule(path)
+    return replace(found, memory=memory_in(memory_file(path, attached))) if found.uses_memory else found
+
+
+def read_rule(path: Path) -> tuple[Rule, Attachments]:
+    """From a JSON file, and without its memory."""
     content = storage.read_document(path, "rule", read_text(path))
     try:
         found = Rule.from_definition(content)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    return replace(found, memory=memory_in(path.parent, path.with_suffix(".npz"))) if found.uses_memory else found
-
-
-def memory_in(folder: Path, own: Path | None = None) -> Memory | None:
-    """A rule that was replaced has its `own`."""
     try:
-        return Memory.load(own if own and own.exists() else folder / MEMORY_FILE)
+        return found, Attachments.model_validate(content.get("policy", {}))
+    except pydantic.ValidationError:
+        raise UserError(f"{path}: its entry 'policy' is damaged. Take that entry out.") from None
+
+
+def memory_file(path: Path, attached: Attachments) -> Path:
+    """Of the rule at `path`. A rule that was copied out of its run takes the memory.npz beside it."""
+    if attached.memory and (in_run := path.parent / POLICIES / attached.memory).exists():
+        return in_run
+    beside = path.with_suffix(".npz")
+    return beside if beside.exists() else path.parent / MEMORY_FILE
+
+
+def memory_in(path: Path) -> Memory | None:
+    try:
+        return Memory.load(path)
     except UserError as error:
         notice_once(
             f"{error} The rule goes without, and may gain less. Copy {MEMORY_FILE} from its run, or train again."

@@ -5,6 +5,8 @@ own without the prefix, so that its manual can be searched for them.
 """
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes.util import find_library
 from functools import cache
 from pathlib import Path
@@ -73,9 +75,19 @@ def bind(library: ctypes.CDLL) -> None:
         binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
 
 
-def is_its_error(error: BaseException) -> bool:
-    """PySCIPOpt raises SCIP's return codes as plain exceptions, which only their text tells from others."""
-    return str(error).startswith("SCIP")
+class Crash:
+    """A `with` block that goes on after one of SCIP's errors, such as numerical trouble. Others are raised."""
+
+    error: BaseException | None = None
+
+    def __enter__(self) -> "Crash":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        # PySCIPOpt raises SCIP's return codes as plain exceptions, which only their text tells from others.
+        if str(error).startswith("SCIP"):
+            self.error = error
+        return self.error is not None
 
 
 @cache
@@ -173,6 +185,14 @@ def optimize(model: pyscipopt.Model) -> None:
 def free(model: pyscipopt.Model) -> None:
     """Now, and not once the cycles with its plugins are collected. PySCIPOpt 6.1, which ecole brings, has no `free`."""
     getattr(model, "free", model.freeProb)()
+
+
+@contextmanager
+def freeing(model: pyscipopt.Model) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        free(model)
 
 
 def check(code: int, doing: str) -> None:

@@ -33,3 +33,8 @@ def selected(parameters: Parameters) -> str:
         if (found := _OF_ANOTHER_RULE.fullmatch(key)) and found[2] == "priority":
             return found[1]
     return LIGHT if RULES[LIGHT].items() <= parameters.items() else DEFAULT
+
+
+def title(name: str) -> str:
+    """What a message calls one of these rules."""
+    return "SCIP's default" if name == DEFAULT else f"SCIP's own {name}"

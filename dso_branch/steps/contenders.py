@@ -1,15 +1,44 @@
 """The rules that a race of rules begins with."""
 
-from dso_branch.formula.expression import Formula
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dso_branch.data.source import Source, seen_in
 from dso_branch.formula.simplification import READABLE, essential
 from dso_branch.runs.run import Run
-from dso_branch.search.finalists import Finalists
+from dso_branch.search.finalists import FINALISTS_FILE, Finalists
+from dso_branch.settings.schema import Settings
 from dso_branch.solver.rule import Rule, parse
-from dso_branch.tuning.challengers import with_formula
+from dso_branch.solver.rule_files import load_rule
+from dso_branch.steps.collection import Collected
+from dso_branch.steps.parameters import FirstRace
+from dso_branch.steps.practice import Practised
+from dso_branch.tuning.changes import with_formula
 
-_IMITATORS, _SHORT = 3, 5
-_HOPELESS = 0.9
-"""Below this share of the best graded reward, a short formula is not worth a solve."""
+_IMITATORS = 3
+
+
+def of_training(run: Run, settings: Settings, sources: Sequence[Source]) -> list[Rule]:
+    """The best that its steps have found so far. The formulas of `general` stand in for a search on too few samples."""
+    summary = run.summary
+    first_race = run.result_of(FirstRace)
+    collected = run.result_of(Collected)
+    plain = first_race.for_collecting.noting(
+        instances=summary.instances,
+        commands=summary.commands,
+        versions=summary.versions,
+        seed=settings.seed,
+        **seen_in(sources),
+    )
+    without_formula = replace(plain, parameters=first_race.winner.parameters)
+    template = replace(plain, candidates=collected.candidates, deployment=settings.rule)
+    if collected.few_samples or first_race.ends_at_root:
+        general = load_rule("general")
+        borrowed = of_rule(replace(template, formula=general.formula).noting(contenders=general.origin.contenders))
+        return [without_formula, *borrowed] if first_race.ends_at_root else borrowed
+    if collected.chosen_samples and (run.folder / FINALISTS_FILE).is_file():
+        return of_search(run, template, timed=settings.tune.enabled or bool(run.result_of(Practised).practice))
+    return [without_formula]
 
 
 def of_search(run: Run, template: Rule, timed: bool = True) -> list[Rule]:
@@ -17,23 +46,21 @@ def of_search(run: Run, template: Rule, timed: bool = True) -> list[Rule]:
 
     Where solves are `timed`, a readable formula comes first, and a longer one has to prove itself against it.
     """
-    finalists, practice = Finalists.load(run.folder), run.summary.practice
-    practised = [essential(parse(entry["formula"])) for entry in practice["formulas"]] if practice else []
-    short, best = short_formulas(finalists), [entry.formula for entry in finalists.ranked[:_IMITATORS]]
-    readable = [each for each in practised if len(each) <= READABLE]
+    finalists = Finalists.load(run.folder)
+    practice = run.result_of(Practised).practice
+    practised = [essential(parse(estimate.formula)) for estimate in practice.formulas] if practice else []
+    readable = [formula for formula in practised if len(formula) <= READABLE]
+    short = finalists.readable
+    imitators = [entry.formula for entry in finalists.ranked[:_IMITATORS]]
     first = [*readable[:1], *short[:1]] if timed else []
-    formulas = [*dict.fromkeys([*first, *readable, *best[:1], *short, *practised, *best])]
-    return [with_formula(template, each).noting(contenders=[*map(str, formulas)]) for each in formulas]
-
-
-def short_formulas(finalists: Finalists) -> list[Formula]:
-    """The best first."""
-    least = _HOPELESS * finalists.ranked[0].valid_graded
-    rungs = [entry for entry in reversed(finalists.ladder) if len(entry.formula) <= READABLE]
-    return [entry.formula for entry in rungs[:_SHORT] if entry is rungs[0] or entry.valid_graded >= least]
+    formulas = list(dict.fromkeys([*first, *readable, *imitators[:1], *short, *practised, *imitators]))
+    texts = [str(formula) for formula in formulas]
+    return [with_formula(template, formula).noting(contenders=texts) for formula in formulas]
 
 
 def of_rule(rule: Rule) -> list[Rule]:
     """The rule, and the other formulas that its origin lists, deployed alike."""
     others = [with_formula(rule, essential(parse(text))) for text in rule.origin.contenders or ()]
-    return list(dict.fromkeys([rule, *others] if rule.formula else others or [rule]))
+    if others and not rule.formula:
+        return list(dict.fromkeys(others))
+    return list(dict.fromkeys([rule, *others]))

@@ -1,78 +1,91 @@
-"""`tune` on newer models: the rule in use stays unless the new one is proved better. And the way back."""
+"""Puts the job's policy in use, with its verdict. After a renewal, that may be the old rule with its new check."""
 
-from dataclasses import replace
-from pathlib import Path
+from pydantic import BaseModel
 
-from dso_branch.errors import UserError
-from dso_branch.evaluation.baselines import DEFAULT
-from dso_branch.evaluation.objective import Objective
-from dso_branch.evaluation.results import rows_of
-from dso_branch.evaluation.statistics import Figures, summarise
-from dso_branch.evaluation.verdict import advise, deciding, factor_of
-from dso_branch.runs import recorded
-from dso_branch.runs.run import EARLIER_RULES, Result, Run
-from dso_branch.runtime import storage
-from dso_branch.solver.advice import KEEP, USE
-from dso_branch.solver.rule import Rule
-from dso_branch.solver.rule_files import load_rule
-from dso_branch.steps import check as checking
+from dso_branch.evaluation import renewal
+from dso_branch.evaluation.results import read_results
+from dso_branch.evaluation.roles import Entrant, Figures, Role, row_named
+from dso_branch.evaluation.verdict import deciding, factor_of
+from dso_branch.runs.policy import Policy
+from dso_branch.solver import stock
+from dso_branch.solver.advice import USE
+from dso_branch.solver.rule import Advice, Rule
+from dso_branch.steps import check
 from dso_branch.steps.job import Job
+from dso_branch.steps.step import Step
+from dso_branch.steps.tuning import Raced
 
-OLD, NEW = "old rule", "new rule"
-
-
-def check(job: Job, source: Path) -> None:
-    """`source` is the run whose rule is in use.
-
-    If its solves are recorded, the old rule gets the new memory here: its recorded one would hold the test models.
-    """
-    summary, new, old = job.summary, checking.final_rule(job)[0], load_rule(job.run.folder)
-    records = job.memory and recorded.memory_file(source, old.memory).exists()
-    rows = {DEFAULT: Rule(), OLD: replace(old, memory=job.memory) if records else old, NEW: new}
-    result = checking.compared(job, rows)
-    replaces, reason = decision(result, job.objective)
-    own = result["policies"][-1 if replaces else -2]
-    rule = checking.judged(new if replaces else old, own)
-    summary.check, summary.renewal = result, "replaced" if replaces else "kept"
-    # A small check that proves nothing takes nothing from an earlier proof.
-    if replaces or (own["advice"] in (USE, KEEP) and own["advice"] != old.origin.advice):
-        job.run.save_rule(rule)
-    summary.show(rule.noting(verdict=f"{reason} {own['verdict']}"))
+_NOT_TUNED = (
+    "Tuning could compare nothing, so the rule is not tuned. Either SCIP solves these models without branching, "
+    "or the budget had room for too few solves: then give it more time. "
+)
 
 
-def decision(result: Figures, objective: Objective) -> tuple[bool, str]:
-    """Whether the new rule takes over, and why. An old rule that loses to the default leaves only that to beat."""
-    (_, before, after), (better, comparison) = result["policies"], _proved_better(result, objective)
-    if better and after["advice"] != KEEP:
-        return True, f"The new rule replaces the old one. {comparison}"
-    if (before["advice"], after["advice"]) == (KEEP, USE):
-        return True, "The new rule replaces the old one, which lost to SCIP's default."
-    unused = " From now on it is not applied, since it lost to SCIP's default." * (before["advice"] == KEEP)
-    return False, f"The old rule stays.{unused} {comparison}"
+class Promoted(BaseModel):
+    renewal: str | None = None
+    """What a renewal did with the rule in use: `kept` or `replaced`."""
 
 
-def _proved_better(result: Figures, objective: Objective) -> tuple[bool, str]:
-    """By the test of every verdict, with the old rule in the default's place."""
-    rows = [replace(row, outcomes={DEFAULT: row.outcomes[OLD], NEW: row.outcomes[NEW]}) for row in rows_of(result)]
-    own = (summary := summarise(rows, [DEFAULT, NEW], objective))["policies"][1]
-    own["rule"] = {"formula": None, "parameters": {}}  # it differs from the old rule even if it changes nothing
-    (advice, reason), aim = advise(summary, NEW), deciding(own)
-    if not summary["cases"]:
-        return False, "No comparison was completed."
-    text = f"The new rule measured {factor_of(aim) or 1:.2f} times as good as the old one"
-    text += " (95% interval {:.2f} to {:.2f})".format(*aim["ci95"]) if aim["ci95"] else ""
-    return advice == USE, f"{text}." if advice == USE else f"{text}, and is not proved better: {reason}."
+def promote(job: Job) -> Promoted:
+    """A rule that was not raced may go without a check, and one that is taken as it is then keeps its verdict."""
+    rule = check.candidate(job)
+    policy = Policy(rule)
+    outcome = None
+    if job.run.result_of(check.Checked).checked:
+        figures = read_results(job.run.folder / check.FOLDER)
+        figures["sizes"] = rule.safeguard.model_dump(mode="json") if rule.safeguard else {}
+        entrants = check.entrants(job, rule)
+        if job.order.command == "renew":
+            policy, outcome = _renewed(job, figures, entrants)
+        else:
+            policy = _judged(job, figures, entrants)
+    job.run.promote(policy)
+    if last_tune := job.run.summary.last_tune:
+        last_tune.left_in_use = policy.rule.key
+    return Promoted(renewal=outcome)
 
 
-def restore(folder: Path) -> Result:
-    """The rule that it takes out is kept in turn, so a second call undoes the first."""
-    Run.open(folder)
-    with storage.exclusive(folder):
-        summary = (run := Run.open(folder)).summary
-        if not summary.replaced:
-            raise UserError(f"{folder} has no earlier rule to bring back. Only `tune` and `train --resume` keep one.")
-        run.save_rule(rule := load_rule(folder / EARLIER_RULES / Path(summary.replaced).name))
-        summary.show(rule)
-        summary.inputs, summary.check, summary.renewal = None, None, summary.renewal and "restored"
-        run.save()
-    return run.result()
+def _judged(job: Job, figures: Figures, entrants: list[Entrant]) -> Policy:
+    candidate = _with_role(entrants, Role.CANDIDATE)
+    row = row_named(figures, candidate.name)
+    rule = _with_verdict(candidate.rule, row["advice"], _preface(job, candidate.rule) + row["verdict"])
+    for entrant in entrants:
+        is_settings_file = entrant.rule.parameters == rule.origin.stock_parameters
+        if is_settings_file and not (entrant.rule.formula or entrant.rule.hints):
+            measured = row_named(figures, entrant.name)
+            if (factor_of(deciding(measured)) or 1) < 1 or measured["lost_solutions"]:
+                rule = rule.noting(stock_parameters={})
+    return Policy(rule, figures | {"row": candidate.name})
+
+
+def _renewed(job: Job, figures: Figures, entrants: list[Entrant]) -> tuple[Policy, str]:
+    """The rule is promoted exactly as it was checked, and so with the memory that it had there."""
+    old = _with_role(entrants, Role.IN_USE).rule
+    new = _with_role(entrants, Role.CANDIDATE).rule
+    decision = renewal.decide(figures, old.origin.advice)
+    winner = _with_role(entrants, decision.role)
+    rule = _with_verdict(winner.rule, decision.advice, decision.verdict)
+    rule = rule.noting(seen_files=new.origin.seen_files, seen_models=new.origin.seen_models)
+    outcome = "replaced" if decision.role == Role.CANDIDATE else "kept"
+    return Policy(rule, figures | {"row": winner.name}), outcome
+
+
+def _with_role(entrants: list[Entrant], role: Role) -> Entrant:
+    return next(entrant for entrant in entrants if entrant.role == role)
+
+
+def _with_verdict(rule: Rule, advice: Advice, verdict: str) -> Rule:
+    return rule.noting(verdict=verdict, recommended=advice == USE, advice=advice)
+
+
+def _preface(job: Job, rule: Rule) -> str:
+    """What the verdict has to say first."""
+    race = job.run.result_of(Raced).tuning
+    if race and not check.is_tuned(job):
+        return _NOT_TUNED
+    if race and race.compared and job.contenders()[0].formula and not rule.formula:
+        return f"No formula beat {stock.title(stock.selected(rule.parameters))} in the race, so that branches. "
+    return ""
+
+
+STEP = Step(name="promotion", title="putting the rule in use", result=Promoted, run=promote, reads=check.STEP.reads)

@@ -1,101 +1,144 @@
-"""The search of a run: from its start or a checkpoint, to its end or a pause."""
+"""The search for formulas that imitate strong branching: from its start or a checkpoint, to its end or a pause."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+from pydantic import BaseModel, ConfigDict
 
-from dso_branch.data.pooling import load_chosen
+from dso_branch.data.pooling import Chosen, load_chosen
 from dso_branch.errors import Paused
-from dso_branch.runs.run import Run
 from dso_branch.runtime import interruptions
 from dso_branch.runtime.progress import log, progress_bar
-from dso_branch.search import checkpoints
-from dso_branch.search.agents import check_fit
-from dso_branch.search.loop import Search, check_device
-from dso_branch.search.records import Records
 from dso_branch.settings.schema import Settings
+from dso_branch.steps.collection import samples_of
 from dso_branch.steps.job import Job
+from dso_branch.steps.step import Step
+from dso_branch.tuning.schedule import Claim
+
+if TYPE_CHECKING:  # torch is loaded only once it is needed
+    from dso_branch.search.records import Records
+    from dso_branch.search.search import Search
 
 CHECKPOINT_EVERY = 100
 """Iterations."""
 
 
-def check_start(settings: Settings, resuming: bool) -> None:
-    check_device(settings.device)
-    if not resuming:
-        warm_start(settings)
+class Best(BaseModel):
+    """The formula with the best validation reward, and the search that found it. A sweep's has only the first two."""
+
+    model_config = ConfigDict(extra="allow")
+
+    formula: str | None = None
+    valid_top1: float | None = None
+    length: int | None = None
+    train_top1: float | None = None
+    valid_reward: float | None = None
+    iterations: int | None = None
+    seconds: float | None = None
+    stopped_by: str | None = None
+    train_samples: int | None = None
+    valid_samples: int | None = None
+    samples_digest: int | None = None
+
+    @classmethod
+    def of(cls, state: dict[str, Any]) -> "Best":
+        """From a search's state."""
+        first = state["finalists"]["ranked"][0]
+        return cls(
+            **{name: first[name] for name in ("formula", "length", "train_top1", "valid_top1", "valid_reward")},
+            iterations=state["iteration"],
+            seconds=state["seconds"],
+            stopped_by=state["stop_reason"],
+            **state["samples"],
+        )
 
 
-def warm_start(settings: Settings) -> checkpoints.State | None:
-    """The checkpoint whose agent a new search starts from."""
-    if not settings.search.warm_start:
-        return None
-    state = checkpoints.checkpoint_at(Path(settings.search.warm_start))
-    check_fit(state["network"], settings.agent)
-    return {key: state[key] for key in ("agent", "tokens")}
+class Searched(BaseModel):
+    search: Best | None = None
 
 
-@contextmanager
-def as_a_guest() -> Iterator[None]:
-    """A user's program may have set torch up in its own way, and gets it back so."""
-    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
-        torch.set_num_threads(threads)
+def search_formulas(job: Job) -> Searched:
+    samples = samples_of(job)
+    if not samples:
+        return Searched()
+    from dso_branch.search.starting import as_a_guest
+
+    with as_a_guest():
+        search = _searched(job, samples)
+    job.store(Searched(search=Best.of(search.state())))
+    search.finalists.save(job.run.folder)
+    job.run.offer(job.contenders()[0])
+    return job.run.result_of(Searched)
 
 
-@as_a_guest()
-def run_search(job: Job, pause_after: int | None, at: int | None) -> None:
-    """Raises `Paused` after `pause_after` further iterations. `at` chooses a checkpoint other than the latest."""
-    run, settings = job.run, job.settings
-    if settings.budget:
-        own = settings.search.model_copy(update={"seconds": min(job.allotted, settings.search.seconds or job.allotted)})
-        settings = settings.model_copy(update={"search": own})
-    state = checkpoints.latest_checkpoint(run.folder) if at is None else checkpoints.chosen_checkpoint(run.folder, at)
-    warm = None if state else warm_start(settings)
-    search = Search(*load_chosen(run.summary.chosen_samples), settings, state=state, warm=warm)
+def _searched(job: Job, samples: Chosen) -> "Search":
+    from dso_branch.search import checkpoints
+    from dso_branch.search.records import Records
+    from dso_branch.search.search import Search
+    from dso_branch.search.starting import warm_start
+
+    folder, settings = job.run.folder, _in_time(job)
+    if job.order.checkpoint is None:
+        state = checkpoints.latest_checkpoint(folder)
+    else:
+        state = checkpoints.chosen_checkpoint(folder, job.order.checkpoint)
+    search = Search(*load_chosen(samples), settings, state=state, warm=None if state else warm_start(settings))
     if state:
         log.info("Going on from iteration %d.", search.iteration)
-    last = search.iteration + (pause_after or settings.search.iterations)
-    with Records(run.folder, state) as records, progress_bar("Percent of the search", 100) as update:
+    with Records(folder, state) as records:
+        _iterate(job, search, records)
+    return search
+
+
+def _iterate(job: Job, search: "Search", records: "Records") -> None:
+    last = search.iteration + (job.order.pause_after or job.settings.search.iterations)
+    with progress_bar("Percent of the search", 100) as update:
         while not search.stop_reason:
             if search.iteration >= last:
                 raise Paused
             with interruptions.put_off() as interrupted:
                 records.record(search.step())
-                if stored := search.stop_reason or search.iteration % CHECKPOINT_EVERY == 0 or search.iteration == last:
-                    _store(run, search, records)
-                job.best = replace(job.best, formula=(best := search.finalists.ranked[0]).formula)
+                is_due = search.stop_reason or search.iteration % CHECKPOINT_EVERY == 0 or search.iteration == last
+                if is_due:
+                    _checkpoint(job, search, records)
+                best = search.finalists.ranked[0]
+                job.best = replace(job.best, formula=best.formula)
                 update(round(100 * search.progress), f"iteration {search.iteration}, top-1 {best.valid_top1:.1%}")
-                if interrupted() and not stored:
-                    _store(run, search, records)
-    _note(run, search.state())
-    search.finalists.save(run.folder)
+                if interrupted() and not is_due:
+                    _checkpoint(job, search, records)
 
 
-def findings(state: checkpoints.State) -> dict[str, Any]:
-    best = state["finalists"]["ranked"][0]
-    found = {key: best[key] for key in ("formula", "length", "train_top1", "valid_top1", "valid_reward")}
-    found |= {"iterations": state["iteration"], "seconds": state["seconds"], "stopped_by": state["stop_reason"]}
-    return found | state["samples"]
+def _in_time(job: Job) -> Settings:
+    """The job's settings, with no more seconds for the search than the schedule has."""
+    settings = job.settings
+    if job.step in job.schedule.own_limits:
+        return settings
+    seconds = min(job.allotted, settings.search.seconds or math.inf)
+    return settings.model_copy(update={"search": settings.search.model_copy(update={"seconds": seconds})})
 
 
-def _note(run: Run, state: checkpoints.State) -> None:
-    run.summary.search = found = findings(state)
-    run.summary.formula = run.summary.formula if run.summary.verdict else found["formula"]
-
-
-def _store(run: Run, search: Search, records: Records) -> None:
-    _note(run, state := search.state())
-    run.summary.reopen("search")
-    run.summary.practice = None
-    run.save()  # first, so that no later step counts as done after the search has gone on
+def _checkpoint(job: Job, search: "Search", records: "Records") -> None:
+    state = search.state()
+    best = Best.of(state)
+    job.store(Searched(search=best))
+    if job.run.summary.rule is None:
+        job.run.summary.formula = best.formula
+    job.run.save()  # first, so that no later step counts as finished after the search has gone on
     records.checkpoint(state)
+
+
+def _claim(job: Job) -> Claim:
+    seconds = job.settings.search.seconds
+    return Claim(weight=2, most=seconds or math.inf, own_limit=seconds or 0.0)
+
+
+STEP = Step(
+    name="search",
+    title="searching for formulas",
+    result=Searched,
+    run=search_formulas,
+    claim=_claim,
+    commands=("train",),
+    reads=("search.iterations", "search.seconds", "search.patience"),
+)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dso_branch.data.samples import Samples
 from dso_branch.search.checkpoints import State
-from dso_branch.search.loop import Search, Step
+from dso_branch.search.search import Iteration, Search
 from dso_branch.settings.schema import Settings
 
 RUNGS = 4
@@ -14,7 +14,7 @@ RUNGS = 4
 
 @dataclass(frozen=True)
 class Rung:
-    steps: list[Step]
+    steps: list[Iteration]
     state: State | None
     number: int
     """From 1."""

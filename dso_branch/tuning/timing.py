@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dso_branch.evaluation.solving import Solve
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning.race import FEWEST
+from dso_branch.tuning.evidence import FEWEST
 from dso_branch.tuning.runner import Request, Runner
 
 _MOST_CAPPED = 6

@@ -11,8 +11,10 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import cloudpickle
 import loky
 import psutil
 
@@ -27,6 +29,8 @@ class LocalWorker:
         self._executor: Any = None
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        # loky would pickle in a thread, and hide what that raises, such as for a model file that is gone.
+        job = cloudpickle.dumps(partial(function, *arguments))
         if self._executor is None:
             # loky replaces a process that has grown, and warns of a leak. Here the cause is a large tree.
             warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while", module="loky")
@@ -35,7 +39,7 @@ class LocalWorker:
         host = multiprocessing.current_process()
         daemon, host.daemon = host.daemon, False
         try:
-            return self._executor.submit(function, *arguments)
+            return self._executor.submit(_run, job)
         except BrokenExecutor as error:  # it died while it was idle
             failed: Future[Any] = Future()
             failed.set_exception(error)
@@ -54,6 +58,10 @@ class LocalWorker:
         if self._executor is not None:
             self._executor.shutdown(wait=True, kill_workers=True)
             self._executor = None
+
+
+def _run(job: bytes) -> Any:
+    return cloudpickle.loads(job)()
 
 
 def _start(parent: int) -> None:

@@ -14,11 +14,13 @@ import dso_branch
 from dso_branch.errors import Failure
 from dso_branch.evaluation.solving import load_native_code
 from dso_branch.instances import sources
+from dso_branch.instances.reading.files import content_hash
 from dso_branch.runs.run import Run
 from dso_branch.runtime import deadline, progress
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.rule_files import load_rule
 from tests.support import models
+from tests.support.clock import counting_solves, time_for
 from tests.support.small_runs import SEARCH, TINY, TINY_FLAGS, collected, flags_of
 
 SMALL = SEARCH | {"collect.train_samples": 30, "search.iterations": 2, "tune.enabled": True, "jobs": 2}
@@ -88,6 +90,7 @@ def test_a_hard_test_model_is_stopped_by_the_budget_and_not_by_the_users_limit(c
     assert check["time_limit"] < (4 + 30) / 3
 
 
+@counting_solves()
 def test_the_same_tuning_solves_nothing_a_longer_one_nothing_twice_and_other_models_are_raced_anew(cli):
     def solved():
         batches = [json.loads(path.read_text()) for path in Path("run/history").iterdir()]
@@ -97,14 +100,17 @@ def test_the_same_tuning_solves_nothing_a_longer_one_nothing_twice_and_other_mod
     for split, numbers in (("train", [0]), ("valid", range(1, 5)), ("test", [5])):
         write_knapsacks(f"models/{split}", numbers)
     flags = ["--set", "trial_solves=1", *FEW]
-    first, before = tuned(cli, "--seconds", 4, *flags), solved()
-    assert tuned(cli, "--seconds", 4, *flags)["check"] == first["check"] and solved() == before
-    tuned(cli, "--seconds", 5, *flags)
+    first, before = tuned(cli, "--seconds", time_for(20), *flags), solved()
+    assert tuned(cli, "--seconds", time_for(20), *flags)["check"] == first["check"] and solved() == before
+    tuned(cli, "--seconds", time_for(25), *flags)
     assert len(solved()) == len({*solved()}) >= len(before)
     shutil.rmtree("models/valid")
     write_knapsacks("models/valid", range(6, 10))
     keys = {key for key, _ in solved()}
-    assert tuned(cli, "--seconds", 5, *flags)["tuning"] != first["tuning"] and {key for key, _ in solved()} > keys
+    assert (
+        tuned(cli, "--seconds", time_for(25), *flags)["tuning"] != first["tuning"]
+        and {key for key, _ in solved()} > keys
+    )
 
 
 def test_reading_that_would_use_up_the_budget_is_refused_before_anything_is_written(cli, monkeypatch):
@@ -144,17 +150,17 @@ def test_a_tuning_for_a_time_limit_is_judged_and_later_evaluated_by_its_objectiv
     assert cli("report", "later")[0] == 0 and "`" not in (tmp_path / "later/report.html").read_text()
 
 
+@counting_solves()
 def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
-    flags = ["--instance", "cauctions", "--tune-scip", "--budget", "45s", "--out", "run"]
-    flags += flags_of(SMALL | {"tune.stock_branching": True})
+    flags = ["--instance", "cauctions", "--tune-scip", "--budget", time_for(200), "--out", "run"]
+    flags += flags_of(SMALL | {"tune.stock_branching": True, "practice.enabled": False})
     assert cli("train", *flags, "--pause-after", 1)[0] == cli("report", "run")[0] == 0
     assert "This run is paused, at the step search" in (tmp_path / "run/report.html").read_text()
     code, out, err = cli("train", "--resume", "run")
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert code == 0 and summary["check"]["cases"] >= 5 and out.splitlines()[-1].startswith("Next: ")
-    assert [*summary["plan"]["given"]] == [*summary["plan"]["planned"]] and sum(
-        summary["plan"]["planned"].values()
-    ) < 45
+    assert [*summary["plan"]["given"]] == [*summary["plan"]["planned"]]
+    assert sum(summary["plan"]["planned"].values()) < time_for(200)
     assert "Step 4 of 6, racing the best rules, for up to" in err and "Plan:" not in err
     assert cli("report", "run")[0] == 0
     page, advice = (tmp_path / "run/report.html").read_text(), out.splitlines()[-2].partition(".")[0]
@@ -205,8 +211,9 @@ def test_the_time_of_a_stopped_command_counts_against_the_budget(tmp_path, endin
 def test_a_file_is_read_when_it_is_needed_and_still_before_any_worker_gets_it(tmp_path):
     files = {}
     for number in range(12):
-        files[str(number)] = tmp_path / f"{number}.lp"
-        files[str(number)].write_text(f"Maximize\n x\nSubject To\n x <= {'3,5' if number == 11 else 3}\nEnd\n")
+        path = tmp_path / f"{number}.lp"
+        path.write_text(f"Maximize\n {number + 1} x\nSubject To\n x <= {'3,5' if number == 11 else 3}\nEnd\n")
+        files[content_hash(path)] = path
     sources.check_files(split := sources.FileSplit(files))
     with pytest.raises(dso_branch.UserError, match=r"Line 4 of .*11\.lp"):
         split[11]
@@ -247,7 +254,7 @@ def test_a_resumed_runs_rule_names_no_absolute_path(cli, tmp_path):
     settings |= {"practice.enabled": False, "tune.seconds": 2, "trial_solves": 2, "jobs": 1}
     assert cli("train", "--instance", "models", "--out", "run", *flags_of(settings))[0] == 0
     summary = json.loads((file := tmp_path / "run/summary.json").read_text())
-    summary["finished"].remove("check")
+    summary["finished"].remove("promotion")
     summary["tuning"]["compared"] = True  # however few solves this machine had time for
     file.write_text(json.dumps(summary))
     assert cli("train", "--resume", "run")[0] == 0

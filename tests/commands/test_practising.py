@@ -19,6 +19,7 @@ from dso_branch.search.finalists import Finalists
 from dso_branch.solver.rule import parse
 from dso_branch.solver.rule_files import load_rule
 from dso_branch.steps import practice
+from tests.support.clock import counting_solves, time_for
 from tests.support.small_runs import SEARCH
 
 SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True}
@@ -70,7 +71,7 @@ def test_it_solves_training_instances_and_its_best_formula_becomes_the_rule(run)
 
 @pytest.mark.parametrize(("pays", "cases"), [(99, range(2, 9)), (0, [12])])
 def test_one_that_gains_nothing_passes_its_time_on(run, monkeypatch, pays, cases):
-    for name, value in (("CASES", 12), ("PAYS", pays), ("FEWEST_PRACTISED", 2)):
+    for name, value in (("CASES", 12), ("PAYS", pays), ("FEWEST_CASES", 2)):
         monkeypatch.setattr(practice, name, value)
     training.resume(run, [{"practice.seconds": 500}])
     assert len(batches_of(folder_of(run))) in cases
@@ -93,8 +94,9 @@ def test_a_resume_keeps_the_solves_and_the_agent_and_draws_each_point_once(run, 
     )
 
 
+@counting_solves()
 def test_a_later_tuning_races_its_formulas_and_only_those_that_the_run_found(run, cli):
-    summary = json.loads(cli("tune", run, "--seconds", 6, "--jobs", 1, "--json")[1])
+    summary = json.loads(cli("tune", run, "--seconds", time_for(20), "--jobs", 1, "--json")[1])
     raced = [rule["formula"] for batch in batches_of(run) for rule in batch["rules"] if rule["formula"]]
     assert raced[0] == str(first_readable(summary["practice"]["formulas"], run)) and len({*raced}) > 1
     found = [{*parse(each).features, "ps_score"} for each in load_rule(run).origin.contenders]

@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 
 import dso_branch
+from dso_branch.evaluation import renewal
 from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.objective import TIME
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
+from dso_branch.evaluation.roles import DEFAULT, Entrant, Role
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.steps import promotion as renewing
-from dso_branch.steps.promotion import NEW, OLD
+from tests.support.clock import counting_solves, time_for
 from tests.support.series import LEAN, day, remembered, saved, write_days
 
 SMALL, LARGER = {"sites": 4, "customers": 8}, {"sites": 8, "customers": 16}
@@ -36,10 +36,12 @@ def run_of(home, parameters):
 
 
 def files(run):
-    return [(run / name).read_bytes() for name in ("rule.json", "memory.npz")]
+    """What a solve gets from the run, and from a copy of its two files."""
+    return load_rule(run).key, load_rule(run).origin.advice, (run / "memory.npz").read_bytes()
 
 
 @pytest.mark.slow
+@counting_solves()
 def test_the_guide_from_recording_through_drift_and_renewal_to_the_way_back(cli, tmp_path, monkeypatch):
     blocks = "".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text("utf-8"), re.S)).replace("\\\n", "")
     lines = (
@@ -67,13 +69,13 @@ def test_the_guide_from_recording_through_drift_and_renewal_to_the_way_back(cli,
         seen.append(load_rule(run))
         return atomic_file(path)
 
-    flags = ["--budget", "60s", "--set", "tune.space={separating: ['off']}"]
+    flags = ["--budget", time_for(250), "--set", "tune.space={separating: ['off']}"]
     write_days(tmp_path / "recent", range(7, 47), **LARGER)
     with monkeypatch.context() as patched:
         atomic_file = storage.atomic_file
         patched.setattr(storage, "atomic_file", watching)
         result = json.loads(given("tune", "--json", "--jobs", 1, *flags))
-    assert [each["name"] for each in result["check"]["policies"]] == ["relpscost", OLD, NEW]
+    assert [row["role"] for row in result["check"]["policies"]] == ["default", "in use", "candidate"]
     assert result["renewal"] == "replaced" and result["rule"] == (new := load_rule(run)).definition
     assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(39, 47)}
     assert result["remembered"][-1] == "day38.mps" and not json.loads(cli("status", run, "--json")[1])["drifted"]
@@ -100,6 +102,17 @@ def test_an_old_rule_that_is_not_beaten_stays_as_it_is(tmp_path, elsewhere):
     assert "Solves: final check" in dso_branch.report(result).read_text("utf-8") and not [*out.glob("next-*")]
 
 
+def decided(tmp_path, cases, advice="use it"):
+    """Each case has the outcomes, or the seconds, of the default, the old rule and the new one."""
+    entrants = [DEFAULT, Entrant("a", Role.IN_USE, Rule(parameters=WASTEFUL))]
+    entrants.append(Entrant("b", Role.CANDIDATE, Rule(parameters=LEAN)))
+    rows = []
+    for at, case in enumerate(cases):
+        outcomes = [each if isinstance(each, Outcome) else Outcome("optimal", each, 1.0, 1.0) for each in case]
+        rows.append(Row(str(at), str(at), 0, dict(zip((each.name for each in entrants), outcomes, strict=True))))
+    return renewal.decide(write_results(tmp_path, rows, entrants, {}), advice)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "count", "replaces"),
     [
@@ -114,13 +127,46 @@ def test_an_old_rule_that_is_not_beaten_stays_as_it_is(tmp_path, elsewhere):
     ],
 )
 def test_the_new_rule_takes_over_only_if_it_is_proved_better(tmp_path, old, new, count, replaces):
-    rules = {"relpscost": Rule(), OLD: Rule(parameters=WASTEFUL), NEW: Rule(parameters=LEAN)}
-    outcomes = {
-        name: Outcome("optimal", seconds, 1.0, 1.0) for name, seconds in zip(rules, (10, old, new), strict=True)
-    }
-    result = write_results(tmp_path, [Row(str(at), str(at), 0, outcomes) for at in range(count)], rules, {})
-    found, text = renewing.decision(result, TIME)
-    assert found == replaces and ("not applied" in text) == (old == 40)
+    decision = decided(tmp_path, [(10, old, new)] * count)
+    assert (decision.role == Role.CANDIDATE) == replaces and (decision.advice == "keep the default") == (old == 40)
+
+
+STOPPED = Outcome("timelimit", 30, 1.0, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("cases", "advice"),
+    [
+        ([(10, STOPPED, STOPPED)] * 4, "use it"),
+        ([(10, 5, 5)] * 3 + [(1, STOPPED, STOPPED)], "use it"),  # one foreign model
+        ([(10, 12, 12)] * 8, "use it"),
+        ([(10, 12, 12)] * 40, "keep the default"),
+        ([(10, STOPPED, STOPPED)] * 8, "keep the default"),
+        ([(10, Outcome("crashed"), 12)] * 8, "keep the default"),
+        ([(10, Outcome("optimal", 5, 2.0, 2.0), 12)], "keep the default"),  # a wrong optimum
+        ([(10, 5, Outcome("optimal", 5, 2.0, 2.0))], "use it"),  # the new rule's is not held against the old
+        ([], "use it"),
+    ],
+    ids=range(9),
+)
+def test_switching_a_rule_off_takes_the_proof_that_recommending_one_does(tmp_path, cases, advice):
+    decision = decided(tmp_path, cases)
+    assert (decision.role, decision.advice) == (Role.IN_USE, advice)
+    assert ("no longer applied" in decision.verdict) == (advice != "use it")
+    assert advice != "use it" or "keep the default" not in decision.verdict
+
+
+@pytest.mark.parametrize(
+    ("case", "role", "advice"),
+    [
+        ((10, 2, 2), Role.IN_USE, "use it"),
+        ((10, 9, 9), Role.IN_USE, "keep the default"),
+        ((10, 6, 4), Role.CANDIDATE, "use it"),
+    ],
+)
+def test_a_rule_that_was_set_aside_comes_back_or_gives_way_only_by_proof(tmp_path, case, role, advice):
+    decision = decided(tmp_path, [case] * 8, "keep the default")
+    assert (decision.role, decision.advice) == (role, advice)
 
 
 def test_restore_says_when_there_is_nothing_to_bring_back(cli, tmp_path):

@@ -16,7 +16,7 @@ from dso_branch.commands.status import statuses
 from dso_branch.commands.training import Pause
 from dso_branch.runtime import storage
 from dso_branch.search import checkpoints
-from dso_branch.search.loop import Search
+from dso_branch.search.search import Search
 from tests.support.records import records
 from tests.support.small_runs import SEARCH, collected, flags_of
 
@@ -183,9 +183,9 @@ def test_kills_in_collection_search_and_tuning_lose_nothing(whole, tmp_path):
 FULL_DISK = """
 import resource, sys
 from dso_branch.cli import main
-from dso_branch.steps import search as searching
+from dso_branch.steps import search
 from dso_branch.search import checkpoints
-searching.CHECKPOINT_EVERY = 3
+search.CHECKPOINT_EVERY = 3
 write = checkpoints.write_checkpoint
 def write_then_fill(*arguments):
     write(*arguments)

@@ -15,6 +15,7 @@ from dso_branch.solver.features.catalogue import PAST
 from dso_branch.solver.memory.solves import Memory, past_of
 from dso_branch.solver.rule import Rule, parse
 from dso_branch.solver.rule_files import load_rule
+from tests.support.clock import counting_solves, time_for
 from tests.support.series import LEAN, day, saved, write_days
 
 SMALL = {"sites": 8, "customers": 16}
@@ -79,14 +80,11 @@ def run(tmp_path_factory):
     write_days(home / "days", range(1, 41))
     scip = {name: -1 for name in day(1).getParams() if name.startswith("heuristics/") and name.endswith("/freq")}
     scip = scip | {"heuristics/completesol/freq": 0, "limits/gap": 0.06}
-    result = dso_branch.train(
-        home / "days",
-        tune_scip=True,
-        out=home / "run",
-        samples=home / "samples",
-        scip=scip,
-        settings=QUICK | {"tune.seconds": 40},
-    )
+    settings = QUICK | {"tune.seconds": time_for(200)}
+    with counting_solves():
+        result = dso_branch.train(
+            home / "days", tune_scip=True, out=home / "run", samples=home / "samples", scip=scip, settings=settings
+        )
     return home, result
 
 
@@ -109,7 +107,13 @@ def test_no_rule_file_or_report_holds_the_memory(run, tmp_path):
     page = dso_branch.report(copy).read_text("utf-8")
     Memory.of([]).save(copy / "memory.npz")
     assert dso_branch.report(copy).read_text("utf-8") == page and "<strong>Memory.</strong>" in page
-    assert json.loads((copy / "rule.json").read_text()).keys() <= {"format", "version", "origin", *run[1]["rule"]}
+    assert json.loads((copy / "rule.json").read_text()).keys() <= {
+        "format",
+        "version",
+        "policy",
+        "origin",
+        *run[1]["rule"],
+    }
 
 
 def test_tune_takes_the_memory_into_its_new_folder(run, tmp_path):

@@ -3,12 +3,13 @@ import json
 import pytest
 
 import dso_branch
-from dso_branch.evaluation.baselines import stock_rows, with_stock_rows
+from dso_branch.evaluation.roles import with_parts
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.steps.racing import stock_rivals
+from dso_branch.steps.tuning import stock_rivals
 from dso_branch.tuning.race import Findings
+from tests.support.clock import counting_solves, time_for
 from tests.support.rules import rule_of
 from tests.support.small_runs import SEARCH, flags_of
 
@@ -17,9 +18,12 @@ SMALL |= {"collect.train_samples": 30, "search.iterations": 2, "tune.enabled": T
 LEAN = {"heuristics": "off", "separating": "off"}
 
 
+@counting_solves()
 def test_from_nothing_to_a_rule_with_parameters(cli, tmp_path):
     flags = ["--instance", "cauctions", "--tune-scip", "--out", "run", "--scip", "presolving/maxrestarts=3"]
-    summary = json.loads(cli("train", *flags, *flags_of(SMALL | {"tune.seconds": 40}), "--json")[1])
+    summary = json.loads(
+        cli("train", *flags, *flags_of(SMALL | {"tune.seconds": time_for(120), "practice.enabled": False}), "--json")[1]
+    )
     rule = load_rule(tmp_path / "run")
     assert summary["parameter_race"]["won"] and rule.parameters and "presolving/maxrestarts" not in rule.parameters
     assert summary["check"]["scip"] == {"presolving/maxrestarts": 3} and not summary["check"]["contradictions"]
@@ -54,36 +58,50 @@ def test_a_tuning_that_could_compare_nothing_says_so_and_does_not_call_the_rule_
     assert "the rule is not tuned" in summary["verdict"] and load_rule(tmp_path).origin.tuned_on is None
 
 
+@counting_solves()
 def test_where_scips_own_branching_wins_it_is_the_rule_and_the_verdict_says_so(cli):
     """The formula picks the variable that is nearest to a whole number and in the fewest rows."""
-    flags = ["--instance", "cauctions", "--seconds", 15, "--out", "run", "--json", *flags_of(SEARCH | {"jobs": 2})]
+    flags = [
+        "--instance",
+        "cauctions",
+        "--seconds",
+        time_for(80),
+        "--out",
+        "run",
+        "--json",
+        *flags_of(SEARCH | {"jobs": 2}),
+    ]
     summary = json.loads(
         cli("tune", "1 - slack * nnzrs", *flags, "--set", "rule.max_depth=-1", "--set", "tune.stock_branching=true")[1]
     )
     rule = load_rule("run")
     assert rule.formula is None and all(name.startswith("branching/") for name in rule.parameters)
-    assert f"No formula beat SCIP's own {stock.selected(rule.parameters)} in" in summary["verdict"]
+    assert f"No formula beat {stock.title(stock.selected(rule.parameters))} in" in summary["verdict"]
     assert not rule.rivals_defaults and rule.origin.contenders == ["1 - slack * nnzrs"]
 
 
+@counting_solves()
 def test_a_users_candidates_are_raced_and_a_bad_one_is_refused_before_any_solve(cli, tmp_path):
     flags = ["tune", "slack * nnzrs", "--instance", "cauctions", "--scip-space", "space.yaml", "--out", "run"]
     (tmp_path / "space.yaml").write_text("limits/gap: [0.1]\n")
     code, _, err = cli(*flags)
     assert code == 2 and "limits/gap" in err and not (tmp_path / "run").exists()
     (tmp_path / "space.yaml").write_text("lp/refactorinterval: [77]\n")
-    assert cli(*flags, *flags_of(SMALL | {"tune.seconds": 10, "trial_solves": 1}))[0] == 0
+    assert cli(*flags, *flags_of(SMALL | {"tune.seconds": time_for(25), "trial_solves": 1}))[0] == 0
     assert any('"lp/refactorinterval": 77' in path.read_text() for path in tmp_path.glob("run/history/*"))
 
 
 def test_the_check_has_a_row_for_the_stock_rule_that_did_best_in_the_race():
     def race(**speedups):
         rules = {name: Rule(parameters=stock.with_rule(LEAN, name)).definition for name in speedups}
-        results = [{"rule": rules[name], "speedup": speedup, "cases": 5} for name, speedup in speedups.items()]
+        results = [
+            {"change": name, "rule": rules[name], "speedup": speedup, "cases": 5} for name, speedup in speedups.items()
+        ]
         return Findings(rule=rule_of("slack", parameters=LEAN).definition, compared=True, challengers=results)
 
     assert stock_rivals(race(relpscost=0.9, pscost=0.2)) == ["relpscost"] and stock_rivals(race()) == ["pscost"]
     rule = rule_of("slack", parameters=LEAN).noting(stock_rivals=stock_rivals(race(pscost=0.5, inference=0.9)))
-    rows = with_stock_rows({"rule": rule})
-    assert [stock.selected(each.parameters) for each in rows.values()][:3] == ["relpscost", "pscost", "inference"]
-    assert stock_rows("rule", rows) == [*rows][:3] and all(LEAN.items() <= r.parameters.items() for r in rows.values())
+    rows = with_parts("rule", rule)
+    assert [stock.selected(row.rule.parameters) for row in rows[:3]] == ["relpscost", "pscost", "inference"]
+    assert [row.branching for row in rows] == ["relpscost", "pscost", "inference", None]
+    assert all(LEAN.items() <= row.rule.parameters.items() for row in rows)

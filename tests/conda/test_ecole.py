@@ -9,6 +9,7 @@ import dso_branch
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.source import Source
 from dso_branch.instances.folders import split_folder
+from dso_branch.instances.listing import Folder
 from dso_branch.instances.reading.files import read_model
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import labels, scip
@@ -115,7 +116,7 @@ def test_a_rule_as_a_policy_searches_the_tree_that_attach_does(tmp_path):
 def test_the_generating_script(python, tmp_path, family):
     done = python(SCRIPTS / "ecole_generate.py", "--instance", family, "--out", "m", "--counts", 2, 1, 1)
     assert done.returncode == 0, done.stderr
-    splits = split_folder(tmp_path / "m")
+    splits = split_folder(Folder(tmp_path / "m"))
     assert [split.distinct for split in splits.values()] == [2, 1, 1]
     expected = {"setcover": 1000, "cauctions": 500, "facilities": 10_100, "indset": 750}[family]
     assert read_model(splits["test"][0].path).getNVars() == expected

@@ -20,6 +20,7 @@ from dso_branch.data.samples import Samples
 from dso_branch.data.source import Source
 from dso_branch.data.store import Store
 from dso_branch.instances.folders import split_folder
+from dso_branch.instances.listing import Folder
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import scip
 from dso_branch.solver.features.catalogue import FEATURES
@@ -216,7 +217,7 @@ def test_a_folder_is_split_by_content_and_collected(tmp_path):
         (folder / f"{index}.lp").write_text(text)
         (folder / f"copy of {index}.LP").write_text(text)
     (folder / "notes.txt").write_text("not a model")
-    assert [split.distinct for split in split_folder(folder).values()] == [3, 1, 1]
+    assert [split.distinct for split in split_folder(Folder(folder)).values()] == [3, 1, 1]
     plans = collected(tmp_path / "samples", instance=folder)
     hashes = [{record.sha256 for record in plan.store.episodes.values()} for plan in plans.values()]
     assert len(set.union(*hashes)) == sum(map(len, hashes)) == 5

@@ -4,8 +4,8 @@ import pytest
 
 from dso_branch import parse
 from dso_branch.evaluation import comparison
-from dso_branch.evaluation.baselines import BASELINES, DEFAULT
 from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.roles import BASELINES, DEFAULT, Entrant, Role
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances.sources import FileInstance, GeneratedInstance
 from dso_branch.solver.rule import Rule
@@ -16,7 +16,7 @@ from tests.support.rules import outcome
 from tests.support.small_runs import FEW_CUTS
 
 SHAPE = {"items": 40, "bids": 150}
-RULES = {DEFAULT: Rule(), "ours": Rule(parse("slack * acons_nb1"))}
+OURS = Entrant("ours", Role.CANDIDATE, Rule(parse("slack * acons_nb1")))
 
 
 def case(index, seed=0, scip=FEW_CUTS):
@@ -24,7 +24,7 @@ def case(index, seed=0, scip=FEW_CUTS):
 
 
 def compared(folder, cases, pool=None, limiter=None):
-    found = Comparison(folder, RULES, cases)
+    found = Comparison(folder, [DEFAULT, OURS], cases)
     if pool:
         found.run(pool, limiter)
     return found.rows()
@@ -56,7 +56,7 @@ def test_every_baseline_finds_the_published_optimum_in_its_own_way():
 
 def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monkeypatch, caplog):
     rows = compared(tmp_path, [case(0), case(1)], pool)
-    assert rows[0].outcomes["ours"].nodes == outcome(case(0), RULES["ours"]).nodes
+    assert rows[0].outcomes["ours"].nodes == outcome(case(0), OURS.rule).nodes
     assert compared(tmp_path, [case(0), case(1), case(2), case(0, seed=3), case(0, scip={})]) == rows
 
     victim = sorted((tmp_path / "solves").iterdir())[0]
@@ -107,7 +107,7 @@ def test_solves_from_two_machines_are_never_paired(tmp_path, pool):
 
 def test_a_crash_inside_scip_is_retried_then_recorded_and_the_rest_go_on(tmp_path, pool):
     crashing = Case(Crashing("cauctions", SHAPE, 0, "unseen", 7, tmp_path / "count"), 0, FEW_CUTS, 60)
-    found = Comparison(tmp_path, {DEFAULT: Rule()}, [crashing, case(0)])
+    found = Comparison(tmp_path, [DEFAULT], [crashing, case(0)])
     found.run(pool)
     assert [row.outcomes["relpscost"].status for row in found.rows()] == ["crashed", "optimal"]
     assert (tmp_path / "count").read_text() == "xxx"

@@ -9,11 +9,13 @@ from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
+from dso_branch.evaluation.roles import DEFAULT, Entrant, Role, baseline, with_parts
 from dso_branch.evaluation.table import cells
-from dso_branch.evaluation.verdict import advise, next_step, verdict
+from dso_branch.evaluation.verdict import advise, verdict
+from dso_branch.reports.text import next_step
 from dso_branch.solver.rule import Rule
 
-NAMES = ["relpscost", "ours"]
+ENTRANTS = [DEFAULT, Entrant("ours", Role.CANDIDATE)]
 
 
 def solved(seconds, **more):
@@ -23,7 +25,9 @@ def solved(seconds, **more):
 
 
 def rows_of(*pairs):
-    return [Row(f"m{i}", f"h{i}", 0, dict(zip(NAMES, pair, strict=True))) for i, pair in enumerate(pairs)]
+    return [
+        Row(f"m{i}", f"h{i}", 0, dict(zip(["relpscost", "ours"], pair, strict=True))) for i, pair in enumerate(pairs)
+    ]
 
 
 def recommended(summary):
@@ -37,7 +41,7 @@ def test_figures_worked_out_on_paper():
         (solved(15, status="timelimit", bound=4.0, gap=0.25, primal_dual_integral=9), solved(31)),
         (solved(100), Outcome("crashed")),
     )
-    summary = statistics.summarise(rows, NAMES)
+    summary = statistics.summarise(rows, ENTRANTS)
     default, ours = summary["policies"]
     assert (default["seconds"], ours["seconds"]) == pytest.approx((7, 3))  # cube roots of 4 8 16 and 2 1 32, less 1
     assert (default["nodes"], ours["nodes"], ours["speedup"]) == pytest.approx((10, 20, 7 / 3))
@@ -75,7 +79,7 @@ def test_more_seeds_of_the_same_instances_do_not_narrow_the_interval():
     ],
 )
 def test_the_verdict(times, calls, words):
-    summary = statistics.summarise(rows_of(*((solved(4), solved(t, rule_calls=calls)) for t in times)), NAMES)
+    summary = statistics.summarise(rows_of(*((solved(4), solved(t, rule_calls=calls)) for t in times)), ENTRANTS)
     assert words in verdict(summary, "ours")
     assert recommended(summary) == (words == "use it")
 
@@ -86,7 +90,7 @@ def test_the_verdict(times, calls, words):
 )
 def test_stopping_sooner_at_a_limit_is_no_gain(status, default_finishes, seconds, counted):
     default = solved(4) if default_finishes else solved(4, status=status)
-    summary = statistics.summarise(rows_of(*[(default, solved(seconds, status=status))] * 8), NAMES)
+    summary = statistics.summarise(rows_of(*[(default, solved(seconds, status=status))] * 8), ENTRANTS)
     ours = summary["policies"][1]
     assert [ours["speedup"], *ours["ci95"]] == pytest.approx([4 / counted] * 3)
     assert not recommended(summary)
@@ -94,18 +98,18 @@ def test_stopping_sooner_at_a_limit_is_no_gain(status, default_finishes, seconds
 
 def test_the_root_alone_keeps_its_own_time():
     row = Row("m", "h", 0, {"relpscost": solved(4), "root": solved(1, status="totalnodelimit")})
-    assert statistics.summarise([row], ["relpscost", "root"])["policies"][1]["speedup"] == pytest.approx(4)
+    assert statistics.summarise([row], [DEFAULT, baseline("root")])["policies"][1]["speedup"] == pytest.approx(4)
 
 
 def test_with_nothing_solved_the_verdict_gives_gaps_and_no_speed():
     pair = solved(9, status="timelimit", gap=0.025), solved(8, status="timelimit", gap=0.0125)
-    text = verdict(statistics.summarise(rows_of(*[pair] * 8), NAMES), "ours")
+    text = verdict(statistics.summarise(rows_of(*[pair] * 8), ENTRANTS), "ours")
     assert "1.25% with the rule and 2.50% with the default" in text and "times the speed" not in text
 
 
 def test_with_nothing_solved_the_table_gives_no_speed_either():
     pair = solved(9, status="timelimit", gap=0.025), solved(8, status="timelimit", gap=0.0125)
-    assert cells(statistics.summarise(rows_of(*[pair] * 8), NAMES))[2][2:4] == ["-", "-"]
+    assert cells(statistics.summarise(rows_of(*[pair] * 8), ENTRANTS))[2][2:4] == ["-", "-"]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,7 @@ def test_with_nothing_solved_the_table_gives_no_speed_either():
 def test_each_objective_has_its_own_factor_and_verdict_and_the_times_keep_their_meaning(objective, words):
     default = solved(9, status="timelimit", gap=0.08, primal_dual_integral=30, objective=7.0)
     ours = solved(9, status="timelimit", gap=0.02, primal_dual_integral=60, objective=6.0)
-    summary = statistics.summarise(rows_of(*[(default, ours)] * 8), NAMES, OBJECTIVES[objective])
+    summary = statistics.summarise(rows_of(*[(default, ours)] * 8), ENTRANTS, OBJECTIVES[objective])
     own = summary["policies"][1]
     assert words in verdict(summary, "ours") and recommended(summary) == (objective == "gap")
     assert (own["speedup"], own["best_objective"]) == (1, 6) and own["aim"]["ci95"] == pytest.approx(
@@ -131,15 +135,21 @@ def test_a_rule_that_equals_the_default_up_to_noise_is_recommended_at_most_once_
     for _ in range(runs):
         values = np.exp(rng.normal(3, 1, (cases, 1)) + 0.25 * rng.standard_t(4, (cases, 2)))
         pairs = ([solved(v, status=status, gap=v / 1e3, primal_dual_integral=v) for v in pair] for pair in values)
-        times += recommended(statistics.summarise(rows_of(*pairs), NAMES, OBJECTIVES[objective]))
+        times += recommended(statistics.summarise(rows_of(*pairs), ENTRANTS, OBJECTIVES[objective]))
     assert times <= runs / 20
 
 
 @pytest.mark.parametrize(("seconds", "command"), [([1, 2], "solve"), ([3, 4.5], "evaluate"), ([6, 7], "profile")])
 def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command):
-    check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 4)), NAMES)
-    check["contradictions"] = []
-    run = {"baseline": None, "run": "r", "instances": ["m"], "check": check, "recommended": recommended(check)}
+    check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 4)), ENTRANTS)
+    check["row"] = "ours"
+    run = {
+        "baseline": None,
+        "run": "r",
+        "instances": ["m"],
+        "check": check,
+        "recommended": recommended(check),
+    }
     run["advice"] = advise(check, "ours")[0]
     assert next_step(run | {"splits": {}}).split()[1] == command
 
@@ -147,14 +157,19 @@ def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command)
 @pytest.mark.parametrize(("test_files", "models"), [(2, "MORE_MODELS"), (8, "MORE_MODELS"), (20, "m")])
 def test_the_next_step_after_too_little_proof_is_more_models_and_never_more_seeds(test_files, models):
     rows = rows_of(*[(solved(4), solved(3))] * min(test_files, 8))
-    run = {"baseline": None, "run": "r", "instances": ["m"], "check": statistics.summarise(rows, NAMES)}
+    run = {
+        "baseline": None,
+        "run": "r",
+        "instances": ["m"],
+        "check": statistics.summarise(rows, ENTRANTS) | {"row": "ours"},
+    }
     run |= {"recommended": False, "advice": "not proved", "splits": dict.fromkeys(range(test_files), "test")}
     assert f"--instance {models} " in next_step(run) and "--seeds" not in next_step(run)
 
 
 def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():
     at_the_root, stopped = solved(1, rule_calls=0), solved(5, status="timelimit", rule_calls=0)
-    text = verdict(statistics.summarise(rows_of([at_the_root] * 2, [stopped] * 2), NAMES), "ours")
+    text = verdict(statistics.summarise(rows_of([at_the_root] * 2, [stopped] * 2), ENTRANTS), "ours")
     assert "1 solve of 2 hit a limit" in text and "no rule can help" not in text
 
 
@@ -177,7 +192,7 @@ def test_differing_optima(other, wrong):
 def test_differing_optima_outweigh_any_gain_and_names_stay_text_in_the_table(tmp_path):
     outcomes = {"relpscost": solved(9, maximising=True), "ours": solved(1, objective=-4.0, bound=-4.0, maximising=True)}
     rows = [Row('=SUM(A1),"x".lp', str(number), 0, outcomes) for number in range(5)]
-    own = write_results(tmp_path, rows, {"relpscost": Rule(), "ours": Rule(parse("slack"))}, {})["policies"][1]
+    own = write_results(tmp_path, rows, [DEFAULT, *with_parts("ours", Rule(parse("slack")))], {})["policies"][1]
     assert own["ci95"][0] > 8 and not own["recommended"]
     assert "relpscost found 5 but ours proved the bound -4" in own["verdict"]
     with (tmp_path / "results.csv").open() as file:

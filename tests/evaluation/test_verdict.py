@@ -5,14 +5,14 @@ import pytest
 
 from dso_branch import parse
 from dso_branch.evaluation import statistics
-from dso_branch.evaluation.baselines import BASELINES, with_stock_rows
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import OBJECTIVES, TIME
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
+from dso_branch.evaluation.roles import DEFAULT, baseline, with_parts
 from dso_branch.evaluation.verdict import advise, factor_needed, verdict
 from dso_branch.solver.rule import Rule
-from tests.evaluation.test_statistics import NAMES, rows_of, solved
+from tests.evaluation.test_statistics import ENTRANTS, rows_of, solved
 
 WIN = (solved(40), solved(4))
 STOPPED = solved(9, status="timelimit", gap=0.5)
@@ -20,7 +20,7 @@ EMPTY_HANDED = replace(STOPPED, objective=None, gap=None)
 
 
 def deciding(*pairs, objective=TIME):
-    summary = statistics.summarise(rows_of(*pairs), NAMES, objective)
+    summary = statistics.summarise(rows_of(*pairs), ENTRANTS, objective)
     return advise(summary, "ours")[0], verdict(summary, "ours"), summary["policies"][1]
 
 
@@ -49,7 +49,7 @@ def test_the_three_outcomes(pairs, advice, words):
 @pytest.mark.parametrize("models", [1, 2, 7, 8])
 def test_further_seeds_are_not_further_models(models):
     rows = [replace(row, seed=seed) for row in rows_of(*[WIN] * models) for seed in range(40)]
-    assert advise(statistics.summarise(rows, NAMES), "ours")[0] == ("use it" if models == 8 else "not proved")
+    assert advise(statistics.summarise(rows, ENTRANTS), "ours")[0] == ("use it" if models == 8 else "not proved")
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["minimising", "maximising"])
@@ -100,12 +100,14 @@ def test_a_gain_that_a_large_loss_on_15_percent_of_models_undoes_is_seldom_taken
 
 @pytest.mark.parametrize("carried", [{}, {"separating": "off"}])
 def test_the_formula_is_credited_only_with_its_gain_over_the_best_stock_branching(tmp_path, carried):
-    rules = {"relpscost": Rule()} | ({} if carried else {"pscost": BASELINES["pscost"]})
-    rules = with_stock_rows(rules | {"ours": Rule(parse("slack"), parameters=carried)})
-    outcomes = dict(zip(rules, map(solved, [72, 36, 18, 10] if carried else [72, 18, 10]), strict=True))
+    rules = [DEFAULT] if carried else [DEFAULT, baseline("pscost")]
+    rules += with_parts("ours", Rule(parse("slack"), parameters=carried))
+    times = [72, 36, 18, 10] if carried else [72, 18, 10]
+    outcomes = {entrant.name: solved(seconds) for entrant, seconds in zip(rules, times, strict=True)}
     own = write_results(tmp_path, [Row(f"m{i}", str(i), 0, outcomes) for i in range(8)], rules, {})["policies"][-1]
     assert (
-        own["parts"]["formula"]["speedup"] == pytest.approx(1.8) and "1.80 (1.80 to 1.80) over pscost" in own["verdict"]
+        own["parts"]["formula"]["speedup"] == pytest.approx(1.8)
+        and "1.80 (1.80 to 1.80) over SCIP's own pscost" in own["verdict"]
     )
     assert own["parts"]["parameters"]["speedup"] == pytest.approx(2 if carried else 1)
 
@@ -132,3 +134,15 @@ def test_small_integrals_keep_their_ratio_and_one_that_is_cut_short_gains_nothin
 def test_reaching_the_users_goal_is_finishing(status):
     advice, _, own = deciding(*[[replace(each, status=status) for each in WIN]] * 8)
     assert (advice, own["solved"]) == ("use it", 8) and own["speedup"] == pytest.approx(10)
+
+
+def test_rows_count_by_their_roles_whatever_their_names_and_order(tmp_path):
+    entrants = [DEFAULT, *with_parts("ours", Rule(parse("slack"), parameters={"separating": "off"}))]
+    times = dict(zip((entrant.name for entrant in entrants), (72, 36, 18, 10), strict=True))
+    lookalike = with_parts("ours, parameters and memory", Rule(parameters={"heuristics": "off"}))
+    outcomes = {name: solved(seconds) for name, seconds in (times | {lookalike[0].name: 1}).items()}
+    rows = [Row(f"m{i}", str(i), 0, outcomes) for i in range(8)]
+    figures = {row["name"]: row for row in write_results(tmp_path, rows, (entrants + lookalike)[::-1], {})["policies"]}
+    assert figures["ours"]["parts"].keys() == {"parameters", "formula", "stock"}
+    assert figures["ours"]["parts"]["formula"]["speedup"] == pytest.approx(1.8)
+    assert figures[lookalike[0].name]["speedup"] == pytest.approx(72) and figures[lookalike[0].name]["recommended"]

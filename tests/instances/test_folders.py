@@ -7,6 +7,7 @@ import pytest
 from dso_branch import UserError
 from dso_branch.data.source import Source, splits_of
 from dso_branch.instances.folders import SEEN, Earlier, all_files, split_folder
+from dso_branch.instances.listing import Folder
 from dso_branch.instances.reading.files import read_model
 
 
@@ -21,7 +22,9 @@ def write(folder, **files):
 
 
 def names(folder):
-    return {split: sorted(path.stem for path in own.files.values()) for split, own in split_folder(folder).items()}
+    return {
+        split: sorted(path.stem for path in own.files.values()) for split, own in split_folder(Folder(folder)).items()
+    }
 
 
 def test_the_split_depends_on_content_and_not_on_names_or_how_a_file_was_saved(tmp_path):
@@ -30,7 +33,7 @@ def test_the_split_depends_on_content_and_not_on_names_or_how_a_file_was_saved(t
     for i in range(10):
         (tmp_path / "b" / f"z{9 - i}.lp.gz").write_bytes(gzip.compress(model(i).encode("utf-16")))
         (tmp_path / "b" / f"copy {i}.LP").write_bytes(model(i).replace("\n", "\r\n").encode("utf-8-sig"))
-    a, b = ({split: set(own.files) for split, own in split_folder(tmp_path / name).items()} for name in "ab")
+    a, b = ({split: set(own.files) for split, own in split_folder(Folder(tmp_path / name)).items()} for name in "ab")
     assert a == b and [len(own) for own in a.values()] == [6, 2, 2] and len(set.union(*a.values())) == 10
 
 
@@ -39,7 +42,7 @@ def test_subfolders_are_honoured_and_a_copy_stays_out_of_training(tmp_path, capl
     write(tmp_path / "Valid", c=3)
     write(tmp_path / "test", d=4, e=5)
     assert names(tmp_path) == {"train": ["a", "b"], "valid": ["c"], "test": ["d", "e"]}
-    assert "leak.lp is the same model as" in caplog.text and all_files(tmp_path).distinct == 5
+    assert "leak.lp is the same model as" in caplog.text and all_files(Folder(tmp_path)).distinct == 5
 
 
 def test_a_missing_subfolder_is_taken_from_the_training_files(tmp_path):
@@ -69,12 +72,12 @@ def test_stray_files_are_passed_over_and_a_packed_model_is_found(tmp_path):
     (tmp_path / "log.gz").write_bytes(gzip.compress(b"a log"))
     (tmp_path / "knap.gz").write_bytes(gzip.compress(model(2).encode()))
     (tmp_path / "old.lp").mkdir()
-    assert [path.name for path in all_files(tmp_path).files.values()] == ["a.lp", "knap.gz"]
+    assert [path.name for path in all_files(Folder(tmp_path)).files.values()] == ["a.lp", "knap.gz"]
 
 
 def test_an_empty_folder(tmp_path):
     with pytest.raises(UserError, match="no models"):
-        split_folder(tmp_path)
+        split_folder(Folder(tmp_path))
 
 
 def knapsack(seed, names="abcdefgh", order=1):
@@ -94,7 +97,7 @@ def test_copies_of_one_model_count_once(tmp_path, copy):
             read_model(path).writeProblem(str(path.with_suffix(".mps")), verbose=False)
         else:
             path.with_suffix(".copy.lp").write_text(texts.get(copy, knapsack(seed, "stuvwxyz")))
-    found = [path.name[0] for split in split_folder(tmp_path).values() for path in split.files.values()]
+    found = [path.name[0] for split in split_folder(Folder(tmp_path)).values() for path in split.files.values()]
     assert sorted(found) == list("0123456789")
 
 
@@ -110,13 +113,13 @@ def test_models_that_differ_in_one_number_or_one_set_are_no_copies(tmp_path):
     ]
     for number, each in enumerate([*texts, "\\ again\n" + sets[0]]):
         (tmp_path / f"{number}.lp").write_text(each)
-    assert all_files(tmp_path).distinct == 6
+    assert all_files(Folder(tmp_path)).distinct == 6
 
 
 @pytest.mark.parametrize("only_seen", [False, True])
 def test_a_model_that_was_seen_never_becomes_a_test_model(tmp_path, only_seen):
     def names(earlier=()):
-        splits = split_folder(tmp_path, Earlier(dict(earlier)))
+        splits = split_folder(Folder(tmp_path), Earlier(dict(earlier)))
         return {name: {path.name.split(".")[0] for path in split.files.values()} for name, split in splits.items()}
 
     for seed in range(10):

@@ -1,6 +1,7 @@
 from functools import partial
 
 import pytest
+import torch
 
 from dso_branch import parse
 from dso_branch.data import accuracy
@@ -28,6 +29,19 @@ def test_with_genetic_refinement_it_is_found_sooner_and_the_agent_learns_from_it
     assert held_out_accuracy(search) == 1 and len(search.finalists.ranked[0].formula) == len(parse(PLANTED))
     assert steps[-1].metrics["replay_loss"] < steps[0].metrics["replay_loss"]
     assert steps[-1].metrics["agent_precision"] > steps[0].metrics["agent_precision"] + 0.1
+
+
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+def test_under_mixed_precision_the_network_computes_in_bfloat16_and_still_learns(kind):
+    search, steps = searched({"search.iterations": 40, "agent.kind": kind, "agent.mixed_precision": True})
+    assert held_out_accuracy(search) == 1
+    assert steps[-1].metrics["agent_precision"] > steps[0].metrics["agent_precision"] + 0.1
+
+    computed_in = set()
+    search.loop.agent.head.register_forward_hook(lambda module, inputs, logits: computed_in.add(logits.dtype))
+    search.loop.iterate()
+    assert computed_in == {torch.bfloat16}
+    assert {weights.dtype for weights in search.loop.agent.parameters()} == {torch.float32}
 
 
 def test_a_seed_fixes_the_result_whatever_the_ensemble():

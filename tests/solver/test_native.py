@@ -29,7 +29,8 @@ def test_a_rule_without_a_formula_compiles_only_its_safeguard_and_then_needs_no_
     Rule(parameters={"heuristics": "off"}).save(tmp_path / "rule.json")
     assert [python("-c", SOLVE).stdout for _ in range(2)] == ["-12 True\n", "-12 False\n"]
     stored = sorted(tmp_path.glob("cache/*/*"))
-    assert [path.name.split(".")[-5] for path in stored] == ["_call", "_release", "_start", "_begin", "_end", "_react"]
+    functions = [re.search(r"\.(_\w+)\.", path.name)[1] for path in stored]
+    assert functions == ["_call", "_release", "_start", "_begin", "_end", "_react"]
     stored[0].write_bytes((whole := stored[0].read_bytes())[:-9] + bytes(9))
     assert python("-c", SOLVE).stdout == "-12 True\n" and len(zlib.decompress(stored[0].read_bytes())) > len(whole)
 

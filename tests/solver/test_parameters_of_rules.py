@@ -31,7 +31,7 @@ def by_hand():
 @pytest.mark.parametrize("rule", [rule_of("slack", parameters=CARRIED), Rule(parameters=CARRIED)])
 def test_attach_sets_them_but_keeps_what_the_user_has_changed_or_fixed(tmp_path, rule):
     rule.save(tmp_path / "rule.json")
-    assert json.loads((tmp_path / "rule.json").read_text())["version"] == 3 and load_rule(tmp_path) == rule
+    assert json.loads((tmp_path / "rule.json").read_text())["version"] == 4 and load_rule(tmp_path) == rule
     model, own = pyscipopt.Model(), {"separating/gomory/freq": 3, "limits/gap": 0.1}
     model.setParams(own)
     (tmp_path / "fix.set").write_text("conflict/enable = TRUE fix\n")

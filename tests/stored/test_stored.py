@@ -36,7 +36,7 @@ def test_the_rule_branches():
 
 
 def test_the_solves_and_the_report_open(cli, caplog):
-    Comparison(next(Path("run/tuning").iterdir()), {}, [])
+    Comparison(next(Path("run/tuning").iterdir()), [], [])
     assert "cannot be read" not in caplog.text
     assert cli("report", "run")[0] == 0
     assert all(text in Path("run/report.html").read_text("utf-8") for text in ("1.12 times", "cauctions-easy"))

@@ -27,7 +27,7 @@ def test_the_rule_sets_its_parameters_and_branches():
 
 def test_every_solve_of_the_check_opens_and_so_does_the_report(cli, caplog):
     for folder in Path("run/tuning").iterdir():
-        Comparison(folder, {}, [])
+        Comparison(folder, [], [])
     assert "cannot be read" not in caplog.text and cli("report", "run")[0] == 0
     assert all(text in Path("run/report.html").read_text("utf-8") for text in ("18.15 times", "Where the time goes"))
 
@@ -56,6 +56,8 @@ def test_a_finished_practice_is_reported(cli):
 def test_every_entry_of_a_summary_is_still_there(folder):
     stored, now = json.loads(Path(folder, "summary.json").read_text()), Run.open(Path(folder)).result()
     reshaped = {"format", "version", "run", "plan", "collected_under", "stage"}
+    if not stored.get("check"):
+        reshaped.add("verdict")  # it says in other words that there was no check
 
     def holds(new, old):
         if isinstance(old, dict):

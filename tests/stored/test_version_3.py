@@ -50,7 +50,11 @@ def test_every_document_opens_whole():
     for path in STORED.rglob("*.json"):
         old = json.loads(path.read_text())
         kind, _ = old.pop("format").removeprefix("dso-branch "), old.pop("version")
-        assert holds(storage.read_document(path, kind), old), path
+        new = storage.read_document(path, kind)
+        if kind == "run":  # two steps have been split off the last one, and a plan without a budget is made anew
+            assert {*new.pop("finished")} - {"promotion", "accuracy"} == {*old.pop("finished")}
+            old = old if old["plan"] and old["plan"]["budget"] else old | {"plan": new["plan"]}
+        assert holds(new, old), path
 
 
 def test_a_new_version_does_not_send_these_through_the_older_conversions(monkeypatch):
@@ -77,7 +81,7 @@ def test_the_check_the_evaluation_and_their_reports_open(stored, cli, caplog):
     stored("run")
     evaluation = next(Path("run/evaluations").iterdir())
     for folder in (Path("run/check"), evaluation):
-        Comparison(folder, {}, [])
+        Comparison(folder, [], [])
     assert cli("report", evaluation)[0] == cli("report", "run")[0] == 0 and "cannot be read" not in caplog.text
     assert "5.38 times" in Path("run/report.html").read_text("utf-8")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dso_branch.search.loop import Search
+from dso_branch.search.search import Search
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.features.catalogue import SYMB4CO
 from tests.support import plain_formulas as plain

@@ -10,9 +10,10 @@ from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Solve, Terms
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
-from dso_branch.tuning import challengers
+from dso_branch.tuning import changes
+from dso_branch.tuning.changes import Change
 from dso_branch.tuning.history import History
-from dso_branch.tuning.race import Challenger, Findings, Race
+from dso_branch.tuning.race import Findings, Race
 from dso_branch.tuning.runner import Request
 from tests.support.rules import rule_of
 from tests.support.simulation import ROOT, World
@@ -22,7 +23,7 @@ PLUGINS = {"heuristics/rens": 50.0, "heuristics/rounding": 1.0, "separating/gomo
 
 
 def offering(rules, **more):
-    return [lambda *_: [Challenger(str(rule.parameters), rule, 0.3, **more) for rule in rules]]
+    return [lambda *_: [Change.to(rule, str(rule.parameters), **more) for rule in rules]]
 
 
 def by_speed(speedups):
@@ -96,7 +97,9 @@ def test_what_an_earlier_race_measured_orders_the_challengers_and_promotes_none(
     history.add(0, "m", "here", [Rule()], [Solve(Outcome("optimal", 10), ROOT, cap=100)])
     race = Race(Rule(), offering(RULES[:3]), history, 100)
     measured = zip(RULES, (0.5, 1.0, 3.0), strict=False)
-    found = [{"change": str(rule.parameters), "speedup": speedup, "cases": 8} for rule, speedup in measured]
+    found = [
+        {"id": f"rule {rule.key}", "change": "renamed", "speedup": speedup, "cases": 8} for rule, speedup in measured
+    ]
     race.learn_from(Findings(rule={}, compared=True, challengers=found))
     assert race.ask("here", ["here"], 1e4).rules == [RULES[2]] and race.incumbent == Rule()
 
@@ -111,7 +114,7 @@ def test_a_challenger_that_is_ahead_of_the_winner_stays_in_this_race_and_the_nex
     second.learn_from(first.findings())
     for race in (first, second):
         assert race.incumbent == winner and race.ask("here", ["here"], 1e4).rules == [ahead]
-        assert behind.definition not in [each["rule"] for each in race.findings().challengers]
+        assert behind.definition not in [each.rule for each in race.findings().challengers]
 
 
 def test_a_pair_is_solved_on_one_machine_and_a_machine_that_is_gone_is_made_up_for():
@@ -119,7 +122,7 @@ def test_a_pair_is_solved_on_one_machine_and_a_machine_that_is_gone_is_made_up_f
         world = World(by_speed({RULES[1]: 2}), seed, speeds={"slow": 0.2, "fast": 5, "new": 50})
         race = world.race(Rule(), offering(RULES[:2]), 3000, ["slow", "slow", "fast"])
         assert race.incumbent == RULES[1] and {machine for _, _, machine in world.solved} == {"slow", "fast"}
-        assert all(each["speedup"] < 3 for each in race.won)  # the machines differ by 25
+        assert all(each.speedup < 3 for each in race.won)  # the machines differ by 25
         world.slowness = by_speed({RULES[1]: 2, RULES[2]: 1, RULES[3]: 8})
         assert world.race(Rule(), offering(RULES[:4]), 3000, ["new"]).incumbent == RULES[3]
 
@@ -128,7 +131,7 @@ def test_a_gap_is_never_compared_with_one_that_was_left_at_a_shorter_limit():
     world, same = World(lambda rule: 25, noise=0, hardness=0), Rule(parameters={"conflict/enable": False})
     for case in range(4):
         world.history.add(case, "model", "here", [Rule()], [world.solve(Rule(), case, "here", 5)])
-    generators = [lambda *_: [Challenger("no better", same, 0.5)]]
+    generators = [lambda *_: [Change("same", "no better", lambda _: same, 0.5)]]
     race = world.race(Rule(), generators, 400, cap=20, objective=OBJECTIVES["gap"])
     assert race.incumbent == Rule() and world.history.of(Rule())[0]["here"].cap == 20
 
@@ -149,7 +152,7 @@ def test_a_formula_is_not_solved_where_scip_does_not_branch_and_shares_roots_whe
     def asked(root):
         history = History(None, str)
         history.add(0, "m", "here", [formulas[0]], [Solve(Outcome("optimal", 2.0), root, cap=60)])
-        request = Race(formulas[0], [partial(challengers.formulas, formulas)], history, 60).ask("here", ["here"], 1e3)
+        request = Race(formulas[0], [partial(changes.formulas, formulas)], history, 60).ask("here", ["here"], 1e3)
         return request.case, request.rules
 
     formulas = [*map(rule_of, ("slack", "age", "nnzrs"))]
@@ -160,9 +163,7 @@ def test_a_formula_stays_only_while_it_leads_scips_own_branching():
     for speedup in (0.85, 1.15):
         world = World(by_speed({rule_of("slack"): speedup}), noise=0.05)
         assert bool(
-            world.race(
-                rule_of("slack"), [partial(challengers.stock_branching, (), ["relpscost"])], 900
-            ).incumbent.formula
+            world.race(rule_of("slack"), [partial(changes.stock_branching, (), ["relpscost"])], 900).incumbent.formula
         ) == (speedup > 1)
 
 
@@ -177,7 +178,7 @@ def profile_of(rule):
 
 def raced_parameters(seed, keep=(), **more):
     world = World(lambda rule: profile_of(rule)["total"], seed, 0.04, 0.4, profile=profile_of, **more)
-    return world.race(Rule(), [partial(challengers.parameter_changes, keep, False)], 3000), world
+    return world.race(Rule(), [partial(changes.parameter_changes, keep, False)], 3000), world
 
 
 def test_changes_of_parameters_are_combined_and_the_default_is_solved_seldom():
@@ -210,7 +211,7 @@ def history_of(*cases):
 def test_a_false_optimum_of_the_defaults_is_not_held_against_the_change_that_finds_the_true_one(caplog):
     right, wrong = {Rule(): (10, 5.0), RULES[0]: (5, 5.0)}, {Rule(): (1, 6.0), RULES[0]: (5, 5.0)}
     race = Race(Rule(), offering(RULES[:1]), history_of(wrong, *[right] * 4), 100)
-    assert race.incumbent == RULES[0] and race.won[0]["cases"] == 4 and "That model does not count" in caplog.text
+    assert race.incumbent == RULES[0] and race.won[0].cases == 4 and "That model does not count" in caplog.text
 
 
 @pytest.mark.parametrize("finder", [Rule(), RULES[1]])
@@ -229,7 +230,7 @@ def test_at_the_users_limit_more_work_is_tried_too():
         return 25 if rule.parameters.get("heuristics") == "aggressive" else 200
 
     world = World(slowness, 0, 0.02, 0.05, profile=lambda rule: profile_of(Rule()))
-    generators = [partial(challengers.parameter_changes, (), True)]
+    generators = [partial(changes.parameter_changes, (), True)]
     race = world.race(Rule(), generators, 2000, cap=20, objective=OBJECTIVES["gap"])
     assert race.incumbent.parameters["heuristics"] == "aggressive"
     assert {solve.cap for batch in world.history.batches for solve in batch.solves} == {20}
@@ -237,10 +238,8 @@ def test_at_the_users_limit_more_work_is_tried_too():
 
 def test_every_deployment_is_a_valid_rule_that_keeps_the_parameters():
     rule = replace(rule_of("1e30 * slack - 0.123 * age"), parameters={"heuristics": "off"})
-    for each in challengers.deployments(rule, {}):
-        assert (
-            Rule.from_definition(each.rule.definition) == each.rule != rule and each.rule.parameters == rule.parameters
-        )
+    for changed in (change.apply(rule) for change in changes.deployments(rule, {})):
+        assert Rule.from_definition(changed.definition) == changed != rule and changed.parameters == rule.parameters
 
 
 def test_an_easy_first_model_on_which_all_rules_do_the_same_rules_none_out():

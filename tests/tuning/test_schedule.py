@@ -9,19 +9,29 @@ import pytest
 
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.rule import Rule
+from dso_branch.steps import table
 from dso_branch.tuning import schedule, timing
 from dso_branch.tuning.runner import Runner
-from dso_branch.tuning.schedule import WEIGHTS, Schedule, case_limit
+from dso_branch.tuning.schedule import Schedule, case_limit
 from tests.support.simulation import World
 
 WHOLE = load_settings(None, {"tune.scip": True})
-STEPS = [step for step in WEIGHTS if step != "memory"]
+ALL = [step.name for step in table.STEPS if step.claim]
+STEPS = [step for step in ALL if step != "memory"]
 
 
-def divided(budget, solve_seconds, now=0.0, steps=STEPS, settings=WHOLE, workers=1):
-    plan = Schedule(budget=budget, solve_seconds=solve_seconds)
-    plan.divide(now, list(steps), settings, 1, workers)
+def divided(budget, solve_seconds, now=0.0, steps=STEPS, settings=WHOLE):
+    """By the claims of the real steps, on one worker."""
+    plan = Schedule(budget=budget or settings.tune.seconds, solve_seconds=solve_seconds)
+    job = SimpleNamespace(settings=settings, schedule=plan, sources=[None], workers=1, left_in_all=plan.left(now))
+    job.is_series = "memory" in steps
+    plan.divide(now, {step.name: step.claim(job) for step in table.STEPS if step.name in steps}, own_limits=not budget)
     return plan
+
+
+def given(plan, step, now):
+    plan.begin(step, now)
+    return plan.given[step][1]
 
 
 def test_a_plan_worked_out_on_paper():
@@ -32,7 +42,7 @@ def test_a_plan_worked_out_on_paper():
 
 def test_a_memory_takes_12_more_parts_and_its_row_of_the_check():
     """Eight cases of 3.25 solves are 520 s. With the search's 30 s, 113 parts share 2,260."""
-    planned = divided(2810, 20, steps=WEIGHTS).planned
+    planned = divided(2810, 20, steps=ALL).planned
     assert (planned["check"], planned["memory"], planned["parameters"]) == pytest.approx((520, 240, 600))
 
 
@@ -46,26 +56,31 @@ def test_the_check_has_bounds_and_a_practice_without_room_is_left_out(solve_seco
 def test_the_plan_is_followed_and_a_step_that_ends_early_passes_its_time_on():
     plan, now = divided(2500, 20, now=50), 50.0
     for step, seconds in plan.planned.items():
-        assert plan.begin(step, now) == pytest.approx(seconds)
+        assert given(plan, step, now) == pytest.approx(seconds)
         now += seconds
     early = divided(2500, 20, now=50)
     early.begin("parameters", 50)
-    assert early.begin("collection", 360) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
-    assert early.begin("safeguard", 1900) == pytest.approx(200) and early.begin("check", 2000) == pytest.approx(500)
-    assert divided(2500, 20, now=50).begin("safeguard", 2270) == pytest.approx(30)
+    assert given(early, "collection", 360) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
+    assert given(early, "safeguard", 1900) == pytest.approx(200) and given(early, "check", 2000) == pytest.approx(500)
+    assert given(divided(2500, 20, now=50), "safeguard", 2270) == pytest.approx(30)
 
 
 def test_a_resume_does_not_renew_a_steps_time():
     (plan := divided(2500, 20, now=50)).begin("parameters", 50)
     resumed = Schedule.model_validate_json(plan.model_dump_json())
-    assert resumed.begin("parameters", 500) == pytest.approx(600) == resumed.step_left("parameters", 500) + 450
+    assert given(resumed, "parameters", 500) == pytest.approx(600) == resumed.step_left("parameters", 500) + 450
 
 
-def test_without_a_budget_each_step_has_the_time_of_its_setting():
+@pytest.mark.parametrize("collecting", [10, 70, 100])
+def test_a_derived_budget_keeps_each_setting_whatever_the_other_steps_take(collecting):
     settings = load_settings(None, {"tune.seconds": 200, "collect.budget_seconds": 70})
     plan = divided(None, 0, steps=["collection", "search", "tuning", "safeguard", "check"], settings=settings)
-    assert plan.begin("collection", 0) == 70 and plan.left(10) == pytest.approx(60 + 30 + 200)
-    assert plan.begin("search", 10) == 30 and plan.left(10) == pytest.approx(30 + 200)
+    assert given(plan, "collection", 0) == 70 and plan.left(10) == pytest.approx(60 + 30 + 200)
+    plan.end("collection", collecting)
+    assert given(plan, "search", collecting) == 30 and plan.left(collecting) == pytest.approx(30 + 200)
+    plan.end("search", collecting + 5)
+    # The check has 15% of 200 s, and the safeguard its most of 10%.
+    assert given(plan, "tuning", collecting + 5) == pytest.approx(150) and plan.left(collecting + 5) == 200
 
 
 @pytest.mark.parametrize("spread", [0.5, 1.0, 2.0])

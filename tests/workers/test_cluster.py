@@ -16,8 +16,8 @@ from dso_branch import UserError
 from dso_branch.data.collection import collect
 from dso_branch.data.planning import plan_splits
 from dso_branch.data.source import Source
-from dso_branch.evaluation.baselines import BASELINES
 from dso_branch.evaluation.comparison import Comparison
+from dso_branch.evaluation.roles import baseline
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances.sources import FileInstance, GeneratedInstance
 from dso_branch.settings.loading import load_settings
@@ -127,7 +127,7 @@ def test_a_race_pairs_only_solves_of_one_node(cluster, tmp_path):
 def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_path, monkeypatch):
     instances = (GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index) for index in range(8))
     cases = [Case(instance, 0, FEW_CUTS, 60) for instance in instances]
-    comparison = Comparison(tmp_path, {name: BASELINES[name] for name in ("relpscost", "pscost")}, cases)
+    comparison = Comparison(tmp_path, [baseline("relpscost"), baseline("pscost")], cases)
     store, machines = comparison._store, []
 
     def store_then_kill(at, which, machine, *result):

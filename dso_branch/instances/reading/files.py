@@ -7,7 +7,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
 
 import pyscipopt
@@ -17,13 +16,15 @@ from dso_branch.errors import UserError
 from dso_branch.instances.reading import extras, lp_spellings, mps_spellings, plain
 from dso_branch.instances.reading.dialects import format_of, mended, user_name
 from dso_branch.instances.reading.misreadings import Text
-from dso_branch.runtime import forking
+from dso_branch.runtime import forking, storage
 from dso_branch.runtime.capture import scip_errors
 from dso_branch.runtime.progress import notice_once
 from dso_branch.runtime.text import decoded
 
 MAX_BYTES = 2**30
 """Of a model file, once it is decompressed."""
+HASHES: dict[str, str] = {}
+"""The content hashes that are known, by the version of their file."""
 
 _MODEL_NAME = re.compile(r"(?![.~]).+\.(lp|mps|cip)(\.(gz|bz2|xz))?", re.I)
 _OTHER_NAME = re.compile(r"(?![.~]).+\.(cnf|fzn|nl|opb|osil|pip|rlp|wbo)(\.(gz|bz2|xz))?", re.I)
@@ -71,12 +72,19 @@ def _starts_like_a_model(start: bytes) -> bool:
 
 def content_hash(path: Path) -> str:
     """The SHA-256 of the model's text, whatever its compression and line ends. A bad file is an error."""
+    version = version_of(path)
+    if version not in HASHES:
+        HASHES[version] = _content_hash(path)
+    return HASHES[version]
+
+
+def version_of(path: Path) -> str:
+    """It changes whenever the file is written to or replaced, even by a tool that keeps its date."""
     status = _existing(path).stat()
-    return _content_hash(path, path.resolve(), status.st_mtime_ns, status.st_size)
+    return storage.key_of([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
 
 
-@cache
-def _content_hash(path: Path, *version: object) -> str:
+def _content_hash(path: Path) -> str:
     data = _decompressed(_stored(path), str(path))
     if not _OTHER_NAME.fullmatch(path.name):
         text, encoding = decoded(data)

@@ -8,7 +8,7 @@ import pytest
 
 from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.rule import Rule, parse
-from dso_branch.tuning import challengers
+from dso_branch.tuning import changes
 from tests.support.rules import rule_of
 from tests.support.simulation import World
 
@@ -18,7 +18,7 @@ SHORT, MIDDLE, LONG = (rule_of(" + ".join(["slack", *["age * nnzrs"] * terms])) 
 
 
 def offered(rule, profile=BUSY):
-    return [each.rule.parameters for each in challengers.parameter_changes((), False, rule, profile)]
+    return [each.apply(rule).parameters for each in changes.parameter_changes((), False, rule, profile)]
 
 
 @pytest.mark.parametrize("carried", [{}, {"heuristics": "fast", "separating": "off", "conflict/enable": False}])
@@ -59,7 +59,7 @@ def test_an_emphasis_sets_what_scips_own_does(name):
 
 
 def winners(speedups, start, noise=0.05):
-    generators = [partial(challengers.formulas, [*speedups])]
+    generators = [partial(changes.formulas, [*speedups])]
     worlds = (World(lambda rule: 10 / speedups[rule], seed, noise) for seed in range(20))
     return [world.race(start, generators, 1200).incumbent for world in worlds]
 
@@ -78,7 +78,7 @@ def test_a_long_formula_whose_lead_is_lost_in_the_noise_gives_way():
 
 def test_a_long_formula_is_offered_readable_parts_of_itself():
     whole = rule_of("sqrt(slack * nnzrs + 0.3 * coefs + 0.02 * age * ps_up + 0.01 * ps_down)")
-    formulas = [each.rule.formula for each in challengers.shorter_formulas(whole, {})]
+    formulas = [each.apply(whole).formula for each in changes.shorter_formulas(whole, {})]
     assert len(formulas[0]) == len(whole.formula) - 1 and parse("slack * nnzrs + 0.3 * coefs") in formulas[1:]
     assert all(len(each) <= 12 for each in formulas[1:])
 
@@ -90,15 +90,15 @@ def test_any_of_scips_own_rules_can_win_under_the_same_parameters(name):
     def slowness(rule):
         return 10 if rule.formula else 6 if stock.selected(rule.parameters) == name else 14
 
-    generators = [partial(challengers.formulas, [start]), partial(challengers.stock_branching, (), ())]
+    generators = [partial(changes.formulas, [start]), partial(changes.stock_branching, (), ())]
     race = World(slowness, noise=0.05, profile=lambda rule: {"total": 10}).race(start, generators, 2000)
     assert race.incumbent == Rule(parameters={"heuristics": "off", **stock.RULES[name]})
 
 
 def test_a_formula_that_comes_back_leaves_the_stock_rules_parameters_behind():
     incumbent = Rule(parameters={"heuristics": "off", **stock.RULES["relpscost-light"], **stock.RULES["pscost"]})
-    (back,) = challengers.formulas([SHORT], incumbent, {})
-    assert back.rule == replace(SHORT, parameters={"heuristics": "off"})
+    (back,) = changes.formulas([SHORT], incumbent, {})
+    assert back.apply(incumbent) == replace(SHORT, parameters={"heuristics": "off"})
 
 
 def test_a_users_candidates_are_tried_first_and_combined():
@@ -106,7 +106,7 @@ def test_a_users_candidates_are_tried_first_and_combined():
         return 10 / 1.5 ** ((rule.parameters.get("lp/scaling") == 2) + (rule.parameters.get("presolving") == "off"))
 
     space = {"lp/scaling": [0, 1, 2], "presolving": ["off"]}
-    generators = [partial(challengers.parameter_changes, (), False), partial(challengers.users_candidates, space)]
+    generators = [partial(changes.parameter_changes, (), False), partial(changes.users_candidates, space)]
     world = World(slowness, noise=0.03, hardness=0.2, profile=lambda rule: {"total": 10, "heuristics": 2})
     assert world.race(Rule(), generators, 300).incumbent.parameters == {"presolving": "off", "lp/scaling": 2}
 
@@ -116,4 +116,16 @@ def test_a_long_formula_gives_way_even_if_the_time_ends_before_a_readable_one_ha
     for rule, cases in ((LONG, 14), (MIDDLE, 7)):
         for case in range(cases):
             world.history.add(case, "model", "here", [rule], [world.solve(rule, case, "here", 1000)])
-    assert world.race(LONG, [partial(challengers.formulas, [MIDDLE])], 0).incumbent == MIDDLE
+    assert world.race(LONG, [partial(changes.formulas, [MIDDLE])], 0).incumbent == MIDDLE
+
+
+def test_changes_combine_and_keep_their_ids_under_another_incumbent():
+    scope = changes.Scope(parameters=True, contenders=[SHORT, MIDDLE])
+    by_id = {change.id: change for change in changes.offered(scope, SHORT, BUSY)}
+    chosen = ["parameters separating=off", f"formula {MIDDLE.formula}", "first_child up"]
+    rule = SHORT
+    for identifier in chosen:
+        rule = by_id[identifier].apply(rule)
+    assert rule == replace(MIDDLE, parameters={"separating": "off"}).deployed(first_child="up")
+    other = replace(SHORT, parameters={"lp/pricing": "q"})
+    assert {*chosen} <= {change.id for change in changes.offered(scope, other, BUSY)}

@@ -1,0 +1,62 @@
+"""The first race: SCIP's parameters and the memory's hints, with SCIP's own branching."""
+
+from collections.abc import Collection
+from typing import Any
+
+from pydantic import BaseModel
+
+from dso_branch.evaluation.solving import Solve
+from dso_branch.solver import stock
+from dso_branch.solver.rule import Rule
+from dso_branch.steps.job import Job
+from dso_branch.steps.racing import race
+from dso_branch.steps.step import Step
+from dso_branch.tuning.changes import Scope
+from dso_branch.tuning.evidence import FEWEST
+from dso_branch.tuning.race import Findings
+from dso_branch.tuning.schedule import Claim
+
+
+class FirstRace(BaseModel):
+    parameter_race: Findings | None = None
+    collected_under: dict[str, Any] = {}
+    """The parameters that won, without those that select a branching rule."""
+    ends_at_root: bool = False
+    """Whether most solves do under those, so that samples are not worth collecting."""
+
+    @property
+    def winner(self) -> Rule:
+        return Rule.from_definition(self.parameter_race.rule) if self.parameter_race else Rule()
+
+    @property
+    def for_collecting(self) -> Rule:
+        return Rule(parameters=self.collected_under, hints=self.winner.hints)
+
+
+def race_parameters(job: Job) -> FirstRace:
+    found = race(job, job.raced(Rule()), Scope(parameters=True))
+    winner = job.rule(found.rule)
+    return FirstRace(
+        parameter_race=found,
+        collected_under=dict(stock.with_rule(winner.parameters)),
+        ends_at_root=_end_at_root(job.runner().solves(winner).values()),
+    )
+
+
+def _end_at_root(solves: Collection[Solve]) -> bool:
+    """Whether most of them did, and the others' trees took less than half of all the time."""
+    without_tree = sum(solve.outcome.finished and not solve.root for solve in solves)
+    tree_seconds = sum(solve.outcome.seconds - solve.root.seconds for solve in solves if solve.root)
+    seconds = sum(solve.outcome.seconds for solve in solves if solve.root or solve.outcome.finished)
+    return len(solves) >= FEWEST and 2 * without_tree > len(solves) and 2 * tree_seconds < seconds
+
+
+STEP = Step(
+    name="parameters",
+    title="racing SCIP's parameters",
+    result=FirstRace,
+    run=race_parameters,
+    claim=lambda job: Claim(weight=30),
+    commands=("train",),
+    wanted=lambda job: job.settings.tune.scip,
+)
