@@ -54,8 +54,8 @@ def attach(
     defaults where the rule does badly, and the handle's `fell_back` then says why. A run's memory of earlier
     solves comes with its rule, and the handle's `memory` says what it gave.
 
-    `record` adds each solve to the run as it ends. One that stops at a limit is added when the model is changed or
-    freed, when the program ends, or on `handle.record()`.
+    `record` adds each solve to the run as it ends. Outside the main thread, or beside Python plugins, one that stops at
+    a limit may wait until the model is changed or freed, or until `handle.record()`.
     """
     if library := library_of(model):
         raise UserError(

@@ -94,10 +94,10 @@ def current_memory(run: Path, first: Memory | None) -> Memory | None:
         return first
 
 
-def remember(run: Path, first: Memory | None, past: Past) -> None:
+def remember(run: Path, first: Memory | None, past: Past, outdated: str | None = None) -> None:
     path = memory_file(run, first)
     with filelock.FileLock(path.with_name(storage.LOCK_FILE), timeout=_PATIENCE):
         memory = current_memory(run, first) or Memory.of([])
-        memory.adding(past, first.solves if first else ()).save(path)
+        memory.adding(past, first.solves if first else (), outdated).save(path)
         for old in sorted(path.parent.glob("memory-*.npz"), key=lambda each: each.stat().st_mtime)[:-_MEMORIES]:
             old.unlink()

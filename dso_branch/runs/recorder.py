@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyscipopt
 
-from dso_branch.evaluation.outcome import outcome_of
+from dso_branch.evaluation.outcome import PROVED, outcome_of
 from dso_branch.native.python_calls import shielded
 from dso_branch.runs import recorded
 from dso_branch.runtime.progress import log
@@ -23,25 +23,39 @@ from dso_branch.solver.rule import Rule
 _NOT_ENDED = ("unknown", "userinterrupt")
 
 
+@dataclass
+class Entry:
+    """What a run holds of one solve."""
+
+    path: Path
+    solution: str | None = None
+    """Its hash in the memory."""
+
+
 @dataclass(frozen=True)
 class Recorder:
     run: Path
     rule: Rule
     """As it is applied, with the run's first memory."""
 
-    def add(self, model: pyscipopt.Model, handle: Handle | None, name: str, status: str) -> Path | None:
-        """Returns the record's file."""
+    def add(
+        self, model: pyscipopt.Model, handle: Handle | None, name: str, status: str, replacing: Entry | None = None
+    ) -> Entry | None:
+        """`replacing` is what was recorded of the same solve when it stopped before."""
         if status in _NOT_ENDED:
             return None
-        path = None
+        entry = None
         try:
-            path = recorded.add(self.run, self._record(model, handle, name, status))
+            entry = Entry(recorded.add(self.run, self._record(model, handle, name, status)))
+            if replacing:
+                replacing.path.unlink(missing_ok=True)
             if self.rule.uses_memory and (past := past_of(model, name, "")):
-                key = hashlib.sha256(past.names.keys.tobytes() + past.values.tobytes()).hexdigest()
-                recorded.remember(self.run, self.rule.memory, replace(past, sha256=key))
+                entry.solution = hashlib.sha256(past.names.keys.tobytes() + past.values.tobytes()).hexdigest()
+                outdated = replacing.solution if replacing else None
+                recorded.remember(self.run, self.rule.memory, replace(past, sha256=entry.solution), outdated)
         except Exception as error:
             log.warning("The solve is done, but it is not recorded in full in %s: %s", self.run, error)
-        return path
+        return entry
 
     def _record(self, model: pyscipopt.Model, handle: Handle | None, name: str, status: str) -> recorded.Record:
         outcome, use = outcome_of(model, model.getSolvingTime(), handle), handle.memory if handle else None
@@ -68,7 +82,10 @@ class Recording:
 
     def __init__(self, recorder: Recorder, handle: Handle) -> None:
         self._recorder, self._handle = recorder, weakref.ref(handle)
-        self._recorded: tuple[int, int] | None = None
+        self._solve: tuple[int, int] | None = None
+        self._progress: tuple[str, int] | None = None
+        """Its status and nodes when it was recorded. A stopped solve may go on."""
+        self._entry: Entry | None = None
         branching_rule.record_by(handle, self.record)
 
     def record(self) -> None:
@@ -76,14 +93,23 @@ class Recording:
         if handle and (solver := branching_rule.solver_of(handle)):
             shielded(lambda: self._add(handle, scip.borrowed(solver).getStatus()))
 
-    def _is_due(self, handle: Handle, status: str) -> bool:
-        return status not in _NOT_ENDED and self._recorded != branching_rule.solves_begun(handle)
+    def _is_recorded(self, handle: Handle) -> bool:
+        return self._solve == branching_rule.solves_begun(handle)
 
-    def _add(self, handle: Handle, status: str) -> Path | None:
-        if not self._is_due(handle, status):
+    def _add(self, handle: Handle, status: str) -> Entry | None:
+        """Returns the entry, if it is a new one."""
+        if status in _NOT_ENDED:
             return None
-        self._recorded, model = branching_rule.solves_begun(handle), scip.borrowed(branching_rule.solver_of(handle))
-        return self._recorder.add(model, handle, model.getProbName(), status)
+        model = scip.borrowed(branching_rule.solver_of(handle))
+        progress = (status, model.getNTotalNodes())
+        if not self._is_recorded(handle):
+            self._entry = None
+        elif self._progress == progress or (self._progress and self._progress[0] in PROVED):
+            return None
+        self._solve = branching_rule.solves_begun(handle)
+        self._progress = progress
+        self._entry = self._recorder.add(model, handle, model.getProbName(), status, self._entry)
+        return self._entry
 
 
 class WatchingRecording(Recording):
@@ -95,7 +121,7 @@ class WatchingRecording(Recording):
         self._data = ending.include(self._solver, self)
         self._solving_process: int | None = None
         self._at_exit: Finalize | None = None
-        self._unconfirmed: Path | None = None
+        self._unconfirmed: Entry | None = None
         """A record that was written before SCIP had set its status."""
 
     def __call__(self, occasion: int) -> None:
@@ -124,11 +150,12 @@ class WatchingRecording(Recording):
 
     def _confirm(self, handle: Handle, status: str) -> None:
         if status == "unknown" and self._unconfirmed:  # SCIP had failed in its last node
-            self._unconfirmed.unlink(missing_ok=True)
+            self._unconfirmed.path.unlink(missing_ok=True)
         self._unconfirmed = None
-        if self._is_due(handle, status):
+        if status not in _NOT_ENDED and not self._is_recorded(handle):
             log.warning("A solve stopped just before its root, and is not recorded. Call handle.record() after it.")
-            self._recorded = branching_rule.solves_begun(handle)
+            self._solve = branching_rule.solves_begun(handle)
+            self._progress = self._entry = None
 
 
 def _coming_status(model: pyscipopt.Model) -> str:

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -82,12 +83,32 @@ ENDINGS = {
 }
 
 
+def solved_in_a_thread(run, model):
+    """There, nothing tells of a stop at a limit."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(solved, run, model, record=True).result()
+
+
+@pytest.mark.parametrize("solve", ["optimize", "optimizeNogil"])
+@pytest.mark.parametrize("limit", [{"limits/totalnodes": 1}, {"limits/gap": 0.1}, {"limits/nodes": 0}], ids=str)
+def test_a_stop_at_a_limit_is_recorded_as_optimize_returns_and_replaced_if_the_solve_goes_on(run, limit, solve):
+    remembered_before = len(load_rule(run).memory.solves)
+    (model := day(2)).setParams(limit)
+    dso_branch.attach(model, run, record=True)
+    getattr(model, solve)()
+    assert [record.status for record in recorded.read(run)] == [model.getStatus()] != ["optimal"]
+    model.resetParam(*limit)
+    getattr(model, solve)()
+    assert [record.status for record in recorded.read(run)] == ["optimal"]
+    assert len(memory_of(run).solves) == remembered_before + 1
+
+
 @pytest.mark.parametrize("ending", ENDINGS)
 @pytest.mark.parametrize("limit", [{"limits/totalnodes": 1}, {"limits/gap": 0.1}, {"limits/solutions": 1}], ids=str)
 def test_a_solve_that_stops_at_a_limit_is_recorded_as_it_stood(run, limit, ending):
     models = [day(2)]
     models[0].setParams(limit)
-    handle = solved(run, models[0], record=True)
+    handle = solved_in_a_thread(run, models[0])
     stood = outcome_of(models[0], models[0].getSolvingTime(), handle)
     past = past_of(models[0], "", "")
     ENDINGS[ending](models, handle)
@@ -128,7 +149,7 @@ def test_a_solve_in_whose_last_node_scip_fails_is_not_recorded_as_optimal(run):
 
 def test_a_solve_that_cannot_be_recorded_when_it_is_freed_says_so(run, caplog):
     (model := day(2)).setParam("limits/nodes", 0)
-    handle = solved(run, model, record=True)
+    handle = solved_in_a_thread(run, model)
     model.freeTransform()
     assert caplog.text.count("is not recorded. Call handle.record()") == 1 and not [*recorded.read(run)]
     model.optimize()
@@ -162,7 +183,7 @@ def test_a_signal_during_the_writing_reaches_the_program_and_costs_no_record(run
         raise TimeoutError
 
     (model := day(2)).setParam("limits/totalnodes", 1)
-    handle, before = solved(run, model, record=True), signal.signal(signal.SIGINT, handler)
+    handle, before = solved_in_a_thread(run, model), signal.signal(signal.SIGINT, handler)
     monkeypatch.setattr(os, "fsync", lambda file: signal.raise_signal(signal.SIGINT))
     try:
         with pytest.raises(TimeoutError):

@@ -66,12 +66,12 @@ class Memory:
         """The latest comes last."""
         return cls._packed([*solves][-MOST_SOLVES:])
 
-    def adding(self, past: Past, series: Sequence[Past]) -> "Memory":
+    def adding(self, past: Past, series: Sequence[Past], outdated: str | None = None) -> "Memory":
         """With a recorded solve as the latest. One that is there already, as after a second try, only moves.
 
-        `series` are the solves that the rule was checked with.
+        `series` are the solves that the rule was checked with. `outdated` is the hash of one that is to go.
         """
-        solves = [each for each in self.solves if each.sha256 != past.sha256] + [past]
+        solves = [each for each in self.solves if each.sha256 not in (past.sha256, outdated)] + [past]
 
         @cache
         def is_of_series(names: Names) -> bool:
