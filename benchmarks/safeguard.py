@@ -1,4 +1,4 @@
-"""What the safeguard costs and saves: the runs behind the tables on it in docs/benchmarks.md.
+"""What the safeguard costs and saves: the runs behind its figures in docs/benchmarks.md.
 
 It does the named runs, or all that safeguard.csv lacks, and writes their solves there. A stopped run goes on.
 """

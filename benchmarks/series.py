@@ -1,6 +1,10 @@
 """From nothing to a verdict on public series, each within its budget: the runs behind a table in docs/benchmarks.md.
 
 It does the named series, or all that series.csv lacks, and writes their solves there. A stopped run goes on.
+
+FOLDER has the first 40 files of each. `network-design` and `maxsat` are FCMCNF/test and WPMS/transfer of
+learn2comparenodes. In MIPcc23, `rhs-2` is vary_rhs/series_2, `all-1` vary_matrix_rhs_bounds_obj/series_1, `bnd-1`
+vary_bounds/series_1, `rhs-obj-2` vary_rhs_obj/series_2, and `obj-1` and `obj-2` are in vary_obj.
 """
 
 import argparse

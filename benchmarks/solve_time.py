@@ -1,4 +1,4 @@
-"""The shipped formulas against SCIP's own branching: the runs behind tables in docs/benchmarks.md.
+"""The shipped formulas against SCIP's own branching: the runs behind tables that solve_time_figures prints.
 
 It does the named runs, or all that solve_time.csv lacks, and writes their solves there. A stopped run goes on.
 """

@@ -1,4 +1,4 @@
-"""Writes the solve-time tables in docs/benchmarks.md and the README's plot, from the stored solves."""
+"""Writes the solve-time tables and the plot of docs/benchmarks.md, from the stored solves, and prints more."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ from dso_branch.evaluation.verdict import factor_of
 from dso_branch.instances.families import FAMILIES
 from dso_branch.reports.charts import BLUE, GREEN, GREY, ORANGE, chart, plain_logarithmic
 from dso_branch.solver.rule import Rule
-from dso_branch.solver.rule_files import load_rule
+from dso_branch.solver.rule_files import load_rule, read_rule
 from dso_branch.solver.stock import DEFAULT, selected
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -94,7 +94,7 @@ def table_of_series() -> str:
         f"`{name}` {float(own[0]['job_seconds']) / 60:.0f} of {str(_flag(name, '--budget'))[:-1]}"
         for name, own in solves.items()
     )
-    table = _whole_rules(solves, lambda name: load_rule(series.RULES / f"{name}.json"))
+    table = _whole_rules(solves, lambda name: read_rule(series.RULES / f"{name}.json")[0])
     return f"{table}\nMinutes taken: {minutes}.\n{_not_run(series.SERIES, solves)}"
 
 
@@ -117,7 +117,7 @@ def table_from_nothing() -> str:
             before = [name, str(default["cases"]), f"{default['seconds']:.1f}{_unsolved(default)}"]
             nodes = f"{default['nodes']:.0f} / {rule['nodes']:.0f}"
             rows.append([*before, way, str(seed), f"**{_speedup(rule)}**", nodes])
-    header = ["Run", "Instances", "relpscost, s", "Training", "Seed", "Its rule", "Nodes: relpscost / rule"]
+    header = ["Run", "Instances", "SCIP's default, s", "Training", "Seed", "Its rule", "Nodes: default / rule"]
     return _markdown(header, rows) + _not_run(from_nothing.RUNS, solves)
 
 
@@ -126,7 +126,7 @@ def tables_of_formulas() -> str:
     runs = {name: figures(name, each) for name, each in solves.items()}
 
     def table(names: list[str], policies: list[str]) -> str:
-        header = ["Run", "relpscost, s", *policies, "Nodes: relpscost / " + policies[0]]
+        header = ["Run", "SCIP's default, s", *policies, "Nodes: default / " + policies[0]]
         rows = [
             [
                 name,
@@ -258,13 +258,11 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 
 def benchmarks_page() -> str:
-    tables = {"series": table_of_series(), "parameters": tables_of_parameters(), "formulas": tables_of_formulas()}
-    tables |= {
+    tables = {
+        "series": table_of_series(),
         "replay": table_of_replay(),
+        "parameters": tables_of_parameters(),
         "from_nothing": table_from_nothing(),
-        "safeguard_limits": table_of_limits(),
-        "safeguard_cost": table_of_costs(),
-        "safeguard_tail": table_of_tail(),
     }
     return _TABLES.sub(
         lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
@@ -303,3 +301,4 @@ def plot() -> str:
 if __name__ == "__main__":
     (DOCS / "benchmarks.md").write_text(benchmarks_page(), "utf-8")
     (DOCS / "speedup.svg").write_text(plot(), "utf-8")
+    print(tables_of_formulas(), table_of_limits(), table_of_costs(), table_of_tail(), sep="\n")

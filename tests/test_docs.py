@@ -1,14 +1,18 @@
 import re
 import tomllib
+from dataclasses import replace
 
+import dso_branch
 from benchmarks import from_nothing, series, shipped_rules
 from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule, shipped_names
+from dso_branch.steps import parameters, running
 from dso_branch.tuning import changes
 from scripts.write_reference import pages
 from tests.support.simulation import World
+from tests.support.small_runs import TINY
 
 
 def test_the_reference_pages_match_the_definitions():
@@ -49,9 +53,26 @@ def test_the_install_for_solving_asks_for_the_same_releases_as_the_whole():
     assert {*(DOCS.parent / "requirements-solve.txt").read_text().splitlines()[1:]} < {*whole}
 
 
-def test_the_example_of_a_challenger_runs():
+def test_the_example_of_a_change_runs():
     (code,) = re.findall(r"```python\n(def depth_first.*?)```", (DOCS / "architecture.md").read_text("utf-8"), re.S)
     exec(code, names := dict(vars(changes)))
     world = World(lambda rule: 2 if rule.parameters else 10)
     winner = world.race(Rule(), [names["depth_first"]], 500).incumbent
     assert Rule.from_definition(winner.definition).parameters == {"nodeselection/dfs/stdpriority": 1_000_000}
+
+
+def test_the_example_of_a_step_needs_only_its_row_and_stays_finished_until_what_it_reads_changes(tmp_path, monkeypatch):
+    (code,) = re.findall(r"```python\n(class Counted.*?)```", (DOCS / "architecture.md").read_text("utf-8"), re.S)
+    exec(code, names := dict(vars(parameters)))
+    calls = []
+    step = replace(names["STEP"], run=lambda job: calls.append(job) or names["count_nodes"](job))
+    monkeypatch.setattr(running, "STEPS", [step, *running.STEPS])
+
+    def tuned(**more):
+        settings = TINY | {"jobs": 1, "tune.seconds": 1, "trial_solves": 0} | more
+        return dso_branch.tune("slack", "cauctions", as_is=True, out=tmp_path, settings=settings)
+
+    first = tuned()
+    assert first["default_nodes"] > 0 and "nodes" in first["plan"]["planned"]
+    assert tuned(trial_solves=1)["check"]["cases"] and len(calls) == 1
+    assert tuned(**{"tune.size": "easy"})["default_nodes"] and len(calls) == 2
