@@ -11,16 +11,14 @@ import numpy as np
 from benchmarks import series
 from benchmarks.common import print_table
 from dso_branch.data.source import Source
-from dso_branch.evaluation import cutoffs
+from dso_branch.evaluation import practice_solves
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.solving import Terms, load_native_code
 from dso_branch.solver import stock
 from dso_branch.solver.rule_files import load_rule
 
-_TEACHER = {"branching/vanillafullstrong/priority": stock.ABOVE_DEFAULT, "branching/vanillafullstrong/idempotent": True}
 
-
-class _Uncapped(cutoffs._BelowCutoff):
+class _Uncapped(practice_solves._BelowCutoff):
     def seconds_allowed(self) -> float:
         return math.inf
 
@@ -30,14 +28,14 @@ def diagnosed(folder: Path, rule_file: Path | None, files: int, nodes: int) -> l
     rule = replace(load_rule(rule_file or series.RULES / f"{folder.name}.json"), safeguard=None)
     pscost, teacher = (
         replace(rule.without_formula, parameters={**stock.with_rule(rule.parameters), **own})
-        for own in (stock.RULES[stock.PSCOST], _TEACHER)
+        for own in (stock.RULES[stock.PSCOST], practice_solves.TEACHER)
     )
     found = []
     for case in map(case_stream([Source.load(str(folder))], "test"), range(files)):
         solves = _Uncapped(case, [pscost, pscost, teacher, rule], Terms(), False, nodes).run()[1:]
         if len(solves) == 3:
             sizes = np.array([solve.outcome.nodes for solve in solves])
-            each = cutoffs.tree_seconds(solves) / sizes
+            each = practice_solves.tree_seconds(solves) / sizes
             found.append([sizes[0], sizes[0] / sizes[1], sizes[0] / sizes[2], 1000 * each[0], each[2] / each[0]])
     means = np.exp(np.log(found).mean(axis=0))
     return [folder.name, len(found), f"{means[0]:.0f}", *(f"{mean:.2f}" for mean in means[1:])]

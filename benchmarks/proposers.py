@@ -16,7 +16,7 @@ from benchmarks.ablations import NO_GENETICS
 from benchmarks.common import SEEDS, as_collected, flags_of, mean_and_error, print_table, whole_solves
 from benchmarks.solve_time import trained
 from dso_branch.data.source import Source
-from dso_branch.evaluation.cutoffs import tree_seconds
+from dso_branch.evaluation.practice_solves import tree_seconds
 from dso_branch.settings.loading import Layer
 from dso_branch.solver.rule import Rule, parse
 from dso_branch.workers import core_count

@@ -72,8 +72,8 @@ class Policy:
         self._formula, self._limits = loaded.required_formula("branch by"), loaded.deployment
         self.pseudo_candidates = loaded.candidates == "pseudo"
         self.observation_function = Features(self._formula.features, loaded.candidates)
-        if self._limits.lookahead > 1 or self._limits.first_child != "auto":
-            notice_once("An ecole action is only a variable, so the rule's lookahead and first child are left out.")
+        if self._limits.shortlist > 1 or self._limits.first_child != "auto":
+            notice_once("An ecole action is only a variable, so the rule's shortlist and first child are left out.")
         if loaded.parameters:
             notice_once("A policy cannot set the rule's SCIP parameters. `export --format set` lists them.")
 

@@ -1,6 +1,5 @@
 """Turns what an earlier release stored into today's form, as it is opened. No other code knows the earlier formats."""
 
-import copy
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -21,8 +20,13 @@ _GONE: dict[str, Plain] = {
     "tune.": {"formulas": 10, "measure": "auto"},
 }
 """Settings, each with the default that it had."""
-_DEFAULT_RULE = {"formula": None, "candidates": "fractional", "max_depth": 15, "max_nodes": -1, "lookahead": 0}
-_DEFAULT_RULE |= {"lookahead_depth": 0, "first_child": "auto"}
+_DEFAULT_RULE = {"formula": None, "candidates": "fractional", "max_depth": 15, "max_nodes": -1, "first_child": "auto"}
+ONCE_IN_EVERY_RULE = {"lookahead": 0, "lookahead_depth": 0}
+"""Records hold only a hash of their rule, which has to go on covering these."""
+_LOOKAHEAD_CAVEAT = (
+    "This rule's lookahead has become a shortlist, and its verdict is older than that. "
+    "`dso-branch tune RULE --as-is` checks it again."
+)
 
 
 def document(kind: str, content: Plain, version: int, path: Path) -> Plain:
@@ -33,14 +37,46 @@ def document(kind: str, content: Plain, version: int, path: Path) -> Plain:
     return content
 
 
-def settings(layer: Plain) -> tuple[Plain, Plain]:
+def settings(layer: Plain, version: int) -> tuple[Plain, Plain]:
     """By dotted name. Also those that are gone and were not at their default."""
+    lookahead = layer.get("rule.lookahead")
+    layer = {name: value for name, value in layer.items() if name.removeprefix("rule.") not in ONCE_IN_EVERY_RULE}
+    if isinstance(lookahead, int) and lookahead > 1:
+        layer["rule.shortlist"] = lookahead
+    if version >= 3:
+        return layer, {}
     gone = {section + name: usual for section, own in _GONE.items() for name, usual in own.items()}
     left_out = {"tune.scip": False, "tune.memory": False, "objective": "time", "practice.enabled": False}
-    kept = (left_out if "tune.enabled" in layer else {}) | {
-        name: value for name, value in layer.items() if name not in gone
-    }
+    kept = {name: value for name, value in layer.items() if name not in gone}
+    if "tune.enabled" in layer:
+        kept = left_out | kept
     return kept, {name: layer[name] for name, usual in gone.items() if layer.get(name, usual) != usual}
+
+
+def _without_lookahead(content: Any, as_shortlist: bool = True) -> Any:
+    """Of every rule in it. A solve that looked ahead does not go `as_shortlist`, and so stands for no rule of today."""
+    if isinstance(content, list):
+        return [_without_lookahead(item, as_shortlist) for item in content]
+    if not isinstance(content, dict):
+        return content
+    found = {name: _without_lookahead(value, as_shortlist) for name, value in content.items()}
+    if "formula" not in found or (found.get("lookahead", 0) > 1 and not as_shortlist):
+        return found
+    found.pop("lookahead_depth", None)
+    if (length := found.pop("lookahead", 0)) > 1:
+        found["shortlist"] = length
+    return found
+
+
+def _solves_without_lookahead(content: Plain, path: Path) -> Plain:
+    return dict(_without_lookahead(content, as_shortlist=False))
+
+
+def _rule_4(content: Plain, path: Path) -> Plain:
+    new = dict(_without_lookahead(content))
+    if "shortlist" in new and "shortlist" not in content and isinstance(origin := new.get("origin"), dict):
+        new["origin"] = origin | {"caveat": _LOOKAHEAD_CAVEAT if origin.get("verdict") else None}
+    return new
 
 
 def batches(folder: Path) -> Iterator[Plain]:
@@ -49,7 +85,7 @@ def batches(folder: Path) -> Iterator[Plain]:
         with suppress(LookupError, TypeError, ValueError):
             old = json.loads(path.read_bytes())
             solves = [each | {"root": old["root"], "cap": each["outcome"]["seconds"]} for each in old["laps"]]
-            rules = [rule or _DEFAULT_RULE for rule in old["entrants"]]
+            rules = [_without_lookahead(rule, as_shortlist=False) or _DEFAULT_RULE for rule in old["entrants"]]
             yield {"case": old["case"], "instance": old["instance"], "rules": rules, "solves": solves}
 
 
@@ -146,7 +182,7 @@ def roles(names: list[str], judged: Collection[str]) -> list[Plain]:
 
 
 def _evaluation_4(content: Plain, path: Path) -> Plain:
-    rows = copy.deepcopy(content["policies"])
+    rows = _without_lookahead(content["policies"])
     for row in rows:
         for parts in (row.get("parts", {}), row.get("aim", {}).get("parts", {})):
             if "formula" in parts:  # at first it had only one rival
@@ -156,7 +192,8 @@ def _evaluation_4(content: Plain, path: Path) -> Plain:
 
 
 def _run_5(old: Plain, path: Path) -> Plain:
-    new = dict(old)
+    old = _without_lookahead(old)
+    new = old | {"started_from": None}  # that was a hash with the lookahead in it
     if old.get("check"):
         check = _evaluation_4(old["check"], path)
         # A renewal that was under way had forgotten what the one before it did.
@@ -167,6 +204,8 @@ def _run_5(old: Plain, path: Path) -> Plain:
         new["check"] = check | {"row": rows[0 if was_kept else -1]["name"], "sizes": sizes}
     if "check" in old.get("finished", ()):
         new["finished"] = [*old["finished"], "promotion", "accuracy"]
+    if {"collection", "search"} & {*old.get("finished", ()), old.get("stage")}:  # its samples are strong branching's
+        new["finished"] = [*new.get("finished", ()), "teacher"]
     if plan := old.get("plan"):
         new["plan"] = plan | {"reserved": ["check"]} if plan["budget"] else {"began": plan["began"]}
     if old.get("inputs") or old.get("renewal") or old["kind"] == "tuning":
@@ -181,9 +220,10 @@ def _run_5(old: Plain, path: Path) -> Plain:
 
 
 STEPS: dict[str, dict[int, Callable[[Plain, Path], Plain]]] = {
-    "rule": {3: _rule_3},
+    "rule": {3: _rule_3, 4: _rule_4},
+    "history": {2: _solves_without_lookahead},
     "evaluation": {3: _evaluation_3, 4: _evaluation_4},
-    "solve": {4: _solve_4},
+    "solve": {4: _solve_4, 5: _solves_without_lookahead},
     "run": {4: _run_4, 5: _run_5},
 }
 """For each kind of document, the function that leads to a version from all since the step before it."""

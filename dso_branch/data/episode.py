@@ -44,6 +44,8 @@ class Recipe:
     thin_after: int | None = None
     memory: Rule | None = None
     """With its hints."""
+    teacher: labels.Teacher | None = None
+    """None for strong branching."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -52,7 +54,7 @@ class Recipe:
     @property
     def description(self) -> dict[str, Any]:
         """A store's key hashes it, so what the first release lacked is left out while it is not in use."""
-        added = ("graphs", "own_features", "thin_after", "memory")
+        added = ("graphs", "own_features", "thin_after", "memory", "teacher")
         memory = self.memory and self.memory.memory and [self.memory.memory.digest, *self.memory.hints]
         return {name: value for name, value in (vars(self) | {"memory": memory}).items() if value or name not in added}
 
@@ -118,9 +120,10 @@ class Recorder(Watcher):
             return
         graph = graph_of(scip.address(model), addresses.tolist()) if recipe.graphs else None
         chosen = labels.choose_scored(promise(values), recipe.cap, self.candidate_rng)
-        found = labels.strong_branching_scores(
-            model, variables_at(model, addresses[chosen], recipe.candidates == "pseudo")
-        )
+        found: np.ndarray | None = values[chosen, FEATURES.index("ps_score")]
+        if recipe.teacher is None:
+            variables = variables_at(model, addresses[chosen], recipe.candidates == "pseudo")
+            found = labels.strong_branching_scores(model, variables)
         if found is None:
             self.dropped += 1
             return

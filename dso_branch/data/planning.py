@@ -150,18 +150,21 @@ def _recipe(source: Source, split: str, seed: int) -> Recipe:
         graphs=collect.graphs,
         thin_after=collect.thin_after,
         memory=source.hinted,
+        teacher=None if source.teacher == "strong branching" else source.teacher,
         own_features=own_features.digests(own_features.OWN),
     )
 
 
 def _differences(store: Store, wanted: dict[str, Any]) -> list[str]:
-    found, wanted, reasons = store.description, {"thin_after": None, "memory": None} | wanted, []
+    found, wanted, reasons = store.description, {"thin_after": None, "memory": None, "teacher": None} | wanted, []
     for key in (key for key in wanted if key not in ("graphs", "own_features") and found.get(key) != wanted[key]):
         if key == "scip":  # a preset alone is dozens of them
             names = sorted({name for name, _ in found.get(key, {}).items() ^ wanted[key].items()})
             reasons.append(f"their SCIP parameters differ in {', '.join(names[:3])}{' and more' * (len(names) > 3)}")
         elif key == "memory":
             reasons.append("they were collected with another memory or none")
+        elif key == "teacher":
+            reasons.append(f"their labels are {found.get(key) or 'strong branching'}'s")
         else:
             reasons.append(f"their {key} is {found.get(key)}, not {wanted[key]}")
     if wanted.get("graphs") and not store.has_graphs:

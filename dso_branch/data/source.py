@@ -13,6 +13,7 @@ from dso_branch.instances.sources import FileSplit, GeneratedSplit, Split, is_fa
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import presets
+from dso_branch.solver.labels import Teacher
 from dso_branch.solver.rule import Rule
 
 
@@ -26,6 +27,7 @@ class Source:
     earlier: folders.Earlier = folders.NO_EARLIER
     hinted: Rule | None = None
     """The hints and the memory under which its samples are collected."""
+    teacher: Teacher = "strong branching"
 
     @classmethod
     def load(cls, given: str, *layers: Layer) -> "Source":

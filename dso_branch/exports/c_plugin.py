@@ -17,7 +17,7 @@ from dso_branch.runtime.own_features import OWN
 from dso_branch.solver import presets
 from dso_branch.solver.features.catalogue import groups_for, most_fractional
 from dso_branch.solver.parameters import as_number
-from dso_branch.solver.plugins import lookahead, safeguard
+from dso_branch.solver.plugins import safeguard
 from dso_branch.solver.plugins.branching_rule import PRIORITY
 from dso_branch.solver.rule import Deployment, Rule, Safeguard
 
@@ -33,9 +33,7 @@ _FIRST_CHILD = {"auto": "SCIP_BRANCHDIR_AUTO", "down": "SCIP_BRANCHDIR_DOWNWARDS
 @cache
 def pieces() -> dict[str, str]:
     """By name, each after those that it uses."""
-    text = "".join(
-        (_SOURCES / f"{name}.c").read_text() for name in ("helpers", "variables", "rows", "basis", "branching")
-    )
+    text = "".join((_SOURCES / f"{name}.c").read_text() for name in ("helpers", "variables", "rows", "basis"))
     parts = re.split(r"^//// (\w+)\n", text, flags=re.M)
     return {name: code.strip() + "\n" for name, code in zip(parts[1::2], parts[2::2], strict=True)}
 
@@ -68,12 +66,6 @@ def plugin(rule: Rule) -> str:
         for name, names, body in _C.definitions(formula)
     )
     *steps, expression = _C.statements(formula)
-    ahead = f"""\
-      if( *result == SCIP_BRANCHED && SCIPgetDepth(scip) <= {own.lookahead_depth} && node.count > 1 )
-      {{
-         SCIP_CALL( look_ahead(&node, scores, {own.lookahead}, &choice, proven, result) );
-      }}
-"""
     fields: dict[str, Any] = dict(own) | {
         "formula": str(
             rule.formula or "This rule has no formula: it only sets parameters, and the rest of this note is idle."
@@ -97,15 +89,10 @@ def plugin(rule: Rule) -> str:
         "reading": "".join(f"      float {name} = values[{_constant(name)} * node->count + k];\n" for name in used)
         + "".join(f"      float {step};\n" for step in steps),
         "expression": expression,
-        "looking_ahead": ahead if own.lookahead > 1 else "",
     }
     template = Template((_SOURCES / "plugin.c").read_text())
-    needed = _needed(
-        " ".join([*calls.values(), fields["looking_ahead"], fields["scaling"], "best_candidate() all_alike()"])
-    )
-    return template.substitute(
-        fields | _safeguard(rule), pieces=needed.replace("$iterations", str(lookahead.ITERATIONS))
-    )
+    needed = _needed(" ".join([*calls.values(), fields["scaling"], "best_candidate() all_alike()"]))
+    return template.substitute(fields | _safeguard(rule), pieces=needed)
 
 
 def _parameters(rule: Rule) -> str:

@@ -75,7 +75,7 @@ def search_charts(metrics: Sequence[Mapping[str, str]], finalists: Mapping[str, 
 def practice_chart(curve: Sequence[Mapping[str, float]]) -> list[str]:
     charts: list[str] = []
     if len(curve) > 1:
-        with chart(charts, "short searches", "estimated speed-up over imitation") as axes:
+        with chart(charts, "solves", "estimated speed-up over imitation") as axes:
             axes.plot(*zip(*((each["solves"], each["estimated_speedup"]) for each in curve), strict=True), color=BLUE)
             axes.axhline(1, color=GREY, linewidth=1)
     return charts

@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 from pydantic import BaseModel
 
+from dso_branch import upgrade
 from dso_branch.errors import NewerFormat, UserError
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import notice_once
@@ -45,7 +46,8 @@ class Record(BaseModel):
 
 
 def rule_key(definition: Mapping[str, object]) -> str:
-    return storage.key_of({name: value for name, value in definition.items() if name != "safeguard"})[:8]
+    applied = {name: value for name, value in definition.items() if name != "safeguard"}
+    return storage.key_of(applied | upgrade.ONCE_IN_EVERY_RULE)[:8]
 
 
 def add(run: Path, record: Record) -> Path:

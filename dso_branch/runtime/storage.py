@@ -19,8 +19,8 @@ from dso_branch.runtime.progress import log
 
 LOCK_FILE = ".lock"
 _SUBFOLDERS = ("checkpoints", "solves", "history", "policies", "earlier-rules")
-NEWEST = {"samples": 2, "evaluation": 4, "record": 2, "rule": 4, "run": 5, "solve": 4}
-NEWEST |= dict.fromkeys(("finalists", "history", "listing", "memory"), 1)
+NEWEST = {"samples": 2, "evaluation": 4, "history": 2, "record": 2, "rule": 4, "run": 5, "solve": 5}
+NEWEST |= dict.fromkeys(("finalists", "listing", "memory"), 1)
 """The format version of each kind of document."""
 
 Record = TypeVar("Record", bound=pydantic.BaseModel)

@@ -2,30 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from dso_branch.data.samples import Samples
 from dso_branch.formula.evaluation import evaluate
 from dso_branch.formula.expression import Formula
-from dso_branch.formula.simplification import READABLE
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.language import feature_cost
+from dso_branch.search.rewards import ReadableReward
 from dso_branch.settings.schema import RewardSettings
 
 _ALIKE = 0.8
 """Formulas that make the same pick at a larger share of the nodes are not both worth a solve."""
 _TOKEN = 0.01
 """Over the root of the number of nodes, a token's price: about what it gains by fitting their accidents."""
-_UNREADABLE = 0.01
-"""A further price for each token beyond READABLE."""
-
-
-class _Reward(RewardSettings):
-    def of(self, top1: Any, graded: Any, length: Any, cost: Any) -> Any:
-        return super().of(top1, graded, length, cost) - _UNREADABLE * np.maximum(length - READABLE, 0)
 
 
 class Descriptors:
@@ -61,7 +53,9 @@ class Descriptors:
         nodes, costs = self._nodes, self._table @ weights[:-1]
         excess = costs - np.repeat(np.minimum.reduceat(costs, nodes.offsets[:-1]), nodes.sizes)
         unit = 2 * excess.mean() or 1
-        reward = _Reward(length_penalty=_TOKEN / np.sqrt(len(nodes)), cost_penalty=max(weights[-1], 0) / 1000 / unit)
+        reward = ReadableReward(
+            length_penalty=_TOKEN / np.sqrt(len(nodes)), cost_penalty=max(weights[-1], 0) / 1000 / unit
+        )
         return replace(nodes, scores=np.clip(1 - excess / unit, 0, 1) ** 2), reward
 
     def distinct(self, formulas: Sequence[Formula], count: int) -> list[Formula]:

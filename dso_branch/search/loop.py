@@ -3,7 +3,7 @@
 `search.py` runs this loop until a limit and validates its formulas, and `records.py` writes the best as text.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from dso_branch.search import genetic, ppo
 from dso_branch.search.agents import make_agent
 from dso_branch.search.grammar import make_grammar
 from dso_branch.search.rewards import Rewards, Scored
-from dso_branch.search.sampling import sample
+from dso_branch.search.sampling import is_legal, sample
 from dso_branch.settings.schema import Settings
 
 _RESTART_AFTER = 40
@@ -73,15 +73,29 @@ class Loop:
 
     def relabel(self, rewards: Rewards, reminders: Sequence[Formula]) -> Scored:
         """Goes on under other labels. The `reminders` that the language can spell join in, and are returned scored."""
-        width = self.population.rows.shape[1]
-        tokens = set(self.vocabulary.tokens)
-        spelt = [formula for formula in reminders if len(formula) <= width and set(formula.tokens) <= tokens]
         self.rewards = rewards
-        reminded = rewards(self.vocabulary.encode(spelt, width))
+        reminded = rewards(self._rows(list(filter(self._can_spell, reminders))))
         self.start = rewards(self.start.rows)
         self.population = rewards(self.population.rows).best(self.population_size, reminded)
         self.replay = rewards(self.replay.rows).best(self.replay_size, reminded)
         return reminded
+
+    def reinforce(self, returns: Mapping[Formula, float]) -> None:
+        """PPO on formulas that were timed in SCIP. Those that the agent could not have written are left out."""
+        formulas = list(filter(self._can_spell, returns))
+        if self.settings.agent.kind == "random" or not formulas:
+            return
+        rows = self._rows(formulas)
+        rewards = np.array([returns[formula] for formula in formulas])
+        timed = Scored(rows, rewards, rewards, rewards).take(is_legal(self.agent, self.grammar, rows))
+        if len(timed.rows) > 1:
+            ppo.update(self.agent, self.optimiser, self.grammar, timed, rows[:0], self.settings.agent)
+
+    def _can_spell(self, formula: Formula) -> bool:
+        return len(formula) <= self.grammar.max_length and set(formula.tokens) <= set(self.vocabulary.tokens)
+
+    def _rows(self, formulas: Sequence[Formula]) -> np.ndarray:
+        return self.vocabulary.encode(formulas, self.population.rows.shape[1])
 
     def _refined(self, top_k: Scored) -> Scored:
         if self.generation >= _RESTART_AFTER:

@@ -1,11 +1,12 @@
 """The last touches to the finalists: fitted constants, no needless tokens, and short formulas made from them."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from dso_branch.formula.expression import Formula, constant
-from dso_branch.formula.simplification import READABLE, pruned, shortenings
+from dso_branch.formula.simplification import READABLE, pruned, rounded, shortenings
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search import genetic
 from dso_branch.search.rewards import Rewards
@@ -13,6 +14,8 @@ from dso_branch.search.rewards import Rewards
 _STEPS = (0.8, 0.5, 0.3, 0.15)
 """The spread, in natural logarithms, of each round's changes to the constants."""
 _VARIANTS = 48
+_ROUNDING_MAY_CHANGE = 0.005
+"""The share of the picks. They are near ties, which the exact constant wins only by chance."""
 _LENGTHS, _PER_LENGTH = (3, 5, 7, 9, READABLE), 4
 
 
@@ -50,7 +53,7 @@ def short_formulas(
 
 
 def simplify(formula: Formula, splits: Sequence[Rewards]) -> Formula:
-    """Shorten the formula for as long as its pick stays the same on every sample of every split."""
+    """Shorten the formula for as long as its pick stays the same on every sample, and then round its constants."""
     while True:
         variants = [formula, *shortenings(formula)]
         vocabulary = Vocabulary.of(variants)
@@ -59,5 +62,11 @@ def simplify(formula: Formula, splits: Sequence[Rewards]) -> Formula:
             picks = rewards.picks(vocabulary, rows[alike])
             alike = alike[(picks == picks[0]).all(axis=1)]
         if len(alike) == 1:
-            return formula
+            return rounded(formula, partial(_picks_nearly_alike, formula, splits))
         formula = variants[alike[1]]
+
+
+def _picks_nearly_alike(formula: Formula, splits: Sequence[Rewards], other: Formula) -> bool:
+    vocabulary = Vocabulary.of([formula, other])
+    ours, theirs = np.hstack([rewards.picks(vocabulary, vocabulary.encode([formula, other])) for rewards in splits])
+    return bool(np.mean(ours != theirs) <= _ROUNDING_MAY_CHANGE)

@@ -1,12 +1,13 @@
 """Turns formulas into rewards while scoring as few of them, on as few samples, as it can."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dso_branch.data.samples import Samples
 from dso_branch.formula.operators import OPERATORS
+from dso_branch.formula.simplification import READABLE
 from dso_branch.formula.vocabulary import PAD, Vocabulary, lengths
 from dso_branch.native import helper, kernel
 from dso_branch.search.ensemble.interface import GRADES, MakeEnsemble
@@ -20,6 +21,14 @@ _SMALLEST_STAGE = 64
 _MARGIN = 0.25
 """After n samples, a formula is hopeless if it trails the last place that counts by this over sqrt(n): about one
 standard error of the difference between two good formulas."""
+_UNREADABLE = 0.01
+
+
+class ReadableReward(RewardSettings):
+    """With a further price for each token beyond what can be read."""
+
+    def of(self, top1: Any, graded: Any, length: Any, cost: Any) -> Any:
+        return super().of(top1, graded, length, cost) - _UNREADABLE * np.maximum(length - READABLE, 0)
 
 
 class Scored(NamedTuple):

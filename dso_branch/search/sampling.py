@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dso_branch.formula.vocabulary import PAD, lengths
 from dso_branch.search.agents import Agent, Memory
-from dso_branch.search.grammar import Grammar, observe
+from dso_branch.search.grammar import FORBIDDEN, Grammar, observe
 
 
 @torch.no_grad()
@@ -53,3 +53,10 @@ class Transcript(NamedTuple):
         # The floor keeps exp() out of the subnormal range, where processors are many times slower.
         entropy = -(logs.clamp(min=-50).exp() * logs.clamp(min=-50)).sum(dim=2)
         return (chosen * self.exists).sum(dim=1), entropy * self.exists
+
+
+@torch.no_grad()
+def is_legal(agent: Agent, grammar: Grammar, rows: np.ndarray) -> np.ndarray:
+    """For each formula, whether the grammar's masks allow it."""
+    log_probability, _ = Transcript.of(grammar, rows, agent.device).replay(agent)
+    return (log_probability > FORBIDDEN / 2).cpu().numpy()

@@ -1,5 +1,6 @@
 """Runs the loop of `loop.py` until a limit, validates its best formulas, and keeps the state that a resume needs."""
 
+import math
 import time
 import zlib
 from collections.abc import Iterator, Sequence
@@ -18,11 +19,12 @@ from dso_branch.search import polishing, ppo
 from dso_branch.search.agents import NETWORK, adopt
 from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.ensemble.interface import MakeEnsemble
+from dso_branch.search.ensemble.shortlists import ShortlistEnsemble
 from dso_branch.search.ensemble.tensors import TorchEnsemble
 from dso_branch.search.finalists import Finalist, Finalists
 from dso_branch.search.language import choose_vocabulary, feature_cost
 from dso_branch.search.loop import Loop
-from dso_branch.search.rewards import Rewards, Scored
+from dso_branch.search.rewards import ReadableReward, Rewards, Scored
 from dso_branch.settings.schema import RewardSettings, Settings
 from dso_branch.solver.rule import parse
 from dso_branch.workers import core_count
@@ -34,6 +36,8 @@ METRICS = (
 )
 _POLISHED, _SHORT_GENERATIONS = 10, 12
 _VALIDATE_EVERY, _VALIDATED = 5, 16
+_SHORTLIST_SHARE, _SHORTLIST_ITERATIONS = 0.1, 15
+"""The search for a shortlist has this share of the iterations so far, and at most so many."""
 _COUNTERS = ("iteration", "improved_at", "seconds", "stop_reason")
 
 
@@ -143,7 +147,26 @@ class Search:
 
         The `reminders` that the language can spell join the population and the replay queue.
         """
-        found = self.loop.relabel(self._rewards(samples, reward), reminders)
+        return self._pursue(self._rewards(samples, reward), reminders, iterations)
+
+    def for_shortlist(self, train: Samples, valid: Samples, length: int) -> Formula:
+        """Goes on for a while, rewarding a good candidate anywhere on a list. Returns the best readable formula."""
+        make = partial(ShortlistEnsemble, length=length)
+        reward = ReadableReward(**self.settings.reward.model_dump())
+        features = self.vocabulary.features
+        rewards = Rewards(train.with_features(features), self.vocabulary, reward, make)
+        iterations = min(math.ceil(_SHORTLIST_SHARE * self.iteration), _SHORTLIST_ITERATIONS)
+        found, _ = self._pursue(rewards, self.finalists.readable, iterations)
+
+        formulas = [*found[:_VALIDATED], *self.finalists.readable]
+        vocabulary = Vocabulary.of(formulas)
+        validation = Rewards(valid.with_features(features), self.vocabulary, reward, make)
+        return formulas[int(validation.foreign(vocabulary, vocabulary.encode(formulas)).reward.argmax())]
+
+    def _pursue(
+        self, rewards: Rewards, reminders: Sequence[Formula], iterations: int
+    ) -> tuple[list[Formula], dict[str, float]]:
+        found = self.loop.relabel(rewards, reminders)
         for _ in range(iterations):
             self.iteration += 1
             best, metrics = self.loop.iterate()

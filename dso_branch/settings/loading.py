@@ -21,7 +21,7 @@ from dso_branch.solver import parameters, presets
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import parse
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CONFIG_FILE = "config.yaml"
 
 Layer = dict[str, Any]
@@ -138,7 +138,7 @@ def file_layer(path: Path) -> Layer:
     storage.check_version(path, version := content.pop("version", FORMAT_VERSION), FORMAT_VERSION)
     if version == FORMAT_VERSION:
         return flatten(content)
-    layer, dropped = upgrade.settings(flatten(content))
+    layer, dropped = upgrade.settings(flatten(content), version)
     if dropped:
         notice_once(f"{path} has settings that are gone, and are passed over: {listed(dropped)}. See CHANGELOG.md.")
     return layer

@@ -33,6 +33,8 @@ def for_user(rule: Rule, given: Given, force: bool, safeguard: bool) -> Rule:
             "To apply it all the same, give --force or force=True."
         )
         return Rule(safeguard=None)
+    if rule.origin.caveat:
+        notice_once(rule.origin.caveat[:_SHOWN])
     if advice in (KEEP, NOT_PROVED):
         notice_once(f"This rule is not known to help. {verdict}")
     elif advice is None and not isinstance(given, Formula) and rule_path(given):

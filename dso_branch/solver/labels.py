@@ -1,9 +1,13 @@
 """Strong-branching scores: the expert that formulas learn to imitate."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pyscipopt
+
+Teacher = Literal["strong branching", "pscost"]
+"""Whose scores are the labels."""
 
 _NO_LIMIT = 2**31 - 1
 

@@ -46,10 +46,8 @@ class Deployment(BaseModel):
     """The deepest level at which the rule decides; -1 for all. SCIP's default rule decides below."""
     max_nodes: Annotated[int, Field(ge=-1, le=LARGEST)] = -1
     """SCIP's default rule takes over after this many nodes; -1 for never."""
-    lookahead: Annotated[int, Field(ge=0, le=LARGEST)] = 0
-    """Strong branching chooses among this many of the formula's best candidates; 0 and 1 switch it off."""
-    lookahead_depth: Annotated[int, Field(ge=0, le=LARGEST)] = 0
-    """The deepest level at which it does."""
+    shortlist: Annotated[int, Field(ge=1, le=LARGEST)] = 1
+    """SCIP's default rule chooses among this many of the formula's best candidates; 1 leaves it no choice."""
     first_child: Literal["auto", "down", "up"] = "auto"
     """The child that is solved first: down, up, or auto for SCIP's choice."""
 
@@ -57,8 +55,8 @@ class Deployment(BaseModel):
         parts = ["at every depth" if self.max_depth < 0 else f"at depths 0 to {self.max_depth}"]
         if self.max_nodes >= 0:
             parts.append(f"for the first {self.max_nodes} nodes")
-        if self.lookahead > 1:
-            parts.append(f"with strong branching on its best {self.lookahead} down to depth {self.lookahead_depth}")
+        if self.shortlist > 1:
+            parts.append(f"as a shortlist of {self.shortlist} for SCIP's default rule to choose from")
         if self.first_child != "auto":
             parts.append(f"the {self.first_child} child first")
         return ", ".join(parts)
@@ -97,6 +95,8 @@ class Origin(BaseModel):
     tuned_on: list[str] | None = None
     tuned_scip: bool | None = None
     verdict: str | None = None
+    caveat: str | None = None
+    """What its user has to be told of that verdict."""
     recommended: bool | None = None
     advice: Advice | None = None
     stock_rivals: list[str] | None = None
@@ -187,6 +187,8 @@ class Rule:
     def definition(self) -> dict[str, Any]:
         """All that decides what it does, as plain values. Stored keys hash it, so what is not in use is left out."""
         found = {"formula": self.formula and str(self.formula), "candidates": self.candidates} | dict(self.deployment)
+        if self.deployment.shortlist == 1:
+            del found["shortlist"]
         if self.parameters:
             found["parameters"] = dict(self.parameters)
         if self.hints:

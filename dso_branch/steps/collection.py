@@ -1,4 +1,4 @@
-"""Labels nodes by strong branching, under the parameters that won the first race, and chooses the search's samples."""
+"""Labels nodes, under the parameters that won the first race, and chooses the search's samples."""
 
 import statistics
 from dataclasses import replace
@@ -16,6 +16,7 @@ from dso_branch.steps import tuning
 from dso_branch.steps.job import Job
 from dso_branch.steps.parameters import FirstRace
 from dso_branch.steps.step import Step
+from dso_branch.steps.teacher import Taught
 from dso_branch.tuning.evidence import FEWEST
 from dso_branch.tuning.schedule import Claim
 
@@ -73,7 +74,9 @@ def samples_of(job: Job) -> pooling.Chosen:
 
 def plans_of(job: Job) -> pooling.Plans:
     rule = replace(job.run.result_of(FirstRace).for_collecting, memory=job.memory)
-    return [plan_splits(source.under(rule), Path(job.run.summary.samples or "")) for source in job.sources]
+    teacher = job.run.result_of(Taught).teacher
+    root = Path(job.run.summary.samples or "")
+    return [plan_splits(replace(source.under(rule), teacher=teacher), root) for source in job.sources]
 
 
 def _has_time_for_formulas(job: Job) -> bool:

@@ -13,7 +13,8 @@ from dso_branch.solver.rule_files import load_rule
 from dso_branch.steps.collection import Collected
 from dso_branch.steps.parameters import FirstRace
 from dso_branch.steps.practice import Practised
-from dso_branch.tuning.changes import with_formula
+from dso_branch.steps.search import Searched
+from dso_branch.tuning.changes import SHORTLIST, with_formula
 
 _IMITATORS = 3
 
@@ -55,7 +56,11 @@ def of_search(run: Run, template: Rule, timed: bool = True) -> list[Rule]:
     first = [*readable[:1], *short[:1]] if timed else []
     formulas = list(dict.fromkeys([*first, *readable, *imitators[:1], *short, *practised, *imitators]))
     texts = [str(formula) for formula in formulas]
-    return [with_formula(template, formula).noting(contenders=texts) for formula in formulas]
+    rules = [with_formula(template, formula).noting(contenders=texts) for formula in formulas]
+    if text := run.result_of(Searched).for_shortlist:
+        length = max(template.deployment.shortlist, SHORTLIST)
+        rules.insert(1, with_formula(rules[0], essential(parse(text))).deployed(shortlist=length))
+    return rules
 
 
 def of_rule(rule: Rule) -> list[Rule]:

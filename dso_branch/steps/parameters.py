@@ -1,16 +1,15 @@
 """The first race: SCIP's parameters and the memory's hints, with SCIP's own branching."""
 
-from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel
 
-from dso_branch.evaluation.solving import Solve
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.steps.job import Job
 from dso_branch.steps.racing import race
 from dso_branch.steps.step import Step
+from dso_branch.tuning import timing
 from dso_branch.tuning.changes import Scope
 from dso_branch.tuning.evidence import FEWEST
 from dso_branch.tuning.race import Findings
@@ -23,6 +22,14 @@ class FirstRace(BaseModel):
     """The parameters that won, without those that select a branching rule."""
     ends_at_root: bool = False
     """Whether most solves do under those, so that samples are not worth collecting."""
+    solve_seconds: float | None = None
+    """The winner's mean."""
+    tree_share: float = 0.0
+    """Of that, the part after the first branching."""
+
+    @property
+    def is_mostly_tree(self) -> bool:
+        return self.tree_share > 0.5
 
     @property
     def winner(self) -> Rule:
@@ -36,19 +43,18 @@ class FirstRace(BaseModel):
 def race_parameters(job: Job) -> FirstRace:
     found = race(job, job.raced(Rule()), Scope(parameters=True))
     winner = job.rule(found.rule)
-    return FirstRace(
-        parameter_race=found,
-        collected_under=dict(stock.with_rule(winner.parameters)),
-        ends_at_root=_end_at_root(job.runner().solves(winner).values()),
-    )
-
-
-def _end_at_root(solves: Collection[Solve]) -> bool:
-    """Whether most of them did, and the others' trees took less than half of all the time."""
+    solves = job.runner().solves(winner).values()
     without_tree = sum(solve.outcome.finished and not solve.root for solve in solves)
     tree_seconds = sum(solve.outcome.seconds - solve.root.seconds for solve in solves if solve.root)
     seconds = sum(solve.outcome.seconds for solve in solves if solve.root or solve.outcome.finished)
-    return len(solves) >= FEWEST and 2 * without_tree > len(solves) and 2 * tree_seconds < seconds
+    tree_share = tree_seconds / seconds if seconds else 0.0
+    return FirstRace(
+        parameter_race=found,
+        collected_under=dict(stock.with_rule(winner.parameters)),
+        ends_at_root=len(solves) >= FEWEST and 2 * without_tree > len(solves) and tree_share < 0.5,
+        solve_seconds=timing.mean_seconds(list(solves), job.limit),
+        tree_share=tree_share,
+    )
 
 
 STEP = Step(
@@ -57,6 +63,7 @@ STEP = Step(
     result=FirstRace,
     run=race_parameters,
     claim=lambda job: Claim(weight=30),
+    changes_plan=True,
     commands=("train",),
     wanted=lambda job: job.settings.tune.scip,
 )

@@ -75,7 +75,7 @@ def _with_role(entrants: list[Entrant], role: Role) -> Entrant:
 
 
 def _with_verdict(rule: Rule, advice: Advice, verdict: str) -> Rule:
-    return rule.noting(verdict=verdict, recommended=advice == USE, advice=advice)
+    return rule.noting(verdict=verdict, recommended=advice == USE, advice=advice, caveat=None)
 
 
 def _preface(job: Job, rule: Rule) -> str:

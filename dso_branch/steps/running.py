@@ -19,7 +19,7 @@ from dso_branch.steps.job import NEXT_MEMORY, Command, Job
 from dso_branch.steps.step import Step
 from dso_branch.steps.table import STEPS
 from dso_branch.tuning import schedule, timing
-from dso_branch.tuning.schedule import Claim
+from dso_branch.tuning.schedule import Claim, Schedule
 
 _HARMLESS = ("jobs", "ray", "device", "evaluate.")
 """The settings that outdate nothing."""
@@ -65,7 +65,8 @@ def carry_out(job: Job, plans_anew: bool) -> None:
         stack.enter_context(telling(partial(_progress, job)))
         must_plan = plans_anew or not job.schedule.planned
         for at, step in enumerate(steps):
-            if step.name not in summary.finished:
+            is_due = step.name not in summary.finished
+            if is_due:
                 if must_plan and step.claim and step.wanted(job):
                     _plan(job, steps[at:])
                     must_plan = False
@@ -73,6 +74,8 @@ def carry_out(job: Job, plans_anew: bool) -> None:
                 _run(job, step)
                 summary.finished.append(step.name)
             job.schedule.end(step.name, run.seconds)
+            if is_due and step.changes_plan and step.wanted(job):
+                _divide(job, steps[at + 1 :], "New plan")
     run.save()
     (run.folder / NEXT_MEMORY).unlink(missing_ok=True)
 
@@ -95,26 +98,30 @@ def _run(job: Job, step: Step[Any]) -> None:
 
 def _plan(job: Job, steps: Sequence[Step[Any]]) -> None:
     """Without a budget of the user's, it is `tune.seconds` and what the steps' own settings add."""
-
-    def claims() -> dict[str, Claim]:
-        return {step.name: step.claim(job) for step in steps if step.claim and step.wanted(job)}
-
-    plan, settings = job.schedule, job.settings
+    settings = job.settings
     is_derived = settings.budget is None
-    plan.budget = settings.budget or settings.tune.seconds
+    plan = job.run.summary.plan = Schedule(budget=settings.budget or settings.tune.seconds, began=job.schedule.began)
     job.step = ""
     job.run.summary.stage = "first solves"
     job.run.save()
-    if not is_derived or any(claim.own_limit is None for claim in claims().values()):
+    if not is_derived or any(claim.own_limit is None for claim in _claims(job, steps).values()):
         plan.solve_seconds = _time_solves(job, plan.budget if is_derived else job.left_in_all)
     if is_derived:
         plan.began = job.run.seconds
-    plan.divide(job.run.seconds, claims(), own_limits=is_derived)
+    _divide(
+        job, steps, f"SCIP takes about {plan.solve_seconds:.3g} s on a model. Plan" if plan.solve_seconds else "Plan"
+    )
 
-    titles = {step.name: step.title for step in steps}
-    parts = ", ".join(f"{titles[name]} {duration(seconds)}" for name, seconds in plan.planned.items() if seconds)
-    known = f"SCIP takes about {plan.solve_seconds:.3g} s on a model. " if plan.solve_seconds else ""
-    log.info("%sPlan: %s.%s", known, parts, "" if is_derived else " A step that ends early passes its time on.")
+
+def _claims(job: Job, steps: Sequence[Step[Any]]) -> dict[str, Claim]:
+    return {step.name: step.claim(job) for step in steps if step.claim and step.wanted(job)}
+
+
+def _divide(job: Job, steps: Sequence[Step[Any]], heading: str) -> None:
+    job.schedule.divide(job.run.seconds, _claims(job, steps), own_limits=job.settings.budget is None)
+    seconds = job.schedule.planned
+    parts = [f"{step.title} {duration(seconds[step.name])}" for step in steps if seconds.get(step.name)]
+    log.info("%s: %s.", heading, ", ".join(parts))
 
 
 def _time_solves(job: Job, seconds: float) -> float:

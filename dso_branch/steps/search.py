@@ -14,6 +14,7 @@ from dso_branch.settings.schema import Settings
 from dso_branch.steps.collection import samples_of
 from dso_branch.steps.job import Job
 from dso_branch.steps.step import Step
+from dso_branch.tuning.changes import SHORTLIST
 from dso_branch.tuning.schedule import Claim
 
 if TYPE_CHECKING:  # torch is loaded only once it is needed
@@ -56,6 +57,8 @@ class Best(BaseModel):
 
 class Searched(BaseModel):
     search: Best | None = None
+    for_shortlist: str | None = None
+    """The formula that most often has a good candidate among its first few."""
 
 
 def search_formulas(job: Job) -> Searched:
@@ -66,8 +69,13 @@ def search_formulas(job: Job) -> Searched:
 
     with as_a_guest():
         search = _searched(job, samples)
-    job.store(Searched(search=Best.of(search.state())))
-    search.finalists.save(job.run.folder)
+        search.finalists.save(job.run.folder)
+        best = Best.of(search.state())
+        stored = job.run.result_of(Searched)
+        if stored.search != best or not stored.for_shortlist:
+            length = max(job.settings.rule.shortlist, SHORTLIST)
+            formula = str(search.for_shortlist(*load_chosen(samples), length)) if job.races else None
+            job.store(Searched(search=best, for_shortlist=formula))
     job.run.offer(job.contenders()[0])
     return job.run.result_of(Searched)
 

@@ -22,5 +22,7 @@ class Step(Generic[StepResult]):
     """None for a step that takes no time to speak of."""
     commands: tuple[Command, ...] = ("train", "tune", "renew")
     wanted: Callable[[Job], bool] = lambda job: True
+    changes_plan: bool = False
+    """Whether the later steps' claims go by its result."""
     reads: tuple[str, ...] = ()
     """The settings and sections that outdate it. One that no step lists cannot change within a training."""

@@ -12,6 +12,7 @@ from dso_branch.steps import (
     promotion,
     safeguard,
     search,
+    teacher,
     tuning,
 )
 from dso_branch.steps.step import Step
@@ -19,6 +20,7 @@ from dso_branch.steps.step import Step
 STEPS: list[Step[Any]] = [
     memory.STEP,
     parameters.STEP,
+    teacher.STEP,
     collection.STEP,
     search.STEP,
     practice.STEP,

@@ -16,6 +16,7 @@ from dso_branch.tuning.schedule import Claim
 
 SETTINGS = ("budget", "rule.", "tune.enabled", "tune.seconds", "tune.size", "tune.time_limit")
 """On which this step and those after it depend."""
+_MOST_SOLVES = 400
 _HOPELESS = 0.4
 """Of the best stock rule's speed."""
 
@@ -61,12 +62,20 @@ def stock_rivals(race: Findings) -> list[str]:
     return [best] if is_hopeless or best == stock.PSCOST else [best, stock.PSCOST]
 
 
+def _claim(job: Job) -> Claim:
+    """Where the tree takes most of the time, it gets twice as much, as far as it could use that."""
+    first_race = job.run.result_of(FirstRace)
+    if not (first_race.is_mostly_tree and first_race.solve_seconds):
+        return Claim(weight=22)
+    return Claim(weight=45, most=max(_MOST_SOLVES * first_race.solve_seconds / job.workers, 0.1 * job.left_in_all))
+
+
 STEP = Step(
     name="tuning",
     title="racing the best rules",
     result=Raced,
     run=race_rules,
-    claim=lambda job: Claim(weight=22),
+    claim=_claim,
     wanted=lambda job: job.races,
     reads=SETTINGS,
 )

@@ -16,6 +16,8 @@ from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import HINTS, Hint, Rule
 from dso_branch.tuning.parameter_edits import SLIGHT, Edit, edits
 
+SHORTLIST, _LONG_SHORTLIST = 3, 8
+"""The lengths that are raced, beside 1."""
 _STILL_ALIKE = 0.85
 """A pruned formula is worth a race down to this rank correlation with the whole."""
 _ASKED_FOR = 0.5
@@ -67,7 +69,9 @@ class Scope:
 
 def offered(scope: Scope, incumbent: Rule, profile: Profile) -> Iterator[Change]:
     """Every kind of change. Where two give the same rule, the earlier one counts."""
-    yield from formulas(scope.contenders, incumbent, profile)
+    light = {} if not scope.parameters or stock.RULES[stock.LIGHT].keys() & scope.fixed else stock.RULES[stock.LIGHT]
+    yield from formulas(scope.contenders, incumbent, profile, light)
+    yield from shortlists(light, incumbent, profile)
     yield from shorter_formulas(incumbent, profile)
     yield from deployments(incumbent, profile)
     if scope.stock_branching:
@@ -78,12 +82,31 @@ def offered(scope: Scope, incumbent: Rule, profile: Profile) -> Iterator[Change]
         yield from parameter_changes(scope.fixed, scope.at_limit, incumbent, profile)
 
 
-def formulas(contenders: Sequence[Rule], incumbent: Rule, profile: Profile) -> Iterator[Change]:
+def formulas(
+    contenders: Sequence[Rule], incumbent: Rule, profile: Profile, light: Parameters | None = None
+) -> Iterator[Change]:
+    """`light` limits the strong branching on a shortlist."""
     with_formulas = [contender for contender in contenders if contender.formula]
     for rank, contender in enumerate(with_formulas):
         share = 0.4 * 0.9**rank * _tree_share(profile)
-        apply = partial(_branching_like, contender)
-        yield Change(f"formula {contender.formula}", f"the formula {contender.formula}", apply, share)
+        identifier, name = f"formula {contender.formula}", f"the formula {contender.formula}"
+        if (length := contender.deployment.shortlist) > 1:
+            identifier += f" shortlist {length}"
+            name += f", for a shortlist of {length}"
+        yield Change(identifier, name, partial(_branching_like, contender, light or {}), share)
+
+
+def shortlists(light: Parameters, incumbent: Rule, profile: Profile) -> Iterator[Change]:
+    """Other lengths of the list from which relpscost chooses."""
+    if incumbent.formula is None:
+        return
+    now = incumbent.deployment.shortlist
+    shares = {SHORTLIST: 0.4} if now == 1 else {1: 0.3, SHORTLIST: 0.2, _LONG_SHORTLIST: 0.2}
+    for length, share in shares.items():
+        name = f"a shortlist of {length}" if length > 1 else "no shortlist"
+        apply = partial(_with_shortlist, length, light)
+        # Neither with nor without one has a claim to be kept, so any lead will do between those two.
+        yield Change(f"shortlist {length}", name, apply, share * _tree_share(profile), on_par=1 in (now, length))
 
 
 def shorter_formulas(incumbent: Rule, profile: Profile) -> Iterator[Change]:
@@ -146,7 +169,8 @@ def hints(incumbent: Rule, profile: Profile) -> Iterator[Change]:
 
 
 def parameter_changes(fixed: Collection[str], at_limit: bool, incumbent: Rule, profile: Profile) -> Iterator[Change]:
-    stock_branches = incumbent.formula is None or incumbent.deployment.max_depth >= 0
+    deployment = incumbent.deployment
+    stock_branches = incumbent.formula is None or deployment.max_depth >= 0 or deployment.shortlist > 1
     found = list(edits(incumbent.parameters, profile, stock_branches, at_limit))
     if incumbent.formula:  # another branching rule could come before it
         harmless = (stock.DEFAULT, stock.LIGHT)
@@ -193,12 +217,21 @@ def _deployment_change(setting: str, value: object, name: str, share: float) -> 
     return Change(f"{setting} {value}", name, lambda rule: rule.deployed(**{setting: value}), share)
 
 
-def _branching_like(contender: Rule, rule: Rule) -> Rule:
+def _branching_like(contender: Rule, light: Parameters, rule: Rule) -> Rule:
     """A rule without a formula also takes the contender's deployment, and drops its own branching parameters."""
     if rule.formula:
-        return replace(rule, formula=contender.formula)
-    carried = _tidied(stock.with_branching_of(contender.parameters, rule.parameters))
-    return replace(contender, parameters=carried, hints=rule.hints)
+        changed = replace(rule, formula=contender.formula)
+    else:
+        carried = _tidied(stock.with_branching_of(contender.parameters, rule.parameters))
+        changed = replace(contender, parameters=carried, hints=rule.hints)
+    length = contender.deployment.shortlist
+    return _with_shortlist(length, light, changed) if length > 1 else changed
+
+
+def _with_shortlist(length: int, light: Parameters, rule: Rule) -> Rule:
+    """The rule's own limits on strong branching win over the `light` ones."""
+    carried = _tidied({**light, **rule.parameters}) if light and length > 1 else rule.parameters
+    return replace(rule, parameters=carried).deployed(shortlist=length)
 
 
 def _with_hint(hint: Hint, wanted: bool, rule: Rule) -> Rule:

@@ -46,6 +46,13 @@ class Schedule(BaseModel):
     """The steps that neither take time from the others nor pass any on."""
 
     def divide(self, now: float, claims: Mapping[str, Claim], own_limits: bool = False) -> None:
+        """The time that is left, among the steps that have not begun. A reservation stays as it was first made."""
+        self.budget -= sum(self.planned[step] for step in self.own_limits)
+        self.own_limits = []
+        claims = {
+            step: Claim(reserved=self.planned[step]) if step in self.reserved else claim
+            for step, claim in claims.items()
+        }
         limited = {
             step: claim.own_limit for step, claim in claims.items() if own_limits and claim.own_limit is not None
         }
@@ -55,8 +62,7 @@ class Schedule(BaseModel):
             self.divide(now, {step: claim for step, claim in claims.items() if step != too_short[0]}, own_limits)
             return
         self.budget += sum(limited.values())
-        self.planned = {step: seconds[step] for step in claims}
-        self.given = {}
+        self.planned = {step: self.planned[step] for step in self.given} | {step: seconds[step] for step in claims}
         self.reserved = [step for step, claim in sharing.items() if not claim.weight]
         self.own_limits = list(limited)
 

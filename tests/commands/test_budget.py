@@ -161,7 +161,7 @@ def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
     assert code == 0 and summary["check"]["cases"] >= 5 and out.splitlines()[-1].startswith("Next: ")
     assert [*summary["plan"]["given"]] == [*summary["plan"]["planned"]]
     assert sum(summary["plan"]["planned"].values()) < time_for(200)
-    assert "Step 4 of 6, racing the best rules, for up to" in err and "Plan:" not in err
+    assert "Step 5 of 7, racing the best rules, for up to" in err and "Plan:" not in err
     assert cli("report", "run")[0] == 0
     page, advice = (tmp_path / "run/report.html").read_text(), out.splitlines()[-2].partition(".")[0]
     assert advice in page.replace("&#39;", "'") and "Where the time goes" in page and "30 training and 12" in page

@@ -1,7 +1,9 @@
 """Practice as a part of `train`, on real solves."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -12,14 +14,16 @@ from dso_branch.commands import training
 from dso_branch.data.pooling import spread_of
 from dso_branch.data.source import Source
 from dso_branch.data.store import Store
+from dso_branch.evaluation.cases import case_stream
 from dso_branch.formula.simplification import essential
 from dso_branch.runs.run import Run
 from dso_branch.search import checkpoints
 from dso_branch.search.finalists import Finalists
-from dso_branch.solver.rule import parse
+from dso_branch.solver.rule import Rule, parse
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.steps import practice
+from dso_branch.steps import practice, teacher
 from tests.support.clock import counting_solves, time_for
+from tests.support.rules import outcome
 from tests.support.small_runs import SEARCH
 
 SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True}
@@ -27,7 +31,10 @@ SETTINGS = SEARCH | {"search.iterations": 4, "practice.enabled": True}
 
 @pytest.fixture(scope="module", autouse=True)
 def small_practice():
-    with mock.patch.multiple(practice, CASES=6, NODES=(20, 20)), mock.patch("dso_branch.search.practice.FORMULAS", 3):
+    with (
+        mock.patch.multiple(practice, CASES=6, NODES=(20, 20), WHOLE_SOLVES=10**9, CHECKPOINT_SECONDS=0),
+        mock.patch("dso_branch.search.practice.FORMULAS", 3),
+    ):
         yield
 
 
@@ -126,3 +133,24 @@ def test_descriptors_are_taken_from_all_over_the_samples_and_with_unscored_candi
     nodes = spread_of(chosen, len(whole.scores) // 4 + 1, 1000)
     expected = whole.take(range(0, 200, 4))
     assert np.array_equal(nodes.values, expected.values) and np.isnan(nodes.scores).any()
+
+
+def test_short_solves_are_whole_ones_and_a_poor_teacher_gives_way_to_pscost(tmp_path, monkeypatch, cli):
+    """The teacher here branches on the variable that is nearest to a whole number."""
+    monkeypatch.setattr(teacher, "TEACHER", {"branching/leastinf/priority": 10**6})
+    monkeypatch.setattr(practice, "WHOLE_SOLVES", 1)
+    monkeypatch.setattr("dso_branch.search.practice.FORMULAS", 6)
+    seconds = property(lambda run: 4.0 * len([*run.folder.glob("**/history/*.json")]))
+    monkeypatch.setattr(Run, "seconds", seconds)
+    settings = SETTINGS | {"collect.dimensions": {"items": 60, "bids": 250}, "collect.train_samples": 60}
+    settings = {name: value for name, value in settings.items() if not name.startswith("collect.dimensions.")}
+    settings |= {"tune.scip": True, "tune.seconds": 200, "practice.seconds": 90}
+    summary = training.train(["cauctions"], [settings], tmp_path / "samples", tmp_path / "run")
+    assert summary["teacher"] == "pscost" and summary["search"]["valid_top1"] == 1
+    assert summary["practice"]["whole_solves"]
+    batches = batches_of(folder_of(tmp_path / "run"))
+    first, rule = batches[0]["solves"][0]["outcome"], Rule.from_definition(batches[0]["rules"][0])
+    case = case_stream([Source.load("cauctions", settings)], "train")(0)
+    assert (first["status"], first["nodes"]) == ("optimal", outcome(replace(case, time_limit=60), rule).nodes)
+    assert cli("report", tmp_path / "run")[0] == 0
+    assert re.search("teacher was pscost.*time of whole solves", (tmp_path / "run/report.html").read_text("utf-8"))

@@ -93,7 +93,7 @@ RULES = {
     "ties": rule_of("type_0 + basis_step * 0"),
     "no formula": Rule(parameters={"separating": "off", "branching/scorefunc": "s", "branching/scorefac": 0.5}),
     "long": rule_of("slack / " * 300 + "age"),
-    "operators": rule_of(OPERATORS, max_depth=-1, lookahead=3, lookahead_depth=6, first_child="up"),
+    "operators": rule_of(OPERATORS, max_depth=-1, shortlist=3, first_child="up"),
     "too much work": replace(LEAN, safeguard=Safeguard(max_work=60.0, variables=(1, 100))),
     "no safeguard": replace(LEAN, safeguard=None),
 } | {name: load_rule(name) for name in shipped_names()}

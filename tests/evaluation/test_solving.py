@@ -15,7 +15,7 @@ LEAN = {"heuristics": "off", "separating": "off"}
 RULES = [
     rule_of("slack * root_cdeg_mean"),
     Rule(),
-    rule_of("ps_score", "pseudo", lookahead=3, lookahead_depth=2),
+    rule_of("ps_score", "pseudo", shortlist=3),
     Rule(parameters=LEAN),
     rule_of("slack * root_cdeg_mean", parameters=LEAN),
 ]

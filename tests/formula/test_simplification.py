@@ -40,3 +40,17 @@ def test_the_sentence_has_each_features_direction_and_the_strongest_first():
 
 def test_every_feature_has_words_for_both_directions():
     assert all(preference(parse(name)) != preference(parse(f"1 - {name}")) for name in FEATURES)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("(2 - nnzrs + 2) * age", "(4 - nnzrs) * age"),
+        ("(slack + age + 0.5 - slack) * nnzrs", "(age + 0.5) * nnzrs"),
+        ("0.5 * (slack * 5) * age + nnzrs", "slack * age * 2.5 + nnzrs"),
+        ("(ps_score + sqrt(0.1)) * slack", "(ps_score + 0.32) * slack"),
+        ("(ps_score + 2.0000002) * slack", "(ps_score + 2) * slack"),
+    ],
+)
+def test_constants_are_folded_and_rounded_and_opposite_terms_cancel(text, left):
+    assert essential(parse(text)) == parse(left)

@@ -10,6 +10,7 @@ from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.search.ensemble import fused, tensors
 from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.ensemble.interface import GRADES
+from dso_branch.search.ensemble.shortlists import ShortlistEnsemble
 from dso_branch.search.ensemble.tensors import TorchEnsemble
 from tests.support import plain_formulas as plain
 
@@ -82,3 +83,17 @@ def test_the_first_maximum_wins_and_nan_never_does(make):
 def test_a_missing_feature_is_named(make, case):
     with pytest.raises(UserError, match="lack the feature 'ps_up'"):
         make(case[0]).totals(*encoded([parse("ps_up")]))
+
+
+@pytest.mark.parametrize("length", [1, 3, 40])
+def test_a_shortlist_earns_the_best_label_on_it(length):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(2, 37, 70)
+    nodes = [(np.float32(rng.integers(0, 6, (size, 2)) / 5), rng.random(size)) for size in sizes]
+    samples = Samples.from_nodes(("slack", "age"), nodes)
+    plain = {"slack": lambda x: x[:, 0], "slack - age": lambda x: x[:, 0] - x[:, 1], "0 - age": lambda x: -x[:, 1]}
+    totals = ShortlistEnsemble(samples, length).totals(*encoded([*map(parse, plain)]))
+    for at, formula in enumerate(plain.values()):
+        best = np.array([y[np.argsort(-formula(x), kind="stable")[:length]].max() / y.max() for x, y in nodes])
+        assert totals.hits[at] == (best == 1).sum()
+        assert totals.grades[at] / GRADES == pytest.approx(np.sqrt(best).sum(), abs=1e-3)

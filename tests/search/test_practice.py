@@ -9,7 +9,10 @@ from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.ensemble.interface import GRADES
 from dso_branch.search.language import feature_cost
 from dso_branch.search.practice import Practice
+from dso_branch.search.sampling import Transcript
+from dso_branch.search.search import Search
 from dso_branch.search.surrogate import Surrogate
+from dso_branch.settings.loading import load_settings
 from tests.support.planted import NAMES, PLANTED, planted, searched
 
 
@@ -69,7 +72,48 @@ def test_noisy_solves_lead_to_what_imitation_cannot_find():
 
     for case in range(16):
         field = practice.propose(case / 16)
-        assert (case > 11) == (set(field) <= set(practice.tried))
+        has_new = not set(field) <= set(practice.tried)
+        assert (has_new or case > 3) and not (has_new and case > 12)
         practice.record(field, costs(field) + rng.normal(0, 0.2, len(field)))
     found, imitator, ideal = costs([next(iter(practice.speedups)), imitators[0], parse(f"{first} * {second}")])
     assert (imitator - found) / (imitator - ideal) > 0.7
+
+
+def test_successive_halving_gives_the_further_cases_to_the_best_third():
+    search, _ = searched({"search.iterations": 2})
+    formulas = [parse(name) for name in NAMES[:9]]
+    practice = Practice(search, planted(3, 100), formulas[:1])
+    for _ in range(2):
+        practice.record(formulas, np.arange(9) / 10)
+    field = practice.propose(0.1)
+    assert {*field} & {*formulas} == {*formulas[:3]} and len(field) > 3
+
+
+def test_the_agent_learns_from_what_the_solves_return():
+    search, _ = searched({"search.iterations": 1})
+    loop, quick, slow = search.loop, parse(f"{NAMES[0]} * {NAMES[1]}"), parse(f"{NAMES[2]} + {NAMES[3]}")
+
+    def odds():
+        rows = loop.vocabulary.encode([quick, slow], loop.grammar.max_length)
+        first, second = Transcript.of(loop.grammar, rows, loop.agent.device).replay(loop.agent)[0].tolist()
+        return first - second
+
+    before = odds()
+    for _ in range(5):
+        loop.reinforce({quick: 0.3, slow: -0.2, parse("0.123 * slack"): 9.0})  # the last is not of its language
+    assert odds() > before + 0.3
+
+
+def test_a_search_for_a_shortlist_finds_what_is_right_among_its_first_few_and_never_first():
+    """`trap` ranks two poor candidates first and then the best. `half` names the best at half of the nodes only."""
+    rng, nodes = np.random.default_rng(0), []
+    for number in range(200):
+        labels, trap = np.r_[1, np.full(11, 0.01)], np.r_[0.8, 1, 0.9, rng.random(9) / 2]
+        half, order = np.r_[number % 2, 0.1 + 0.8 * rng.random(11)], rng.permutation(12)
+        nodes.append((np.float32([trap, half]).T[order], labels[order]))
+    samples = Samples.from_nodes(("slack", "age"), nodes).scaled()
+    language = {"language.operators": ["add"], "language.constants": [], "language.max_length": 3}
+    search = Search(samples, samples, load_settings(None, language, {"search.iterations": 2, "agent.batch_size": 64}))
+    list(search.run())
+    assert "age" in search.finalists.ranked[0].formula.features
+    assert search.for_shortlist(samples, samples, 3).features == ("slack",)

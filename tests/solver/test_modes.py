@@ -21,8 +21,7 @@ def random_rule(rng):
     deployment = Deployment(
         max_depth=int(rng.choice([-1, -1, 4])),
         max_nodes=int(rng.choice([-1, -1, 20])),
-        lookahead=int(rng.choice([0, 3, 14, 14])),
-        lookahead_depth=int(rng.choice([3, 99])),
+        shortlist=int(rng.choice([1, 3, 14, 14])),
         first_child=str(rng.choice(["auto", "down", "up"])),
     )
     formula = plain_formulas.random_formula(rng, 2, FEATURES)
@@ -115,7 +114,7 @@ def test_counting_finds_every_solution():
         for row in weights:
             model.addCons(total(row, x) <= 200)
         model.setParams({"lp/solvefreq": 1, "branching/inference/priority": 0, "branching/mostinf/priority": 0})
-        handle = branching_rule.attach(model, random_rule(rng).deployed(lookahead=14))
+        handle = branching_rule.attach(model, random_rule(rng).deployed(shortlist=14))
         model.count()
         assert model.getNCountedSols() == (POINTS @ weights.T <= 200).all(axis=1).sum() and handle.calls
 

@@ -49,7 +49,7 @@ DEAR = ("bell5", "blend2", "l152lav", "vpm2")
 RULES = {
     "poor": Rule(parse(POOR)),
     "overflowing": Rule(parse(OVERFLOWING)),
-    "looking ahead": rule_of(EVERY_KIND, lookahead=3, lookahead_depth=8),
+    "a shortlist": rule_of(EVERY_KIND, shortlist=3),
 }
 
 
@@ -185,16 +185,40 @@ def test_the_chosen_child_is_solved_first(side):
 
 
 @pytest.mark.parametrize("candidates", ["fractional", "pseudo"])
-def test_looking_ahead_keeps_the_optimum_and_shrinks_the_tree(candidates):
+def test_a_shortlist_keeps_the_optimum_and_shrinks_the_tree(candidates):
     nodes, reductions = np.zeros((2, 2))
     for make in [*(lambda seed=seed: models.mixed(seed) for seed in range(6)), lambda: models.small("cauctions")]:
         plain, ahead = make(), make()
         branching_rule.attach(plain, rule_of("slack", candidates, max_depth=-1))
-        branching_rule.attach(ahead, rule_of("slack", candidates, max_depth=-1, lookahead=5, lookahead_depth=99))
+        branching_rule.attach(ahead, rule_of("slack", candidates, max_depth=-1, shortlist=5))
         assert optimum(ahead) == pytest.approx(optimum(plain))
         nodes += plain.getNNodes(), ahead.getNNodes()
         reductions += scip.reductions(plain), scip.reductions(ahead)
     assert nodes[1] < nodes[0] and reductions[0] == 0 < reductions[1]
+
+
+@pytest.mark.parametrize("length", [2, 4])
+def test_relpscost_branches_only_on_what_is_on_the_list_and_not_always_on_its_head(length):
+    ranks = []
+
+    class Looking(pyscipopt.Branchrule):
+        """Notes the order of the candidates at each node, and at its children which one was branched on."""
+
+        def branchexeclp(self, allowaddcons):
+            variables, _, fractions, *_ = self.model.getLPBranchCands()
+            node = self.model.getCurrentNode()
+            orders[node.getNumber()] = {each.name: f for each, f in zip(variables, fractions, strict=True)}
+            if node.getParent():
+                before = orders[node.getParent().getNumber()]
+                chosen = before[node.getParentBranchings()[0][0].name]
+                ranks.append(sum(other > chosen + 1e-6 for other in before.values()))
+            return {"result": pyscipopt.SCIP_RESULT.DIDNOTRUN}
+
+    orders, model = {}, models.small("cauctions")
+    model.includeBranchrule(Looking(), "looking", "", 10**7, -1, 1.0)
+    branching_rule.attach(model, rule_of("sol_frac", max_depth=-1, shortlist=length))
+    model.optimize()
+    assert 0 < max(ranks) < length
 
 
 def test_a_restart_keeps_the_optimum():

@@ -110,5 +110,6 @@ def test_an_evaluation_reuses_its_solves(cli, monkeypatch):
     before = stored_result("run/evaluations/*/results.json")
     monkeypatch.setattr("platform.node", lambda: "fixture")
     result = json.loads(cli("evaluate", "run", "--instance", "cauctions", "--count", 2, "--jobs", 1, "--json")[1])
-    assert result["folder"] == before["folder"] and keys_in(before) <= keys_in(result)
+    assert result["folder"] == before["folder"]
+    assert keys_in(before) - keys_in(result) == {"/policies/rule/lookahead", "/policies/rule/lookahead_depth"}
     assert all(now.items() >= then.items() for now, then in zip(result["solves"], before["solves"], strict=True))

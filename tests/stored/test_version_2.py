@@ -61,7 +61,7 @@ def test_every_entry_of_a_summary_is_still_there(folder):
 
     def holds(new, old):
         if isinstance(old, dict):
-            return all(holds(new[key], value) for key, value in old.items())
+            return all(holds(new[key], old[key]) for key in old.keys() - {"lookahead", "lookahead_depth"})
         return all(map(holds, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
 
     assert [
@@ -103,6 +103,7 @@ def test_the_solves_of_an_unfinished_race_join_the_history(cli):
 
 def test_a_rule_that_was_being_checked_is_not_chosen_again(cli):
     chosen = json.loads(Path("stopped/check/tuning/5dc64d02/choice.json").read_text())["rule"]
+    del chosen["lookahead"], chosen["lookahead_depth"]
     assert resumed(cli, "check")["rule"].items() >= chosen.items()
 
 

@@ -44,15 +44,17 @@ def solved(rule, **options):
 def test_every_document_opens_whole():
     def holds(new, old):
         if isinstance(old, dict):
-            return all(holds(new[key], value) for key, value in old.items())
+            return all(
+                holds(new[key], old[key]) for key in old.keys() - {"lookahead", "lookahead_depth", "started_from"}
+            )
         return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
     for path in STORED.rglob("*.json"):
         old = json.loads(path.read_text())
         kind, _ = old.pop("format").removeprefix("dso-branch "), old.pop("version")
         new = storage.read_document(path, kind)
-        if kind == "run":  # two steps have been split off the last one, and a plan without a budget is made anew
-            assert {*new.pop("finished")} - {"promotion", "accuracy"} == {*old.pop("finished")}
+        if kind == "run":  # there are new steps, and a plan without a budget is made anew
+            assert {*new.pop("finished")} - {"teacher", "promotion", "accuracy"} == {*old.pop("finished")}
             old = old if old["plan"] and old["plan"]["budget"] else old | {"plan": new["plan"]}
         assert holds(new, old), path
 
@@ -111,12 +113,13 @@ def test_the_renewed_run_goes_back_to_its_earlier_rule_and_memory(stored, cli):
     assert solved("renewed").memory.solutions
 
 
-def test_the_rule_with_lookahead_branches(stored):
+def test_the_rule_with_lookahead_becomes_a_shortlist_and_says_so(stored, caplog):
     stored("lookahead")
     deployment = load_rule("lookahead").deployment
     handle = dso_branch.attach(model := models.mixed(0), "lookahead", force=True)
     model.optimize()
-    assert (deployment.lookahead, deployment.lookahead_depth) == (3, 4) and handle.calls
+    assert deployment.shortlist == Run.open(Path("lookahead")).settings().rule.shortlist == 3 and handle.calls
+    assert "its verdict is older" in caplog.text
 
 
 def test_the_sweep_is_complete(stored, cli):

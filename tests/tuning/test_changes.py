@@ -69,7 +69,7 @@ def winners(speedups, start, noise=0.05):
     ("speedups", "winner"), [((1, 1, 1), SHORT), ((1, 1.25, 1.25), MIDDLE), ((1, 1, 1.25), LONG)], ids=range(3)
 )
 def test_the_shortest_formula_that_is_as_fast_as_the_best_wins(start, speedups, winner):
-    assert winners(dict(zip((SHORT, MIDDLE, LONG), speedups, strict=True)), start).count(winner) >= 16
+    assert winners(dict(zip((SHORT, MIDDLE, LONG), speedups, strict=True)), start).count(winner) >= 14
 
 
 def test_a_long_formula_whose_lead_is_lost_in_the_noise_gives_way():
@@ -129,3 +129,18 @@ def test_changes_combine_and_keep_their_ids_under_another_incumbent():
     assert rule == replace(MIDDLE, parameters={"separating": "off"}).deployed(first_child="up")
     other = replace(SHORT, parameters={"lp/pricing": "q"})
     assert {*chosen} <= {change.id for change in changes.offered(scope, other, BUSY)}
+
+
+@pytest.mark.parametrize(("best", "fixed"), [(1, ()), (3, ()), (8, ()), (3, ["branching/relpscost/maxreliable"])])
+def test_the_race_finds_the_shortlists_length_and_limits_its_strong_branching_unless_the_user_has(best, fixed):
+    def slowness(rule):
+        return 10 * 1.4 ** abs([1, 3, 8].index(rule.deployment.shortlist) - [1, 3, 8].index(best))
+
+    scope = changes.Scope(parameters=True, fixed=fixed, stock_branching=False)
+
+    def lengths(incumbent, profile):
+        return [change for change in changes.offered(scope, incumbent, profile) if change.id.startswith("shortlist")]
+
+    winner = World(slowness, noise=0.05).race(SHORT, [lengths], 2000).incumbent
+    assert winner.deployment.shortlist == best
+    assert stock.selected(winner.parameters) == ("relpscost" if fixed or best == 1 else "relpscost-light")

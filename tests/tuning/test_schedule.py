@@ -10,6 +10,7 @@ import pytest
 from dso_branch.settings.loading import load_settings
 from dso_branch.solver.rule import Rule
 from dso_branch.steps import table
+from dso_branch.steps.parameters import FirstRace
 from dso_branch.tuning import schedule, timing
 from dso_branch.tuning.runner import Runner
 from dso_branch.tuning.schedule import Schedule, case_limit
@@ -17,14 +18,14 @@ from tests.support.simulation import World
 
 WHOLE = load_settings(None, {"tune.scip": True})
 ALL = [step.name for step in table.STEPS if step.claim]
-STEPS = [step for step in ALL if step != "memory"]
+STEPS = [step for step in ALL if step not in ("memory", "teacher")]
 
 
-def divided(budget, solve_seconds, now=0.0, steps=STEPS, settings=WHOLE):
+def divided(budget, solve_seconds, now=0.0, steps=STEPS, settings=WHOLE, plan=None, first_race=None):
     """By the claims of the real steps, on one worker."""
-    plan = Schedule(budget=budget or settings.tune.seconds, solve_seconds=solve_seconds)
+    plan = plan or Schedule(budget=budget or settings.tune.seconds, solve_seconds=solve_seconds)
     job = SimpleNamespace(settings=settings, schedule=plan, sources=[None], workers=1, left_in_all=plan.left(now))
-    job.is_series = "memory" in steps
+    job.is_series, job.run = "memory" in steps, SimpleNamespace(result_of=lambda kind: first_race or kind())
     plan.divide(now, {step.name: step.claim(job) for step in table.STEPS if step.name in steps}, own_limits=not budget)
     return plan
 
@@ -42,7 +43,7 @@ def test_a_plan_worked_out_on_paper():
 
 def test_a_memory_takes_12_more_parts_and_its_row_of_the_check():
     """Eight cases of 3.25 solves are 520 s. With the search's 30 s, 113 parts share 2,260."""
-    planned = divided(2810, 20, steps=ALL).planned
+    planned = divided(2810, 20, steps=["memory", *STEPS]).planned
     assert (planned["check"], planned["memory"], planned["parameters"]) == pytest.approx((520, 240, 600))
 
 
@@ -63,6 +64,15 @@ def test_the_plan_is_followed_and_a_step_that_ends_early_passes_its_time_on():
     assert given(early, "collection", 360) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
     assert given(early, "safeguard", 1900) == pytest.approx(200) and given(early, "check", 2000) == pytest.approx(500)
     assert given(divided(2500, 20, now=50), "safeguard", 2270) == pytest.approx(30)
+
+
+def test_once_solves_are_short_and_mostly_tree_the_practice_that_had_no_room_gets_most_of_the_time():
+    plan = divided(450, 9)
+    check = plan.planned["check"]
+    assert "practice" not in plan.planned and given(plan, "parameters", 0) > 100
+    divided(450, 9, 60, STEPS[1:], plan=plan, first_race=FirstRace(solve_seconds=0.2, tree_share=0.9))
+    assert plan.planned["check"] == check and plan.planned["practice"] > (390 - check) / 2
+    assert sum(plan.planned[step] for step in STEPS[1:]) == pytest.approx(390)
 
 
 def test_a_resume_does_not_renew_a_steps_time():

@@ -35,6 +35,7 @@ $memory_note * Add this file to your program, and call SCIPincludeBranchruleDso(
 #define MAX_NODES   $max_nodes /* and after this many nodes; -1 for no limit */
 #define MAX_FRACS   $most_fractional /* and at nodes with more fractional variables, where the features cost too much; -1 for no limit */
 #define PSEUDO      $pseudo /* 1: all unfixed integer variables are candidates; 0: the fractional ones */
+#define SHORTLIST   $shortlist /* relpscost chooses among so many of the best candidates; 1: the formula decides alone */
 #define FIRST_CHILD $first_child
 
 /* SCIP parameters that go with the rule. One that the program has changed or fixed by then is left alone, and so is a
@@ -192,22 +193,66 @@ static SCIP_RETCODE candidates(SCIP* scip, Node* node)
    return SCIP_OKAY;
 }
 
-/* Makes the children, with the lower bounds that are proven for them. */
-static SCIP_RETCODE branch_on(SCIP* scip, SCIP_VAR* var, const double* proven)
+/* Lets relpscost choose among the best fractional candidates, if there are any. It overwrites scores. */
+static SCIP_RETCODE branch_on_shortlist(const Node* node, float* scores, SCIP_Bool* ran, SCIP_RESULT* result)
 {
-   SCIP_NODE* children[2] = {NULL, NULL};
+   SCIP* scip = node->scip;
+   SCIP_VAR** listed;
+   SCIP_Real* values;
+   int length = MIN(SHORTLIST, node->count), count = 0;
 
-   SCIP_CALL( SCIPbranchVar(scip, var, &children[0], NULL, &children[1]) );
-   for( int side = 0; side < 2; ++side )
+   SCIP_CALL( SCIPallocBufferArray(scip, &listed, length) );
+   SCIP_CALL( SCIPallocBufferArray(scip, &values, 2 * length) );
+   while( count < length )
    {
-      if( children[side] != NULL && FIRST_CHILD != SCIP_BRANCHDIR_AUTO )
-      {
-         SCIP_CALL( SCIPchgChildPrio(scip, children[side], SCIPinfinity(scip) * (side == FIRST_CHILD ? 1 : -1)) );
-      }
-      if( children[side] != NULL && proven[side] > -INFINITY )
-      {
-         SCIP_CALL( SCIPupdateNodeLowerbound(scip, children[side], proven[side]) );
-      }
+      int best = best_candidate(scores, node->count);
+      double value = SCIPcolGetPrimsol(node->cols[best]);
+
+      if( isnan(scores[best]) )
+         break;
+      scores[best] = NAN;
+      if( SCIPisFeasIntegral(scip, value) )
+         continue;
+      listed[count] = SCIPcolGetVar(node->cols[best]);
+      values[count] = value;
+      values[length + count] = value - floor(value);
+      ++count;
+   }
+   *ran = count > 0;
+   if( *ran )
+   {
+      SCIP_CALL( SCIPexecRelpscostBranching(scip, listed, values, values + length, count, TRUE, result) );
+   }
+   SCIPfreeBufferArray(scip, &values);
+   SCIPfreeBufferArray(scip, &listed);
+   return SCIP_OKAY;
+}
+
+static SCIP_RETCODE branch(const Node* node, float* scores, SCIP_RESULT* result)
+{
+   SCIP* scip = node->scip;
+   SCIP_VAR* best = SCIPcolGetVar(node->cols[best_candidate(scores, node->count)]);
+   SCIP_Bool ran = FALSE;
+   SCIP_NODE** children;
+   int count;
+
+   if( SHORTLIST > 1 && SCIPfindBranchrule(scip, "relpscost") != NULL )
+   {
+      SCIP_CALL( branch_on_shortlist(node, scores, &ran, result) );
+   }
+   if( !ran )
+   {
+      SCIP_CALL( SCIPbranchVar(scip, best, NULL, NULL, NULL) );
+      *result = SCIP_BRANCHED;
+   }
+   /* SCIP makes the down child first and the up child last. */
+   SCIP_CALL( SCIPgetChildren(scip, &children, &count) );
+   if( *result == SCIP_BRANCHED && count > 1 && FIRST_CHILD != SCIP_BRANCHDIR_AUTO )
+   {
+      double priority = FIRST_CHILD == SCIP_BRANCHDIR_DOWNWARDS ? SCIPinfinity(scip) : -SCIPinfinity(scip);
+
+      SCIP_CALL( SCIPchgChildPrio(scip, children[0], priority) );
+      SCIP_CALL( SCIPchgChildPrio(scip, children[count - 1], -priority) );
    }
    return SCIP_OKAY;
 }
@@ -227,10 +272,8 @@ static SCIP_DECL_BRANCHEXECLP(branchExeclpDso)
    SCIP_CALL( candidates(scip, &node) );
    if( node.count > 0 )
    {
-      double proven[2] = {-INFINITY, -INFINITY};
       float* values;
       float* scores;
-      int choice;
 
       SCIP_CALL( SCIPallocBufferArray(scip, &values, (SLOTS + 1) * node.count) );
       scores = values + SLOTS * node.count;
@@ -238,14 +281,11 @@ static SCIP_DECL_BRANCHEXECLP(branchExeclpDso)
       formula(&node, values, scores, 0.0f);
       if( all_alike(scores, node.count) )
          formula(&node, values, scores, 1.0f);
-      choice = best_candidate(scores, node.count);
       if( all_alike(scores, node.count) )
          ++SCIPbranchruleGetData(branchrule)->ties;
       else
-         *result = SCIP_BRANCHED;
-$looking_ahead      if( *result == SCIP_BRANCHED )
       {
-         SCIP_CALL( branch_on(scip, SCIPcolGetVar(node.cols[choice]), proven) );
+         SCIP_CALL( branch(&node, scores, result) );
       }
       SCIPfreeBufferArray(scip, &values);
    }

@@ -26,7 +26,7 @@ from dso_branch.workers import core_count
 _BLOCK_BYTES = 640 * 1024
 """All formulas pass over one block of tiles before the next is touched, so the block should fit in the L2 cache."""
 _TIMINGS, _TIMED_FORMULAS = 3, 64
-_HIT_SHIFT = 24
+HIT_SHIFT = 24
 """A candidate's hit and grade share a word. The sum of a group's grades stays below this bit."""
 
 
@@ -50,7 +50,7 @@ class FusedEnsemble:
 
         self._tiles = aligned((starts[-1], len(distinct), TILE), np.float32)
         self._indices, self._rewards = (aligned((starts[-1], REGISTERS, LANES), np.int32) for _ in range(2))
-        rewards = grades(samples) + (samples.is_best.astype(np.int32) << _HIT_SHIFT)
+        rewards = grades(samples) + (samples.is_best.astype(np.int32) << HIT_SHIFT)
         for group, first, count in zip(groups, starts, tile_counts, strict=False):
             # Padding repeats a node's last candidate, and a repeat never beats what it repeats.
             nodes, tiles = np.resize(group, LANES), slice(first, first + count)
@@ -206,5 +206,5 @@ def _score(
                     total = np.int32(0)
                     for lane in range(LANES):
                         total = np.int32(total + leaders[formula, 1, lane])
-                    sums[0, formula] += total >> _HIT_SHIFT
-                    sums[1, formula] += total & (2**_HIT_SHIFT - 1)
+                    sums[0, formula] += total >> HIT_SHIFT
+                    sums[1, formula] += total & (2**HIT_SHIFT - 1)

@@ -11,7 +11,7 @@ import pyscipopt
 
 from dso_branch.errors import UserError
 from dso_branch.formula.expression import Formula
-from dso_branch.formula.machine import TILE, all_alike, best_candidate, run_tile, scale
+from dso_branch.formula.machine import TILE, all_alike, run_tile, scale
 from dso_branch.formula.program import Compiler
 from dso_branch.formula.vocabulary import Vocabulary
 from dso_branch.native import addresses, floats, helper, ints, keep_alive, python_calls, record_cast
@@ -23,9 +23,8 @@ from dso_branch.solver.calling import Caller
 from dso_branch.solver.extractor import Extractor, extract, forget_root, state_at
 from dso_branch.solver.features.catalogue import GROUP_OF, most_fractional
 from dso_branch.solver.memory.solves import Memory
-from dso_branch.solver.plugins import ending
+from dso_branch.solver.plugins import ending, shortlist
 from dso_branch.solver.plugins.heuristic import Heuristic, MemoryUse
-from dso_branch.solver.plugins.lookahead import branch_on, look_ahead
 from dso_branch.solver.plugins.safeguard import Handler, gave_up
 from dso_branch.solver.rule import Deployment, Rule
 
@@ -174,6 +173,8 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
         raise UserError("This model already has a dso-branch rule. Make a new Model for another rule.")
     handle = Handle(rule, Caller(model, watched))
     handle._data["solver"], handle._data["on_copy"] = scip.address(model), id(_tell_of_copy) if rule.formula else 0
+    if rule.deployment.shortlist > 1 and not scip.function("findBranchrule")(scip.address(model), b"relpscost"):
+        handle._data["shortlist"] = 1  # the model was made without SCIP's default plugins
     _include(scip.address(model), handle._data.ctypes.data, rule.formula is not None)
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
@@ -283,14 +284,10 @@ def _branch(solver: int, branchrule: int, may_add_constraints: int, result: int)
         data.seconds += spent
         return scip.OKAY
 
-    if data.lookahead > 1 and depth <= data.lookahead_depth and len(variables) > 1:
-        code, outcome, choice, proven = look_ahead(solver, variables, scores, data.lookahead)
-    else:
-        outcome, choice, proven = scip.BRANCHED, best_candidate(scores, len(variables)), np.full(2, -np.inf)
-    if code == scip.OKAY and outcome == scip.BRANCHED:
-        code = branch_on(solver, variables[choice], proven, data.first_child)
+    code = shortlist.branch(solver, variables, scores, data.shortlist, result)
+    if code == scip.OKAY and ints(result)[0] == scip.BRANCHED and data.first_child >= 0:
+        code = shortlist.put_first(solver, data.first_child)
     if code == scip.OKAY:
-        ints(result)[0] = outcome
         data.calls += 1
         data.seconds += scip.getSolvingTime(solver) - started
     return code

@@ -1,12 +1,13 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import pyscipopt
 import pytest
 
-from dso_branch.evaluation import cutoffs
-from dso_branch.evaluation.cutoffs import solve_below_cutoff, tree_costs
+from dso_branch.evaluation import practice_solves
 from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.practice_solves import solve_below_cutoff, tree_costs
 from dso_branch.evaluation.solving import Case, Solve, Terms
 from dso_branch.instances.sources import GeneratedInstance
 from dso_branch.solver import stock
@@ -23,7 +24,7 @@ COVER = Case(GeneratedInstance("setcover", {"rows": 400, "columns": 300}, 0, "va
 
 @pytest.fixture(autouse=True)
 def on_any_machine(monkeypatch):
-    monkeypatch.setattr(cutoffs, "_GRACE", 30)
+    monkeypatch.setattr(practice_solves, "_GRACE", 30)
 
 
 def plain_search(case, rule, bound):
@@ -71,7 +72,7 @@ def test_a_tiny_tree_or_none_compares_nothing(shape):
 @pytest.mark.parametrize("name", ["pscost", "relpscost-light"])
 def test_a_cutoff_that_the_root_already_meets_is_proved_at_once(name):
     rule = Rule(parameters=stock.RULES[name])
-    search = cutoffs._BelowCutoff(AUCTION, [rule, rule], Terms(), False, 1)
+    search = practice_solves._BelowCutoff(AUCTION, [rule, rule], Terms(), False, 1)
     search.solves.append(Solve(Outcome("nodelimit", bound=1e9)))
     search.solve_next()
     assert (solve := search.solves[1]).outcome.finished and solve.outcome.nodes == solve.root.nodes
@@ -82,3 +83,24 @@ def test_costs_leave_out_the_root_and_a_stopped_search_is_the_worst():
     ends = [("nodelimit", 19), ("infeasible", 12), ("infeasible", 11), ("timelimit", 13.2), ("crashed", 0)]
     solves = [Solve(Outcome(status, seconds, nodes=50), root) for status, seconds in ends]
     assert np.exp(tree_costs(solves)) == pytest.approx([2, 1, 4, 4])
+
+
+def test_whole_solves_are_those_of_each_rule_alone_and_a_hopeless_one_counts_as_slower_than_its_cap():
+    solves = practice_solves.solve_whole(AUCTION, [GOOD, GOOD.deployed(max_depth=30)], Terms())
+    assert solves[0].outcome.work == outcome(AUCTION, GOOD).work and len(solves) == 2
+    times = [Solve(Outcome("optimal", 0.98)), Solve(Outcome("optimal", 0.48)), Solve(Outcome("timelimit", 1.584))]
+    assert np.exp(practice_solves.whole_costs(times)) == pytest.approx([1, 0.5, 2])
+
+
+def test_a_case_that_the_first_rule_does_not_finish_costs_no_further_solve():
+    solves = practice_solves.solve_whole(replace(AUCTION, scip=FEW_CUTS | {"limits/nodes": 2}), [GOOD, OTHER], Terms())
+    assert len(solves) == 1 and practice_solves.whole_costs(solves) is None
+
+
+@pytest.mark.parametrize(
+    ("teacher", "wins"), [(practice_solves.TEACHER, True), ({"branching/leastinf/priority": 10**6}, False)]
+)
+def test_a_teacher_is_judged_by_its_tree_and_stopped_once_that_is_as_large_as_pscosts(teacher, wins):
+    pscost = Rule(parameters=stock.RULES["pscost"], safeguard=None)
+    solves = practice_solves.solve_for_teacher(AUCTION, [pscost, pscost, replace(pscost, parameters=teacher)], Terms())
+    assert practice_solves.beats_pscost(solves) is wins and solves[2].outcome.nodes <= solves[1].outcome.nodes
