@@ -19,7 +19,8 @@ from dso_branch.settings.loading import Layer, load_settings
 @signs_of_life()
 def collect(instance: str, layers: Sequence[Layer], root: Path) -> dict[str, Any]:
     source = Source.load(instance, *layers, {"collect.source": "native"})
-    settings, plans = source.settings, plan_splits(source, root)
+    settings = source.settings
+    plans = plan_splits(source, root)
     collection.collect(plans.values(), settings.jobs, settings.collect.budget_seconds, settings.ray)
     for plan in plans.values():
         if not len(plan.store):
@@ -36,11 +37,13 @@ def import_symb4co(folder: Path, instance: str, split: str | None, root: Path) -
 
 def generate(family: str, layers: Sequence[Layer], count: int, out: Path) -> dict[str, Any]:
     settings = load_settings(family, *layers)
-    shape, files = families.dimensions(family, settings.collect.size, settings.collect.dimensions), []
+    shape = families.dimensions(family, settings.collect.size, settings.collect.dimensions)
+    files = []
     with progress_bar("Generating", count) as update:
         for index in range(count):
             model = GeneratedInstance(family, shape, settings.seed, "unseen", index)
-            path, text = out / model.name, model.text()
+            path = out / model.name
+            text = model.text()
             if path.exists() and path.read_bytes() != text.encode():
                 raise UserError(f"{path} already exists and holds something else. Choose another --out.")
             storage.write_text(path, text)

@@ -18,16 +18,17 @@ def find_samples(instance: str, split: str, root: Path, layer: Layer, graphs: bo
     if is_family(instance) or not Run.is_at(Path(instance)):
         return [_whole(stored_split(instance, split, root, layer, graphs=graphs))]
     run = Run.open(Path(instance))
-    if not (own := run.summary.samples):
+    if not run.summary.samples:
         raise UserError(f"{instance} was made by `tune`, which takes no samples. Give the run that `train` made.")
     chosen = run.result_of(Collected).chosen_samples.get(split, [])
     if chosen and all(Path(part["store"], MANIFEST).is_file() for part in chosen):
         parts = [(Store.open(Path(part["store"])), part["selection"]) for part in chosen]
-        if all(store.holds(selection) and store.has_graphs >= graphs for store, selection in parts):
+        if all(store.holds(selection) and (store.has_graphs or not graphs) for store, selection in parts):
             return parts
     carried = presets.expanded(run.result_of(FirstRace).collected_under)
     layers = [{f"scip.{name}": value for name, value in carried.items()}, run.config]
-    root = Path(own) if Path(own).is_dir() else root
+    if Path(run.summary.samples).is_dir():
+        root = Path(run.summary.samples)
     return [_whole(stored_split(path, split, root, *layers, graphs=graphs)) for path in run.summary.paths]
 
 

@@ -10,7 +10,8 @@ from dso_branch.solver.rule_files import Given, load_rule
 
 def deployed(given: Given, layers: Sequence[Layer]) -> Rule:
     """The rule as it says itself, but for what the layers set of its deployment and its candidates."""
-    rule, settings = load_rule(given), load_settings(None, *layers, {"tune.scip": False})
+    rule = load_rule(given)
+    settings = load_settings(None, *layers, {"tune.scip": False})
     if rule.formula is None:
         return rule
     if "candidates" in settings.collect.model_fields_set:

@@ -29,8 +29,10 @@ _MOST_SOLVES = 8
 @signs_of_life()
 def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -> dict[str, Any]:
     """It solves training models, from SCIP's defaults. `flags` are the user's, which the next command needs too."""
-    started, source = time.monotonic(), Source.load(instance, SCIP_DEFAULTS, *layers)
-    settings, total = source.settings, source.settings.budget or 120
+    started = time.monotonic()
+    source = Source.load(instance, SCIP_DEFAULTS, *layers)
+    settings = source.settings
+    total = settings.budget or 120
     with deadline.reading(total, started):
         cases = case_stream([source], "train")
     log.info("Solving a few models, for at most %s.", duration(total))
@@ -52,7 +54,7 @@ def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -
         raise Failure("SCIP crashed on each model. Try them with `dso-branch solve`.")
 
     found = where_time_goes(solves)
-    bounds, shares = found["finished"] < len(solves), found["shares"]
+    shares = found["shares"]
     before_branching = sum((solve.root or solve.outcome).seconds for solve in solves)
     ceiling = sum(solve.outcome.seconds for solve in solves) / max(before_branching, 1e-9)
     worthwhile = shares["heuristics"] + shares["separation"] + shares["presolving"] >= _WORTHWHILE
@@ -64,8 +66,16 @@ def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -
     aim: Layer = {"tune.scip": worthwhile}
     seconds = found["seconds"]
     if not found["finished"]:  # nothing tells how long a solve would take
-        command += ["--objective", "gap", "--time-limit", str(seconds := max(round(seconds / 2), 1))]
+        seconds = max(round(seconds / 2), 1)
+        command += ["--objective", "gap", "--time-limit", str(seconds)]
         aim["objective"] = "gap"
     budget = max(1.2 * enough_budget(seconds, len(pool), load_settings(None, aim)), 180)
-    found |= {"only_bounds": bounds, "branching_ceiling": max(ceiling, 1.0), "tune_scip": worthwhile, "budget": budget}
-    return {"name": source.name, **found, "command": shlex.join([*command, "--budget", duration(budget)])}
+    return {
+        "name": source.name,
+        **found,
+        "only_bounds": found["finished"] < len(solves),
+        "branching_ceiling": max(ceiling, 1.0),
+        "tune_scip": worthwhile,
+        "budget": budget,
+        "command": shlex.join([*command, "--budget", duration(budget)]),
+    }

@@ -12,6 +12,7 @@ from dso_branch.data.samples import Samples
 from dso_branch.errors import UserError
 from dso_branch.evaluation.results import RESULTS_FILE, read_results
 from dso_branch.evaluation.roles import JUDGED
+from dso_branch.formula.expression import Formula
 from dso_branch.reports.page import FEWEST_SAMPLES, render
 from dso_branch.runs import recorded
 from dso_branch.runs.run import Run
@@ -25,36 +26,44 @@ from dso_branch.steps.collection import Collected
 def write_report(folder: Path, out: Path | None, root: Path) -> Path:
     evaluation = (folder / RESULTS_FILE).is_file() and not Run.is_at(folder)
     page = _of_evaluation(folder) if evaluation else _of_run(Run.open(folder), root)
-    storage.write_generated(out := out or folder / "report.html", page, "dso-branch report")
+    out = out or folder / "report.html"
+    storage.write_generated(out, page, "dso-branch report")
     return out
 
 
 def _of_evaluation(folder: Path) -> str:
     """About the first of its rules."""
     results = read_results(folder)
-    if not (own := next((policy for policy in results["policies"] if policy["role"] in JUDGED), None)):
+    judged = [row for row in results["policies"] if row["role"] in JUDGED]
+    if not judged:
         raise UserError(f"The evaluation in {folder} has only SCIP's own rules. Evaluate one of yours too.")
-    summary = {"instances": [results["name"]], "run": own["name"], "status": "done"}
-    return render(summary, Rule.from_definition(own["rule"]), [results], None, [], None)
+    summary = {"instances": [results["name"]], "run": judged[0]["name"], "status": "done"}
+    return render(summary, Rule.from_definition(judged[0]["rule"]), [results], None, [], None)
 
 
 def _of_run(run: Run, root: Path) -> str:
     folder = run.folder
     rule = load_rule(folder) if (folder / RULE_FILE).is_file() else None
-    comparisons = [read_results(path.parent) for path in sorted(folder.glob(f"evaluations/*/{RESULTS_FILE}"))]
-    formula = rule and rule.formula
-    samples = _validation_samples(run, root) if formula else None
-    enough = formula and samples and len(samples) >= FEWEST_SAMPLES and {*formula.features} <= {*samples.features}
-    metrics, records = folder / "metrics.csv", [*recorded.read(folder)]
+    evaluations = [read_results(path.parent) for path in sorted(folder.glob(f"evaluations/*/{RESULTS_FILE}"))]
+    metrics_file = folder / "metrics.csv"
+    metrics = list(csv.DictReader(metrics_file.read_text("utf-8").splitlines())) if metrics_file.is_file() else []
+    records = list(recorded.read(folder))
     return render(
         run.result() | {"status": status_of(run)},
         rule,
-        comparisons,
-        importances(formula, samples) if formula and samples and enough else None,
-        list(csv.DictReader(metrics.read_text("utf-8").splitlines())) if metrics.is_file() else [],
+        evaluations,
+        _importances(run, rule.formula, root) if rule and rule.formula else None,
+        metrics,
         Finalists.load(folder).plain() if (folder / FINALISTS_FILE).is_file() else None,
         (records, drift_of(run, records)) if records else None,
     )
+
+
+def _importances(run: Run, formula: Formula, root: Path) -> dict[str, float] | None:
+    samples = _validation_samples(run, root)
+    if samples is None or len(samples) < FEWEST_SAMPLES or not set(formula.features) <= set(samples.features):
+        return None
+    return importances(formula, samples)
 
 
 def _validation_samples(run: Run, root: Path) -> Samples | None:

@@ -56,25 +56,33 @@ def solve_file(
         outcome = outcome_of(model, time.process_time() - started, handle)
     if crashed:
         outcome = replace(outcome, status=scip.CRASHED)
-    solution = None
-    if outcome.objective is not None:
-        values = ((variable.name, model.getSolVal(model.getBestSol(), variable)) for variable in model.getVars())
-        solution = {user_name(name): value for name, value in values if not model.isZero(value)}
-        if solution_file and previous:
-            lines = (f"{name} {value:.15g}\n" for name, value in solution.items())
-            storage.write_text(solution_file, f"objective value: {outcome.objective:.15g}\n" + "".join(lines))
-            previous.unlink(missing_ok=True)
+    solution = None if outcome.objective is None else _nonzeros(model)
+    if solution is not None and solution_file and previous:
+        lines = [
+            f"objective value: {outcome.objective:.15g}",
+            *(f"{name} {value:.15g}" for name, value in solution.items()),
+        ]
+        storage.write_text(solution_file, "\n".join(lines) + "\n")
+        previous.unlink(missing_ok=True)
     elif previous and previous.is_file():
         log.warning("There is no solution, and so no %s. The earlier one is now %s.", solution_file, previous)
     if use.recorder:
         use.recorder.add(model, handle, path.name, model.getStatus())
-    used: dict[str, Any] = {
+    return {
+        **asdict(outcome),
         "applied": rule.acts,
-        "formula": rule.formula and str(rule.formula),
+        "formula": str(rule.formula) if rule.formula else None,
         "parameters": rule.parameters,
+        "memory": asdict(handle.memory) if handle and handle.memory else None,
+        "solution": solution,
     }
-    used["memory"] = asdict(handle.memory) if handle and handle.memory else None
-    return {**asdict(outcome), **used, "solution": solution}
+
+
+def _nonzeros(model: pyscipopt.Model) -> dict[str, float]:
+    """Of its best solution."""
+    best = model.getBestSol()
+    values = {user_name(variable.name): model.getSolVal(best, variable) for variable in model.getVars()}
+    return {name: value for name, value in values.items() if not model.isZero(value)}
 
 
 def _solved(model: pyscipopt.Model) -> bool:

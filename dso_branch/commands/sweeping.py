@@ -95,7 +95,10 @@ class _Trials:
     """Each trial is a run folder of its own, written here from what the workers send back."""
 
     def __init__(self, sweep: Run, layers: Sequence[Layer], study: Study) -> None:
-        self.sweep, self.folder, self.layers, self.study = sweep, sweep.folder, layers, study
+        self.sweep = sweep
+        self.folder = sweep.folder
+        self.layers = layers
+        self.study = study
         self.samples = pooling.load_chosen(sweep.result_of(Collected).chosen_samples)
         self.waiting: list[optuna.Trial] = []
 
@@ -117,13 +120,15 @@ class _Trials:
                 self._take(trial, None, Rung([], None, 0, traceback.format_exc()))
                 continue
             if state is None:
-                (run := self._run(trial, status="running")).save_config(settings, sources)
+                run = self._run(trial, status="running")
+                run.save_config(settings, sources)
                 run.save()
             return Job(f"trial {trial.number}", (trial, state), run_rung, arguments)
         return None
 
     def _take(self, trial: optuna.Trial, before: State | None, rung: Rung) -> None:
-        folder, study = _folder(self.folder, trial.number), self.study.study
+        folder = _folder(self.folder, trial.number)
+        study = self.study.study
         if rung.state is None:
             cause = (rung.error or "").strip().splitlines()[-1].removeprefix("dso_branch.errors.UserError: ")
             storage.write_text(folder / "traceback.txt", rung.error or "")
@@ -156,7 +161,10 @@ class _Trials:
         shutil.rmtree(folder / "hparams", ignore_errors=True)
         with SummaryWriter(str(folder / "hparams")) as board:
             board.add_hparams(shown | {"status": status}, {"best_valid_precision": accuracy}, run_name=".")
-        study.tell(trial, accuracy) if status == "done" else study.tell(trial, state=TrialState.PRUNED)
+        if status == "done":
+            study.tell(trial, accuracy)
+        else:
+            study.tell(trial, state=TrialState.PRUNED)
 
     def _settings(self, trial: optuna.Trial) -> tuple[Settings, list[Source]]:
         return load_sources(self.sweep.summary.paths, *self.layers, _layer(trial))
@@ -165,8 +173,8 @@ class _Trials:
         kept = self.sweep.summary.model_dump(
             include={"instances", "paths", "samples", "versions", "chosen_samples", "candidates"}
         )
-        own = {"kind": "training", "stage": "search", "trial": trial.number, "varied": _layer(trial)}
-        return Run(_folder(self.folder, trial.number), Summary.model_validate(own | kept | entries))
+        of_trial = {"kind": "training", "stage": "search", "trial": trial.number, "varied": _layer(trial)}
+        return Run(_folder(self.folder, trial.number), Summary.model_validate(of_trial | kept | entries))
 
 
 def _layer(trial: optuna.Trial) -> Layer:
@@ -179,7 +187,8 @@ def _gather(run: Run, settings: Settings, sources: list[Source], study: Study) -
     summary.trials = []
     found = []
     for trial in trials:
-        trial.note(searched := trial.result_of(Searched))
+        searched = trial.result_of(Searched)
+        trial.note(searched)
         summary.trials.append(trial.summary.model_dump(include={"trial", "status", "varied", "search", "error"}))
         if searched.search and trial.summary.status != "failed":
             found.append(Finalists.load(trial.folder))

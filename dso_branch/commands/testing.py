@@ -9,7 +9,9 @@ from dso_branch.data import accuracy
 from dso_branch.data.collection import collect, require_samples
 from dso_branch.data.planning import plan_splits, stand_in
 from dso_branch.data.source import Source
+from dso_branch.data.store import Store
 from dso_branch.errors import UserError
+from dso_branch.formula.expression import Formula
 from dso_branch.runs.run import Run
 from dso_branch.search.finalists import Finalists
 from dso_branch.settings.loading import Layer
@@ -28,19 +30,25 @@ def score_rule(given: str, instance: str, layers: Sequence[Layer], root: Path, t
     base = inherited(Run.of(given), [instance], rule.rivals_defaults) | {"collect.candidates": rule.candidates}
     source = Source.load(instance, base, *layers).under(rule).remembering(remembered(given))
 
-    settings, plan = source.settings, plan_splits(source, root, ["test"])["test"]
-    asked = any(name.startswith(("collect.", "scip.")) for layer in layers for name in layer)
+    settings = source.settings
+    plan = plan_splits(source, root, ["test"])["test"]
+    asks_for_others = any(name.startswith(("collect.", "scip.")) for layer in layers for name in layer)
     # A formula's bare text is not tied to a kind of candidates.
-    store = None if asked else stand_in(plan, plan.recipe.candidates if rule_path(given) else None)
-    own = rule.own_code.get("own_features", {}).items()
-    if store is None or not own <= store.own_features.items() or {*formulas[0].features} - {*store.features}:
+    candidates = plan.recipe.candidates if rule_path(given) else None
+    store = None if asks_for_others else stand_in(plan, candidates)
+    own_features = rule.own_code.get("own_features", {})
+    if store is None or not own_features.items() <= store.own_features.items() or not _has_features(store, formulas[0]):
         collect([plan], settings.jobs, settings.collect.budget_seconds, settings.ray)
         require_samples([plan])
         store = plan.store
-    if {*formulas[0].features} - {*store.features}:
+    if not _has_features(store, formulas[0]):
         raise UserError("This formula reads a memory, which the rule lacks. Give the run's folder, with its memory.")
-    formulas = [each for each in formulas if {*each.features} <= {*store.features}]
+    formulas = [formula for formula in formulas if _has_features(store, formula)]
     if store.source == "symb4co":
         warn_of_differences(formulas[0].features)
     report = accuracy.report(formulas, store.load(plan.wanted, scored_only=True), ensemble=bool(top))
     return report | {"store": str(store.folder), "candidates": store.description["candidates"]}
+
+
+def _has_features(store: Store, formula: Formula) -> bool:
+    return set(formula.features) <= set(store.features)

@@ -17,13 +17,15 @@ from dso_branch.settings.schema import Settings
 
 def evaluation_cases(source: Source) -> list[Case]:
     """The first solve of each instance takes it as it is, and further ones permute it."""
-    settings, own = source.settings, source.settings.evaluate
-    split = source.all_files if own.split == "all" and source.folder else source.split("unseen")
+    settings = source.settings
+    asked = settings.evaluate
+    split = source.all_files if asked.split == "all" and source.folder else source.split("unseen")
     check_files(split)
-    count, limit = min(own.count, split.distinct or own.count), own.time_limit
+    count = min(asked.count, split.distinct or asked.count)
+    limit = asked.time_limit
     return [
         Case(split[index], _seed(settings, "unseen", index, turn) if turn else 0, settings.scip, limit, limit)
-        for turn in range(own.seeds)
+        for turn in range(asked.seeds)
         for index in range(count)
     ]
 

@@ -74,16 +74,20 @@ class Comparison:
         self.names = [entrant.name for entrant in entrants]
         self.rules = [entrant.rule for entrant in entrants]
         self.cases = cases
-        self._policies, self._versions, others = [*map(_policy, self.rules)], versions(), set()
+        self._policies = [_policy(rule) for rule in self.rules]
+        self._versions = versions()
+        other_versions = set()
         self._known: dict[str, list[_Stored]] = defaultdict(list)
         for solve in storage.read_records(self.folder, "solve", _Stored):
             if solve.versions != self._versions:
-                others.add(str(solve.versions))
+                other_versions.add(str(solve.versions))
             elif solve.outcome.status != CRASHED and not solve.starved:
                 self._known[_key(solve.sha256, solve.seed, solve.scip, solve.users_limit, solve.policy)].append(solve)
-        for other in sorted(others):
+        for other in sorted(other_versions):
             log.warning("The solves in %s that were made with %s are kept but not reused.", self.folder, other)
-        self._hashes, self._rows, self.longest_limit = dict[int, str](), dict[int, Row](), 0.0
+        self._hashes: dict[int, str] = {}
+        self._rows: dict[int, Row] = {}
+        self.longest_limit = 0.0
 
     def rows(self) -> list[Row]:
         """The cases that are complete."""

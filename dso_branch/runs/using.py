@@ -29,10 +29,7 @@ class Use:
 
     @classmethod
     def of(cls, rule: Rule, given: Given, force: bool, safeguard: bool, record: bool) -> "Use":
-        path = None if isinstance(given, Formula) else rule_path(given)
-        run = path and (
-            path.absolute() if path.is_dir() else path.absolute().parent if path.name == RULE_FILE else None
-        )
+        run = _run_of(given)
         if record and not run:
             raise UserError(f"Solves are recorded in a run, and {given} is none. Give the folder that has {RULE_FILE}.")
         rule = for_user(rule, given, force, safeguard)
@@ -78,3 +75,13 @@ class Use:
         except UserError as error:
             notice_once(f"{error} The solver goes on with the rule that it was made with.")
             return self
+
+
+def _run_of(given: Given) -> Path | None:
+    """The folder that a rule was given by, or whose rule.json it is."""
+    path = None if isinstance(given, Formula) else rule_path(given)
+    if path is None:
+        return None
+    if path.is_dir():
+        return path.absolute()
+    return path.absolute().parent if path.name == RULE_FILE else None

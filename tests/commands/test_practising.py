@@ -135,6 +135,7 @@ def test_descriptors_are_taken_from_all_over_the_samples_and_with_unscored_candi
     assert np.array_equal(nodes.values, expected.values) and np.isnan(nodes.scores).any()
 
 
+@pytest.mark.slow
 def test_short_solves_are_whole_ones_and_a_poor_teacher_gives_way_to_pscost(tmp_path, monkeypatch, cli):
     """The teacher here branches on the variable that is nearest to a whole number."""
     monkeypatch.setattr(teacher, "TEACHER", {"branching/leastinf/priority": 10**6})
