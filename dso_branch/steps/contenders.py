@@ -49,18 +49,21 @@ def of_search(run: Run, template: Rule, timed: bool = True) -> list[Rule]:
     """
     finalists = Finalists.load(run.folder)
     practice = run.result_of(Practised).practice
-    practised = [essential(parse(estimate.formula)) for estimate in practice.formulas] if practice else []
-    readable = [formula for formula in practised if len(formula) <= READABLE]
-    short = finalists.readable
-    imitators = [entry.formula for entry in finalists.ranked[:_IMITATORS]]
+    length = template.deployment.shortlist
+    estimates = practice.formulas if practice else []
+    practised = [(essential(parse(each.formula)), max(each.shortlist, length)) for each in estimates]
+    readable = [(formula, shortlist) for formula, shortlist in practised if len(formula) <= READABLE]
+    short = [(formula, length) for formula in finalists.readable]
+    imitators = [(entry.formula, length) for entry in finalists.ranked[:_IMITATORS]]
     first = [*readable[:1], *short[:1]] if timed else []
-    formulas = list(dict.fromkeys([*first, *readable, *imitators[:1], *short, *practised, *imitators]))
-    texts = [str(formula) for formula in formulas]
-    rules = [with_formula(template, formula).noting(contenders=texts) for formula in formulas]
+    in_order = [*first, *readable, *imitators[:1], *short, *practised, *imitators]
     if text := run.result_of(Searched).for_shortlist:
-        length = max(template.deployment.shortlist, SHORTLIST)
-        rules.insert(1, with_formula(rules[0], essential(parse(text))).deployed(shortlist=length))
-    return rules
+        in_order.insert(1, (essential(parse(text)), max(length, SHORTLIST)))
+    texts = list(dict.fromkeys(str(formula) for formula, _ in in_order))
+    return [
+        with_formula(template, formula).deployed(shortlist=shortlist).noting(contenders=texts)
+        for formula, shortlist in dict.fromkeys(in_order)
+    ]
 
 
 def of_rule(rule: Rule) -> list[Rule]:

@@ -1,5 +1,6 @@
 """The first race: SCIP's parameters and the memory's hints, with SCIP's own branching."""
 
+import statistics
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,7 +10,6 @@ from dso_branch.solver.rule import Rule
 from dso_branch.steps.job import Job
 from dso_branch.steps.racing import race
 from dso_branch.steps.step import Step
-from dso_branch.tuning import timing
 from dso_branch.tuning.changes import Scope
 from dso_branch.tuning.evidence import FEWEST
 from dso_branch.tuning.race import Findings
@@ -23,7 +23,7 @@ class FirstRace(BaseModel):
     ends_at_root: bool = False
     """Whether most solves do under those, so that samples are not worth collecting."""
     solve_seconds: float | None = None
-    """The winner's mean."""
+    """The winner's median."""
     tree_share: float = 0.0
     """Of that, the part after the first branching."""
 
@@ -52,7 +52,7 @@ def race_parameters(job: Job) -> FirstRace:
         parameter_race=found,
         collected_under=dict(stock.with_rule(winner.parameters)),
         ends_at_root=len(solves) >= FEWEST and 2 * without_tree > len(solves) and tree_share < 0.5,
-        solve_seconds=timing.mean_seconds(list(solves), job.limit),
+        solve_seconds=statistics.median(solve.outcome.seconds for solve in solves) if solves else None,
         tree_share=tree_share,
     )
 

@@ -16,7 +16,6 @@ from dso_branch.data.pooling import Chosen, load_chosen, spread_of
 from dso_branch.evaluation.cases import case_keys, case_stream
 from dso_branch.evaluation.practice_solves import solve_below_cutoff, solve_whole, tree_costs, tree_seconds, whole_costs
 from dso_branch.evaluation.solving import Terms
-from dso_branch.formula.expression import Formula
 from dso_branch.runtime import storage
 from dso_branch.search.finalists import Finalists
 from dso_branch.solver.rule import Rule, parse
@@ -25,7 +24,7 @@ from dso_branch.steps.job import Job
 from dso_branch.steps.parameters import FirstRace
 from dso_branch.steps.search import Searched
 from dso_branch.steps.step import Step
-from dso_branch.tuning.changes import correcting_pseudocosts
+from dso_branch.tuning.changes import SHORTLIST, correcting_pseudocosts, light_limits, with_shortlist
 from dso_branch.tuning.history import Batch, History
 from dso_branch.tuning.runner import Request
 from dso_branch.tuning.schedule import Claim
@@ -33,9 +32,9 @@ from dso_branch.tuning.schedule import Claim
 if TYPE_CHECKING:  # torch is loaded only once it is needed
     from torch.utils.tensorboard import SummaryWriter
 
-    from dso_branch.search.practice import Practice
+    from dso_branch.search.practice import Practice, Trial
 
-CASES, NODES = 40, (40, 1000)
+CASES, NODES = 40, (40, 30_000)
 """Below a cutoff: the most cases, and the range of a tree's size, within which they fill the time."""
 WHOLE_SOLVES = 250
 """With time for so many whole solves, it takes those. Fewer would say less than small trees do."""
@@ -54,6 +53,7 @@ CHECKPOINT_SECONDS = 10.0
 
 class Estimate(BaseModel):
     formula: str
+    shortlist: int = 1
     estimated_speedup: float
     """Over the best imitator."""
 
@@ -91,18 +91,18 @@ def _practised(job: Job, samples: Chosen) -> Progress:
     from torch.utils.tensorboard import SummaryWriter
 
     from dso_branch.search import checkpoints
-    from dso_branch.search.practice import Practice
+    from dso_branch.search.practice import Practice, Trial
     from dso_branch.search.search import Search
 
     run, tune = job.run, job.settings.tune
     finalists = Finalists.load(run.folder)
     imitators = [entry.formula for entry in finalists.ranked[:_VOTERS]]
     start = replace(job.contenders()[0], formula=imitators[0])
-    searched = run.result_of(Searched).search
-    assert searched
+    searched = run.result_of(Searched)
+    assert searched.search
     is_whole = _affords_whole_solves(job, job.allotted)
     described = start.definition | upgrade.ONCE_IN_EVERY_RULE | start.own_code
-    key = storage.key_of([described, tune.size, searched.iterations, tune.time_limit])
+    key = storage.key_of([described, tune.size, searched.search.iterations, tune.time_limit])
     folder = run.folder / "practice" / (key[:8] + ("-whole" if is_whole else ""))
     cases = case_stream(job.sources, "train", tune.size)
     history = History(folder / "history", case_keys(cases))
@@ -116,7 +116,13 @@ def _practised(job: Job, samples: Chosen) -> Progress:
     seeds = finalists.readable[:_SEEDS]
     if "ps_score" in search.vocabulary.features:  # so that the practice starts level with pscost
         seeds = [parse("ps_score"), *seeds, *map(correcting_pseudocosts, seeds[-2:])]
-    learner = Practice(search, spread_of(samples, _CANDIDATES, _SAMPLES), imitators, seeds)
+    lengths = [start.deployment.shortlist]
+    trials = [Trial(formula, lengths[0]) for formula in seeds]
+    # Small trees would show only what a shortlist's strong branching costs, and not what it saves later.
+    if is_whole and searched.for_shortlist and lengths == [1]:
+        lengths.append(SHORTLIST)
+        trials.insert(1, Trial(parse(searched.for_shortlist), SHORTLIST))
+    learner = Practice(search, spread_of(samples, _CANDIDATES, _SAMPLES), imitators, trials, lengths)
     for stale in folder.glob("events.out.tfevents.*"):
         stale.unlink()
     with SummaryWriter(str(folder), flush_secs=10) as board:
@@ -124,9 +130,12 @@ def _practised(job: Job, samples: Chosen) -> Progress:
         replace(job.runner(), history=history, cases=cases).run(rounds.ask, rounds.tell)
 
     speedups = learner.speedups
-    best = learner.descriptors.distinct(learner.proven, _HANDED_ON) if learner.cases else []
+    best = learner.distinct(learner.proven, _HANDED_ON) if learner.cases else []
     return Progress(
-        formulas=[Estimate(formula=str(formula), estimated_speedup=speedups[formula]) for formula in best],
+        formulas=[
+            Estimate(formula=str(trial.formula), shortlist=trial.shortlist, estimated_speedup=speedups[trial])
+            for trial in best
+        ],
         curve=rounds.curve,
         cases=len(learner.cases),
         solves=sum(len(batch.solves) for batch in history.batches),
@@ -173,7 +182,9 @@ class _Rounds(ABC):
             return None
         if progress > 0.5 and len(self.curve) >= FEWEST_CASES and self.curve[-1]["estimated_speedup"] < PAYS:
             return None
-        rules = [replace(self.start, formula=formula) for formula in self.learner.propose(progress)]
+        light = light_limits(self.job.settings.tune.scip, self.job.settings.scip)
+        trials = self.learner.propose(progress)
+        rules = [with_shortlist(trial.shortlist, light, replace(self.start, formula=trial.formula)) for trial in trials]
         if started - self._checkpointed > CHECKPOINT_SECONDS:
             checkpoints.write_checkpoint(self.folder, self.learner.search.state() | {"records": {}}, {})
             self._checkpointed = started
@@ -188,20 +199,22 @@ class _Rounds(ABC):
         if timed := self._record(batch):
             self.learner.reinforce(timed)
 
-    def _record(self, batch: Batch) -> list[Formula]:
+    def _record(self, batch: Batch) -> list["Trial"]:
         """A batch that the budget has cut short counts as far as it went."""
+        from dso_branch.search.practice import Trial
+
         rules, costs = self._costs(batch)
         if costs is None:
             self._idle_in_a_row += 1
             return []
         self._idle_in_a_row = 0
-        formulas = [parse(rule["formula"]) for rule in rules]
-        self.learner.record(formulas, costs)
+        trials = [Trial(parse(rule["formula"]), rule.get("shortlist", 1)) for rule in rules]
+        self.learner.record(trials, costs)
         solves = sum(self.learner.timings.values())
         speedup = self.learner.speedups[self.learner.proven[0]]
         self.curve.append({"solves": solves, "estimated_speedup": speedup})
         self.board.add_scalar("practice/estimated_speedup", speedup, solves)
-        return formulas
+        return trials
 
 
 class _WholeRounds(_Rounds):
@@ -235,7 +248,10 @@ class _CutoffRounds(_Rounds):
         root, per_node = self._speed()
         per_case = job.left / math.ceil((CASES - self._begun) / len(job.pool))
         for_trees = per_case * (0.75 + 0.25 * progress) - root - proposing
-        nodes = int(np.clip(for_trees / (per_node * (len(rules) + 1)) if per_node else 0, *NODES))
+        affordable = for_trees / (per_node * (len(rules) + 1)) if per_node else 0
+        # The time for a node was measured on smaller trees, and may not hold for far larger ones.
+        largest = max((batch.solves[0].outcome.nodes for batch in self.batches if batch.solves), default=0)
+        nodes = int(np.clip(min(affordable, 10 * largest), *NODES))
         cap = min(job.limit, job.allotted / 4)
         return Request(self._begun, [rules[0], *rules], cap, Terms(), solve=partial(solve_below_cutoff, nodes=nodes))
 

@@ -9,7 +9,7 @@ from dso_branch.steps.job import Job
 from dso_branch.steps.parameters import FirstRace
 from dso_branch.steps.racing import race
 from dso_branch.steps.step import Step
-from dso_branch.tuning.changes import Scope
+from dso_branch.tuning.changes import Scope, light_limits, with_shortlist
 from dso_branch.tuning.evidence import FEWEST
 from dso_branch.tuning.race import Findings, Measured
 from dso_branch.tuning.schedule import Claim
@@ -34,7 +34,9 @@ def race_rules(job: Job) -> Raced:
     contenders = [job.raced(rule) for rule in job.contenders()]
     on_par = [stock.DEFAULT, stock.PSCOST, stock.selected(first_race.winner.parameters)] if settings.scip else []
     scope = Scope(settings.scip, contenders=contenders, stock_branching=settings.stock_branching, on_par=on_par)
-    found = race(job, contenders[0], scope, first_race.parameter_race)
+    light = light_limits(settings.scip, job.settings.scip)
+    start = with_shortlist(contenders[0].deployment.shortlist, light, contenders[0])
+    found = race(job, start, scope, first_race.parameter_race)
 
     shares = {}
     for name, rule in {"default": job.raced(Rule()), "rule": job.rule(found.rule)}.items():

@@ -69,7 +69,7 @@ class Scope:
 
 def offered(scope: Scope, incumbent: Rule, profile: Profile) -> Iterator[Change]:
     """Every kind of change. Where two give the same rule, the earlier one counts."""
-    light = {} if not scope.parameters or stock.RULES[stock.LIGHT].keys() & scope.fixed else stock.RULES[stock.LIGHT]
+    light = light_limits(scope.parameters, scope.fixed)
     yield from formulas(scope.contenders, incumbent, profile, light)
     yield from shortlists(light, incumbent, profile)
     yield from shorter_formulas(incumbent, profile)
@@ -104,7 +104,7 @@ def shortlists(light: Parameters, incumbent: Rule, profile: Profile) -> Iterator
     shares = {SHORTLIST: 0.4} if now == 1 else {1: 0.3, SHORTLIST: 0.2, _LONG_SHORTLIST: 0.2}
     for length, share in shares.items():
         name = f"a shortlist of {length}" if length > 1 else "no shortlist"
-        apply = partial(_with_shortlist, length, light)
+        apply = partial(with_shortlist, length, light)
         # Neither with nor without one has a claim to be kept, so any lead will do between those two.
         yield Change(f"shortlist {length}", name, apply, share * _tree_share(profile), on_par=1 in (now, length))
 
@@ -189,6 +189,12 @@ def with_formula(rule: Rule, formula: Formula) -> Rule:
     return replace(rule, formula=formula, parameters=carried)
 
 
+def light_limits(may_set_parameters: bool, fixed: Collection[str]) -> Parameters:
+    """On the strong branching that goes with a shortlist. There are none if the user has set any of them."""
+    limits = stock.RULES[stock.LIGHT]
+    return limits if may_set_parameters and not limits.keys() & fixed else {}
+
+
 def with_stock_branching(name: str, rule: Rule) -> Rule:
     return replace(rule.without_formula, parameters=stock.with_rule(rule.parameters, name))
 
@@ -225,10 +231,10 @@ def _branching_like(contender: Rule, light: Parameters, rule: Rule) -> Rule:
         carried = _tidied(stock.with_branching_of(contender.parameters, rule.parameters))
         changed = replace(contender, parameters=carried, hints=rule.hints)
     length = contender.deployment.shortlist
-    return _with_shortlist(length, light, changed) if length > 1 else changed
+    return with_shortlist(length, light, changed) if length > 1 else changed
 
 
-def _with_shortlist(length: int, light: Parameters, rule: Rule) -> Rule:
+def with_shortlist(length: int, light: Parameters, rule: Rule) -> Rule:
     """The rule's own limits on strong branching win over the `light` ones."""
     carried = _tidied({**light, **rule.parameters}) if light and length > 1 else rule.parameters
     return replace(rule, parameters=carried).deployed(shortlist=length)

@@ -8,7 +8,7 @@ from dso_branch.search.descriptors import Descriptors
 from dso_branch.search.ensemble.fused import FusedEnsemble
 from dso_branch.search.ensemble.interface import GRADES
 from dso_branch.search.language import feature_cost
-from dso_branch.search.practice import Practice
+from dso_branch.search.practice import Practice, Trial
 from dso_branch.search.sampling import Transcript
 from dso_branch.search.search import Search
 from dso_branch.search.surrogate import Surrogate
@@ -74,19 +74,30 @@ def test_noisy_solves_lead_to_what_imitation_cannot_find():
         field = practice.propose(case / 16)
         has_new = not set(field) <= set(practice.tried)
         assert (has_new or case > 3) and not (has_new and case > 12)
-        practice.record(field, costs(field) + rng.normal(0, 0.2, len(field)))
-    found, imitator, ideal = costs([next(iter(practice.speedups)), imitators[0], parse(f"{first} * {second}")])
+        practice.record(field, costs([trial.formula for trial in field]) + rng.normal(0, 0.2, len(field)))
+    found, imitator, ideal = costs([practice.proven[0].formula, imitators[0], parse(f"{first} * {second}")])
     assert (imitator - found) / (imitator - ideal) > 0.7
 
 
 def test_successive_halving_gives_the_further_cases_to_the_best_third():
     search, _ = searched({"search.iterations": 2})
-    formulas = [parse(name) for name in NAMES[:9]]
-    practice = Practice(search, planted(3, 100), formulas[:1])
+    formulas = [Trial(parse(name)) for name in NAMES[:9]]
+    practice = Practice(search, planted(3, 100), [formulas[0].formula])
     for _ in range(2):
         practice.record(formulas, np.arange(9) / 10)
     field = practice.propose(0.1)
     assert {*field} & {*formulas} == {*formulas[:3]} and len(field) > 3
+
+
+@pytest.mark.parametrize("better", [1, 3])
+def test_it_finds_out_whether_a_shortlist_pays_and_proposes_new_formulas_accordingly(better):
+    search, _ = searched({"search.iterations": 2})
+    practice, rng = Practice(search, planted(3, 100), [parse(PLANTED)], lengths=(1, 3)), np.random.default_rng(0)
+    for _ in range(6):
+        field = practice.propose(0.1)
+        practice.record(field, rng.normal([0.4 * (trial.shortlist != better) for trial in field], 0.1))
+    new = practice.propose(0.1)[-2:]
+    assert {trial.shortlist for trial in (practice.proven[0], *new)} == {better}
 
 
 def test_the_agent_learns_from_what_the_solves_return():
