@@ -16,8 +16,9 @@ from dso_branch.runs.drift import Checked, Drift, drift
 from dso_branch.runs.run import SUMMARY_FILE, Run
 from dso_branch.runs.summary import Summary
 from dso_branch.runtime import storage
+from dso_branch.runtime.text import read_text
 from dso_branch.solver.advice import KEEP
-from dso_branch.solver.rule import Rule, Safeguard
+from dso_branch.solver.rule import RULE_FILE, Rule, Safeguard
 from dso_branch.solver.scip import CRASHED
 from dso_branch.tuning import calibration
 
@@ -78,9 +79,16 @@ def _checked(summary: Summary) -> Checked:
     return Checked(key, sizes, [], 0)
 
 
-def _why_not_applied(summary: Summary) -> str | None:
-    if summary.rule is None:
-        return f"it cannot be read. {summary.error}" if summary.error and not summary.paths else "there is none yet."
+def _why_not_applied(run: Run) -> str | None:
+    """The formula is not parsed, since it may have a feature of the user's that is not loaded."""
+    summary = run.summary
+    path = run.folder / RULE_FILE
+    if not path.is_file():
+        return "there is none yet."
+    try:
+        storage.read_document(path, "rule", read_text(path))
+    except UserError as error:
+        return f"it cannot be read. {error}"
     if summary.advice == KEEP:
         return f"its verdict is to keep SCIP's default. {summary.verdict}"
     return None
@@ -91,12 +99,13 @@ def _status(folder: Path) -> dict[str, Any]:
         run = Run.open(folder)
     except UserError as error:
         run = Run(folder, Summary(kind="training", instances=[], status="failed", error=str(error)))
+        run.refresh()  # solves need only the rule's file
     summary = run.summary
     status = status_of(run)
     search = run.result().get("search") or {}
     records = list(recorded.read(folder))
     found = drift_of(run, records)
-    why_not = _why_not_applied(summary)
+    why_not = _why_not_applied(run)
     return {
         "run": str(folder),
         "applied": why_not is None,

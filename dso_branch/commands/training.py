@@ -97,7 +97,7 @@ def resume(
             chosen_checkpoint(folder, checkpoint)
             outdated.append(search.STEP)
         running.outdate(run, outdated)
-        if summary.last_tune and promotion.STEP.name not in summary.finished:
+        if summary.last_tune:
             _set_aside_last_tune(run)
         if changed:
             run.note_command(command)
@@ -126,10 +126,11 @@ def _carry_out(
 
 
 def _set_aside_last_tune(run: Run) -> None:
-    """Its results are of other models or settings, so the training does its steps again."""
-    run.summary.last_tune = None
-    running.outdate(run, running.steps_of("tune"))
+    """Its memory and results are of other models or settings. A training that makes a new rule does not use them."""
     (run.folder / NEXT_MEMORY).unlink(missing_ok=True)
+    if promotion.STEP.name not in run.summary.finished:
+        run.summary.last_tune = None
+        running.outdate(run, running.steps_of("tune"))
 
 
 def _check_resumable(run: Run) -> None:

@@ -3,7 +3,6 @@
 import itertools
 import shlex
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from dso_branch.data.source import Source, located
-from dso_branch.errors import NewerFormat, Paused, UserError
+from dso_branch.errors import Paused, UserError
 from dso_branch.evaluation.comparison import versions
 from dso_branch.formula.expression import Formula
 from dso_branch.instances.families import FAMILIES
@@ -64,10 +63,7 @@ class Run:
         if not cls.is_at(folder):
             raise UserError(f"{folder} is not a run folder: it has no {SUMMARY_FILE}. Check the path.")
         run = cls(folder, storage.read_record(folder / SUMMARY_FILE, "run", Summary))
-        # The summary lags behind a promotion that was killed. It has to do where a feature of the user's is not loaded.
-        with suppress(UserError):
-            if in_use := run.policy(with_memory=False):
-                run.summary.show(in_use)
+        run.refresh()
         return run
 
     @classmethod
@@ -79,6 +75,12 @@ class Run:
     @staticmethod
     def is_at(folder: Path | None) -> bool:
         return folder is not None and (folder / SUMMARY_FILE).is_file()
+
+    def refresh(self) -> None:
+        """The summary lags behind a promotion that was killed. It has to do where a user's feature is not loaded."""
+        with suppress(UserError):
+            if in_use := self.policy(with_memory=False):
+                self.summary.show(in_use)
 
     def result(self) -> Result:
         """What the job returns, and `--json` prints."""
@@ -140,16 +142,7 @@ class Run:
         return replace(in_use, check=check, replaces=getattr(self.summary, "replaced", None))
 
     def promote(self, new: Policy) -> None:
-        try:
-            old = self.policy()
-        except NewerFormat:
-            raise
-        except UserError:  # the file is damaged, or has a feature of the user's that is not loaded
-            old = None
-            text = (self.folder / RULE_FILE).read_bytes()
-            with storage.atomic_file(self.folder / policy.EARLIER_RULES / f"{zlib.crc32(text):08x}.json") as copy:
-                copy.write(text)
-        policy.promote(self.folder, new, old)
+        policy.promote(self.folder, new, self.policy())
         self.summary.show(new)
 
     def offer(self, rule: Rule) -> None:
@@ -215,6 +208,8 @@ class Run:
                 return {}
             sections = tuple(section for section in sections if section != "collect.")
         config = self.current_config
+        if seconds := self.config.get("tune.seconds"):  # like a budget, another time was for that one command
+            config["tune.seconds"] = seconds
         if against_defaults and has_families and not config.get("tune.scip"):
             config = {name: value for name, value in config.items() if (name, value) not in PAPERS.items()}
         return {name: value for name, value in config.items() if name.startswith(sections)}

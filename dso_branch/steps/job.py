@@ -102,6 +102,13 @@ class Job:
         self.memory = memory
         (memory or Memory.of([])).save(self.run.folder / NEXT_MEMORY)
 
+    def drop_promoted_memory(self) -> None:
+        """One that the rule in use has not got stays, for a renewal that is given more time."""
+        in_use = self.run.policy()
+        promoted = in_use.rule.memory if in_use else None
+        if self.memory is None or (promoted and promoted.data == self.memory.data):
+            (self.run.folder / NEXT_MEMORY).unlink(missing_ok=True)
+
     @property
     def schedule(self) -> Schedule:
         assert self.run.summary.plan

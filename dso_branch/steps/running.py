@@ -15,7 +15,7 @@ from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runs.run import Run
 from dso_branch.runtime.progress import counted, duration, listed, log, telling
 from dso_branch.solver.rule import HINTS, Rule
-from dso_branch.steps.job import NEXT_MEMORY, Command, Job
+from dso_branch.steps.job import Command, Job
 from dso_branch.steps.step import Step
 from dso_branch.steps.table import STEPS
 from dso_branch.tuning import schedule, timing
@@ -77,7 +77,7 @@ def carry_out(job: Job, plans_anew: bool) -> None:
             if is_due and step.changes_plan and step.wanted(job):
                 _divide(job, steps[at + 1 :], "New plan")
     run.save()
-    (run.folder / NEXT_MEMORY).unlink(missing_ok=True)
+    job.drop_promoted_memory()
 
 
 def _run(job: Job, step: Step[Any]) -> None:

@@ -14,6 +14,8 @@ from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.results import write_results
 from dso_branch.evaluation.roles import DEFAULT, Entrant, Role
+from dso_branch.runs.policy import Policy
+from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
@@ -99,7 +101,7 @@ def test_an_old_rule_that_is_not_beaten_stays_as_it_is(tmp_path, elsewhere):
     assert result["renewal"] == "kept" and result["verdict"].startswith("The old rule stays. The new rule measured")
     assert files(run) == files(out) == before and result["rule"] == load_rule(run).definition
     assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(17, 21)}
-    assert "Solves: final check" in dso_branch.report(result).read_text("utf-8") and not [*out.glob("next-*")]
+    assert "Solves: final check" in dso_branch.report(result).read_text("utf-8")
 
 
 def decided(tmp_path, cases, advice="use it"):
@@ -173,3 +175,41 @@ def test_restore_says_when_there_is_nothing_to_bring_back(cli, tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "stored" / "version-2" / "run", "run")
     assert "no earlier rule" in cli("restore", "run")[2] and "not a run folder" in cli("restore", "nowhere")[2]
     assert not Path("nowhere").exists()
+
+
+@counting_solves()
+def test_a_run_knows_its_current_models_and_settings_and_needs_no_old_ones(tmp_path, cli):
+    def tuned(*flags):
+        code, out, err = cli("tune", run, "--jobs", 1, "--json", "--set", "trial_solves=1", *flags)
+        assert code == 0, err
+        return json.loads(out)
+
+    run = run_of(tmp_path, LEAN)
+    opened = Run.open(run)
+    opened.promote(Policy(opened.policy().rule.noting(advice="keep the default")))
+    shutil.rmtree(tmp_path / "days")
+    recent = write_days(tmp_path / "recent", range(7, 12), **SMALL)
+    first = tuned("--instance", recent, "--scip", "limits/gap=0.02", "--seconds", time_for(6))
+    again = tuned("--seconds", time_for(8))
+    for result in (first, again):
+        assert result["renewal"] == "kept" and result["check"]["scip"] == {"limits/gap": 0.02}
+        assert {solve["instance"] for solve in result["check"]["solves"]} == {"day11.mps"}
+    raced_with = {
+        rule.get("memory") for path in run.glob("history/*") for rule in json.loads(path.read_text())["rules"]
+    }
+    assert len(raced_with - {None, load_rule(run).memory.digest}) == 1  # the renewal's memory, both times
+    evaluated = dso_branch.evaluate(run, recent, settings={"jobs": 1})
+    assert evaluated["scip"] == {"limits/gap": 0.02}
+    assert "Use this rule" not in dso_branch.report(run).read_text("utf-8")
+
+
+def test_a_kept_rule_is_promoted_with_the_memory_that_it_was_checked_with(tmp_path, cli):
+    run = run_of(tmp_path, LEAN)
+    dso_branch.attach(model := day(7, **SMALL), run, record=True)
+    model.optimize()
+    recent = write_days(tmp_path / "recent", range(8, 13), prefix="renamed", **SMALL)
+    result = dso_branch.tune(run, recent, settings={"jobs": 1, "tune.seconds": 1, "trial_solves": 1})
+    assert result["renewal"] == "kept"
+    handle = dso_branch.attach(model := day(13, prefix="renamed", **SMALL), run)
+    model.optimize()
+    assert handle.memory.matched == handle.memory.variables

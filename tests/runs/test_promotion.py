@@ -141,6 +141,8 @@ def test_status_says_first_whether_the_rule_is_applied(run, tmp_path, cli):
     first_line = cli("status", run)[1].partition("\n")[0]
     assert "is not applied" in first_line and "It lost." in first_line
     assert not dso_branch.status(run)["runs"][0]["applied"]
+    (run / "rule.json").write_text("{")
+    assert "cannot be read" in dso_branch.status(run)["runs"][0]["why_not_applied"]
 
 
 def test_a_rules_file_stays_readable_however_many_models_it_has_seen(tmp_path):
