@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from benchmarks import from_nothing, replay, safeguard, series, shipped_rules
+from benchmarks import formula_part, from_nothing, replay, safeguard, series, shipped_rules
 from benchmarks.rivals import RIVALS
 from benchmarks.solve_time import RUNS, Solve, published
 from dso_branch import upgrade
@@ -96,6 +96,26 @@ def table_of_series() -> str:
     )
     table = _whole_rules(solves, lambda name: read_rule(series.RULES / f"{name}.json")[0])
     return f"{table}\nMinutes taken: {minutes}.\n{_not_run(series.SERIES, solves)}"
+
+
+def table_of_formula_part() -> str:
+    solves, rows = published(formula_part.TABLE), []
+    for name, own in solves.items():
+        rule = read_rule(formula_part.RULES / f"{name}.json")[0]
+        found = {rival: _against(own, rival) for rival in formula_part.STOCK}
+        best = min(found, key=lambda rival: found[rival]["rule"]["speedup"])
+        formula = f"`{rule.formula}`" if rule.formula else "none"
+        if rule.deployment.shortlist > 1:
+            formula += f", as a shortlist of {rule.deployment.shortlist}"
+        rival = f"{best}, {found[best][DEFAULT]['seconds']:.1f} s"
+        rows.append([name, rival, f"**{_speedup(found[best]['rule'])}**", formula])
+    header = ["Series", "The best stock branching", "The formula over that", "The formula"]
+    return _markdown(header, rows) + _not_run(formula_part.SERIES, solves)
+
+
+def _against(solves: list[Solve], rival: str) -> Figures:
+    names = {rival: DEFAULT, "rule": "rule"}
+    return figures("", [solve | {"policy": names[solve["policy"]]} for solve in solves if solve["policy"] in names])
 
 
 def _factor(own: dict[str, Any]) -> str:
@@ -259,6 +279,7 @@ def _unsolved(own: dict[str, Any]) -> str:
 
 def benchmarks_page() -> str:
     tables = {
+        "formula_part": table_of_formula_part(),
         "series": table_of_series(),
         "replay": table_of_replay(),
         "parameters": tables_of_parameters(),

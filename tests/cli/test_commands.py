@@ -91,7 +91,7 @@ def test_the_saved_config_repeats_the_run_and_the_text_shows_the_comparison(trai
         "train", "--instance", "cauctions", "--config", config, "--samples", folder / "samples", "--no-tune"
     )
     assert code == 0 and out.startswith(f"Formula: {summary['search']['formula']}\n")
-    assert all(word in out for word in ("Next: dso-branch", "relpscost", "On 2 instances", "worst case"))
+    assert all(word in out for word in ("Next: dso-branch", "SCIP's default", "On 2 instances", "worst case"))
     assert "Not proved." in out or "Keep SCIP's default." in out
 
 
