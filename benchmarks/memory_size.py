@@ -13,7 +13,8 @@ import pyscipopt
 
 from benchmarks.common import print_table
 from dso_branch.solver import integers, scip
-from dso_branch.solver.memory.solves import MEMORY_FILE, Memory, Past, recall
+from dso_branch.solver.memory.recalling import recall
+from dso_branch.solver.memory.solves import MEMORY_FILE, Memory, Past
 
 
 def solves(names: integers.Names, days: int) -> Iterator[Past]:

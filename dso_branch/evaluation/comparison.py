@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.roles import Entrant, is_baseline
+from dso_branch.evaluation.roles import Entrant, is_baseline, title
 from dso_branch.evaluation.solving import Case, solve_all
 from dso_branch.runtime import storage
 from dso_branch.runtime.progress import log, progress_bar
@@ -119,7 +119,7 @@ class Comparison:
                     if (keys[which], machine) not in running:
                         running.add((keys[which], machine))
                         case = replace(self.cases[at], time_limit=limit)
-                        name = f"{case.instance.name} with {self.names[which]}"
+                        name = f"{case.instance.name} with {title(self.names[which])}"
                         return Job(name, (at, which, machine, limit), solve_all, (case, [self.rules[which]]))
                 owed += limit * len(missing)
             return None
@@ -170,7 +170,7 @@ class Comparison:
             log.warning(
                 "%s with %s hit its time limit after only %.0f s of processor time, which flatters that policy. The "
                 "machine was busy or asleep: `evaluate` repeats such a solve when it is run again. Or lower --jobs.",
-                *(case.instance.name, self.names[which], outcome.seconds),
+                *(case.instance.name, title(self.names[which]), outcome.seconds),
             )
 
 

@@ -109,6 +109,6 @@ def row_named(comparison: Figures, name: str) -> Figures:
     return next(row for row in comparison["policies"] if row["name"] == name)
 
 
-def title(row: Figures) -> str:
-    """What a table or a chart calls it."""
-    return stock.title(stock.DEFAULT) if row["role"] == Role.DEFAULT else str(row["name"])
+def title(name: str) -> str:
+    """What a message, a table or a chart calls the row of this name."""
+    return stock.title(name) if name == DEFAULT.name else name

@@ -9,7 +9,7 @@ import numpy as np
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.roles import Entrant, Figures, Role, names_of
+from dso_branch.evaluation.roles import Entrant, Figures, Role, names_of, title
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
@@ -235,6 +235,6 @@ def contradictions(rows: Iterable[Row]) -> list[str]:
             if refutes(a, b):
                 claim = "infeasible" if b.status == "infeasible" else f"the bound {b.bound:.10g}"
                 got = "it unbounded" if a.objective is None else f"{a.objective:.10g}"
-                found.append(f"On {row.instance}, {finder} found {got} but {prover} proved {claim}")
+                found.append(f"On {row.instance}, {title(finder)} found {got} but {title(prover)} proved {claim}")
                 break
     return found

@@ -15,7 +15,7 @@ def _row(summary: Figures, own: Figures) -> dict[str, str]:
     def interval(ends: list[float] | None) -> str:
         return "{:.2f} to {:.2f}".format(*ends) if ends and own["role"] != Role.DEFAULT else "-"
 
-    row, solved = {"policy": title(own)}, f"{own['solved']}/{summary['cases']}"
+    row, solved = {"policy": title(own["name"])}, f"{own['solved']}/{summary['cases']}"
     if aim := own.get("aim"):
         row |= {summary["objective"]: aim_text(summary, aim["value"]), "factor": figure(aim["factor"], ".2f")}
         row |= {"95% interval": interval(aim["ci95"]), "best objective": figure(own["best_objective"], ".8g")}

@@ -141,7 +141,7 @@ def _label(row: Figures, own: str) -> str:
     if row["name"] == own:
         return "this rule"
     if row["part_of"] != own:
-        return f"rule {row['name'][:24]}" if row["role"] in JUDGED or row["part_of"] else title(row)
+        return f"rule {row['name'][:24]}" if row["role"] in JUDGED or row["part_of"] else title(row["name"])
     has_memory = row["role"] == Role.PARAMETERS_AND_MEMORY
     if row["branching"] in (None, stock.DEFAULT):
         return "with its memory" if has_memory else "its parameters alone"

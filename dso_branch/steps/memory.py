@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from dso_branch.evaluation.solving import Case, solve_to_remember
 from dso_branch.instances.sources import FileInstance
 from dso_branch.runtime.progress import counted, log
-from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, Past, agreement
+from dso_branch.solver.memory.recalling import agreement
+from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, Past
 from dso_branch.solver.rule import Rule
 from dso_branch.steps.job import Job
 from dso_branch.steps.step import Step

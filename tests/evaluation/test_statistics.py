@@ -194,7 +194,7 @@ def test_differing_optima_outweigh_any_gain_and_names_stay_text_in_the_table(tmp
     rows = [Row('=SUM(A1),"x".lp', str(number), 0, outcomes) for number in range(5)]
     own = write_results(tmp_path, rows, [DEFAULT, *with_parts("ours", Rule(parse("slack")))], {})["policies"][1]
     assert own["ci95"][0] > 8 and not own["recommended"]
-    assert "relpscost found 5 but ours proved the bound -4" in own["verdict"]
+    assert "SCIP's default found 5 but ours proved the bound -4" in own["verdict"]
     with (tmp_path / "results.csv").open() as file:
         row = list(csv.DictReader(file))[1]
     assert (row["instance"], row["objective"]) == ('\'=SUM(A1),"x".lp', "-4")

@@ -12,7 +12,8 @@ import pytest
 import dso_branch
 from dso_branch.evaluation.outcome import outcome_of
 from dso_branch.runs import recorded
-from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, closest, past_of
+from dso_branch.solver.memory.recalling import closest
+from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, past_of
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
 from tests.support.hosts import HOSTS, cargo

@@ -18,7 +18,8 @@ from dso_branch.solver import integers, scip
 from dso_branch.solver.extractor import Extractor
 from dso_branch.solver.features.catalogue import PAST
 from dso_branch.solver.memory import hints, subproblems
-from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, agreement, past_of, recall
+from dso_branch.solver.memory.recalling import agreement, recall
+from dso_branch.solver.memory.solves import MOST_SOLVES, Memory, past_of
 from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.plugins.watching import Watcher
 from dso_branch.solver.rule import HINTS, Rule, parse

@@ -5,7 +5,7 @@ import numpy as np
 from dso_branch.native import addresses, floats, stack_words
 from dso_branch.solver import scip
 from dso_branch.solver.features.definition import group
-from dso_branch.solver.memory.solves import Recalled
+from dso_branch.solver.memory.recalling import Recalled
 from dso_branch.solver.node import Node, column, fraction, put, variable
 
 HEURISTIC = b"dso_branch"

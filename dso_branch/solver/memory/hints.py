@@ -10,7 +10,8 @@ import numpy as np
 
 from dso_branch.solver import integers, scip
 from dso_branch.solver.memory import subproblems
-from dso_branch.solver.memory.solves import Past, Recalled, closest, recall
+from dso_branch.solver.memory.recalling import Recalled, closest, recall
+from dso_branch.solver.memory.solves import Past
 
 _COMPLETED = 3
 """Starts for which the other variables have to be found."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyscipopt
@@ -16,6 +16,7 @@ from dso_branch.errors import UserError
 from dso_branch.runtime import storage
 from dso_branch.solver import integers, scip
 from dso_branch.solver.integers import Names
+from dso_branch.solver.memory.matching import share_known
 
 MEMORY_FILE = "memory.npz"
 MOST_SOLVES = 16
@@ -41,17 +42,6 @@ class Past:
     """Of that solution. It gives the scale of a repair's costs."""
 
 
-class Recalled(NamedTuple):
-    """For each integer variable of a model, with NaN for what is not known."""
-
-    values: np.ndarray
-    """A row for each solve, the latest last."""
-    pseudocosts: np.ndarray
-    """The means, down and up."""
-    observed: np.ndarray
-    """The numbers of solves behind those."""
-
-
 class Memory:
     """It is held and sent as its file's bytes, so that a timed solve pays for unpacking it."""
 
@@ -75,7 +65,7 @@ class Memory:
 
         @cache
         def is_of_series(names: Names) -> bool:
-            return any(_share_known(names, known) > 0.5 for known in {each.names for each in series})
+            return any(share_known(names, known) > 0.5 for known in {each.names for each in series})
 
         own = [each for each in solves if is_of_series(each.names)]
         foreign = [each for each in solves if not is_of_series(each.names)]
@@ -145,67 +135,6 @@ def past_of(model: pyscipopt.Model, name: str, sha256: str) -> Past | None:
     branched = np.flatnonzero(~np.isnan(pseudocosts).all(axis=0)).astype(np.int32)
     values = found.value.round().astype(np.float32)
     return Past(name, sha256, names, values, branched, pseudocosts[:, branched], model.getPrimalbound())
-
-
-def closest(solves: Sequence[Past], names: Names) -> Sequence[Past]:
-    """Those to take hints from, where the memory has solves of several kinds of model."""
-    kinds = {past.names for past in solves}
-    if len(kinds) > 1:
-        known = {kind: _share_known(kind, names) for kind in kinds}
-        solves = [past for past in solves if 2 * known[past.names] >= max(known.values())]
-    return solves[-MOST_SOLVES:]
-
-
-def _share_known(earlier: Names, now: Names) -> float:
-    return np.count_nonzero(places(earlier, now) >= 0) / max(len(now.keys), 1)
-
-
-def recall(solves: Sequence[Past], names: Names) -> Recalled:
-    count, matches = len(names.keys), dict[int, np.ndarray]()
-    values, sums, observed = np.empty((len(solves), count), np.float32), np.zeros((2, count)), np.zeros((2, count))
-    for row, past in zip(values, solves, strict=True):
-        if id(past.names) not in matches:
-            matches[id(past.names)] = places(past.names, names)
-        there = matches[id(past.names)]
-        row[:] = np.append(past.values, np.float32("nan"))[there]
-        if len(past.branched):
-            here = np.full(len(past.values) + 1, -1)
-            here[there] = np.arange(count)
-            for way, costs in enumerate(past.pseudocosts):
-                known = (here[past.branched] >= 0) & np.isfinite(costs)
-                sums[way, here[past.branched[known]]] += costs[known]
-                observed[way, here[past.branched[known]]] += 1
-    return Recalled(values, np.where(observed > 0, sums / np.maximum(observed, 1), np.nan), observed)
-
-
-def agreement(solves: Sequence[Past]) -> float:
-    """How far the others foretell the latest solution, as Cohen's kappa: 0 by chance, and 1 if they equal it."""
-    *others, latest = recall(solves, solves[-1].names).values
-    seen = expected = 0.0
-    for other in others:
-        own, theirs = latest[known := ~np.isnan(other)], other[known]
-        if len(own):
-            kinds = np.unique(np.concatenate([own, theirs]), return_inverse=True)[1].reshape(2, -1)
-            shares = [np.bincount(row, minlength=kinds.max() + 1) / len(own) for row in kinds]
-            seen, expected = seen + float(np.mean(own != theirs)), expected + 1 - float(shares[0] @ shares[1])
-    return 1 - seen / expected if expected else 0.0
-
-
-def places(earlier: Names, now: Names) -> np.ndarray:
-    """For each variable of `now`, its place in `earlier`, or -1.
-
-    Made-up numbers are no names. So with equally many variables the order decides, unless the names all agree.
-    """
-    in_order = np.arange(len(now.keys))
-    if np.array_equal(earlier.keys, now.keys):
-        return in_order
-    if not len(earlier.keys):
-        return np.full(len(now.keys), -1)
-    order = np.argsort(earlier.keys)
-    found = order[np.searchsorted(earlier.keys, now.keys, sorter=order).clip(max=len(order) - 1)]
-    named = earlier.keys[found] == now.keys
-    made_up = now.numbered or (earlier.numbered and 2 * named.sum() < len(named))
-    return in_order if made_up and len(order) == len(named) and not named.all() else np.where(named, found, -1)
 
 
 def _unpacked(data: bytes, path: Path) -> list[Past]:
