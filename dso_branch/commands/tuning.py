@@ -12,7 +12,7 @@ from dso_branch.commands.given import deployed
 from dso_branch.commands.inheriting import inherited, remembered
 from dso_branch.data.source import Source, load_sources, located, seen_in, splits_of
 from dso_branch.errors import UserError, require_whole
-from dso_branch.evaluation.cases import case_stream
+from dso_branch.evaluation.cases import race_cases
 from dso_branch.evaluation.comparison import versions
 from dso_branch.instances import folders
 from dso_branch.runs.run import Result, Run, new_folder
@@ -64,7 +64,7 @@ def tune(
         elif folder and goes_on:
             earlier = remembered(given, folder)
         sources = [each.remembering(earlier) for each in sources]
-        case_stream(sources, "valid")  # names a bad file before anything is written
+        race_cases(sources)  # names a bad file before anything is written
     last_tune = source.summary.last_tune if source else None
     renews = has_newer_models or (may_renew and last_tune is not None and last_tune.renews)
     if as_is:

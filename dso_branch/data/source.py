@@ -47,6 +47,12 @@ class Source:
             self.given, families.dimensions(self.given, collect.size, collect.dimensions), seed, stream
         )
 
+    def for_races(self) -> Split:
+        if not self.folder:
+            return self.split("valid")
+        valid, train = self.file_splits["valid"], self.file_splits["train"]
+        return replace(valid, files={**valid.files, **train.files})
+
     @property
     def is_series(self) -> bool:
         """Whether a run on it keeps a memory."""

@@ -10,7 +10,7 @@ from dso_branch.data.source import Source
 from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances.families import STREAMS
-from dso_branch.instances.sources import check_files
+from dso_branch.instances.sources import Split, check_files
 from dso_branch.runtime import storage
 from dso_branch.settings.schema import Settings
 
@@ -32,7 +32,19 @@ def evaluation_cases(source: Source) -> list[Case]:
 
 def case_stream(sources: Sequence[Source], stream: str, size: str | None = None) -> Callable[[int], Case]:
     """Cases without end, taking the sources in turn. No two have the same seed. `size` is of generated instances."""
-    splits = [source.collecting(size=size or source.settings.collect.size).split(stream) for source in sources]
+    return _cases(sources, [_sized(source, size).split(stream) for source in sources], stream)
+
+
+def race_cases(sources: Sequence[Source], size: str | None = None) -> Callable[[int], Case]:
+    """The validation models and then the training models. The former alone are few, and may all be easy."""
+    return _cases(sources, [_sized(source, size).for_races() for source in sources], "valid")
+
+
+def _sized(source: Source, size: str | None) -> Source:
+    return source.collecting(size=size or source.settings.collect.size)
+
+
+def _cases(sources: Sequence[Source], splits: Sequence[Split], stream: str) -> Callable[[int], Case]:
     for split in splits:
         check_files(split)
 

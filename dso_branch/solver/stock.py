@@ -8,6 +8,7 @@ DEFAULT, PSCOST, LIGHT = "relpscost", "pscost", "relpscost-light"
 
 ABOVE_DEFAULT = 500_000
 _LESS_STRONG_BRANCHING = {"maxreliable": 1.0, "initcand": 10, "maxlookahead": 4, "sbiterquot": 0.1, "sbiterofs": 5000}
+_OF_RELPSCOST = ("branching/relpscost/", "branching/treemodel/")
 _OF_ANOTHER_RULE = re.compile(r"branching/(?!relpscost/|treemodel/)(\w+)/(\w+)")
 
 RULES: dict[str, Parameters] = {
@@ -18,8 +19,15 @@ RULES: dict[str, Parameters] = {
 
 
 def with_rule(parameters: Parameters, name: str = DEFAULT) -> Parameters:
-    """In place of the one that they select. Their limits on relpscost stay."""
-    return {key: value for key, value in parameters.items() if not _OF_ANOTHER_RULE.fullmatch(key)} | {**RULES[name]}
+    """In place of the one that they select."""
+    others = {key: value for key, value in parameters.items() if not _OF_ANOTHER_RULE.fullmatch(key)}
+    return without_idle_limits(others | {**RULES[name]})
+
+
+def without_idle_limits(parameters: Parameters) -> dict[str, Value]:
+    """Those on relpscost do nothing once another of SCIP's rules comes before it."""
+    is_called = selected(parameters) in (DEFAULT, LIGHT)
+    return {key: value for key, value in parameters.items() if is_called or not key.startswith(_OF_RELPSCOST)}
 
 
 def with_branching_of(other: Parameters, parameters: Parameters) -> dict[str, Value]:

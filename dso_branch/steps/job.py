@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from dso_branch.data.source import Source
-from dso_branch.evaluation.cases import case_keys, case_stream
+from dso_branch.evaluation.cases import case_keys, race_cases
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.solving import load_native_code
 from dso_branch.runs.run import Run
@@ -57,7 +57,7 @@ class Job:
         self.order = order
         self.objective = OBJECTIVES[settings.objective]
         self.limit = settings.users_time_limit or math.inf
-        self.cases = case_stream(sources, "valid", settings.tune.size)
+        self.cases = race_cases(sources, settings.tune.size)
         self.memory = self._first_memory()
         self.step = ""
         self.later: dict[str, type[BaseModel]] = {}

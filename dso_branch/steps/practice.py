@@ -87,7 +87,7 @@ def practise(job: Job) -> Practised:
 
 
 def _practised(job: Job, samples: Chosen) -> Progress:
-    """From the best imitator. Its cases are training models, so that the race judges its choice on others."""
+    """From the best imitator. Its cases are training models, and the race judges its choice on other cases."""
     from torch.utils.tensorboard import SummaryWriter
 
     from dso_branch.search import checkpoints

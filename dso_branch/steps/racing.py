@@ -1,4 +1,4 @@
-"""A race on a job's validation models, in the time that its step has."""
+"""A race on a job's validation and training models, in the time that its step has."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,8 +20,7 @@ def race(job: Job, start: Rule, scope: Scope, earlier: Findings | None = None) -
     scope = replace(scope, fixed=settings.scip, space=settings.tune.space, at_limit=not by_time)
     seconds = job.allotted * len(pool)
     cap = min(job.limit, max(seconds / _SOLVES, 1)) if by_time else job.limit
-    room = seconds / max(job.schedule.solve_seconds, 1e-9)
-    race = Race(start, [partial(offered, scope)], job.history, cap, job.objective, room)
+    race = Race(start, [partial(offered, scope)], job.history, cap, job.objective, seconds)
     if earlier:
         race.learn_from(earlier)
 

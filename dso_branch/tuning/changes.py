@@ -14,6 +14,7 @@ from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import HINTS, Hint, Rule
+from dso_branch.tuning.differences import parameter_words
 from dso_branch.tuning.parameter_edits import SLIGHT, Edit, edits
 
 SHORTLIST, _LONG_SHORTLIST = 3, 8
@@ -270,8 +271,7 @@ def _parameter_changes(
         if new_effect not in seen:
             seen.add(new_effect)
             identifier = " ".join(f"{name}={edit[name]}" for name in sorted(edit))
-            words = ", ".join(f"{name} = {'default' if value is None else value}" for name, value in edit.items())
-            yield Change(f"parameters {identifier}", words, partial(_edited, edit), share)
+            yield Change(f"parameters {identifier}", parameter_words(edit), partial(_edited, edit), share)
 
 
 def _edited(edit: Edit, rule: Rule) -> Rule:
@@ -284,6 +284,7 @@ def _applied(carried: Parameters, edit: Edit) -> dict[str, Value]:
 
 def _tidied(carried: dict[str, Value]) -> Parameters:
     """Without what a preset or SCIP's default has already, or a section that is switched off makes idle."""
+    carried = stock.without_idle_limits(carried)
     named = {name: carried[name] for name in presets.PRESETS if name in carried}
     given = ChainMap(presets.expanded(named), parameters.defaults())  # type: ignore[arg-type]
     singles = (name for name in sorted(carried.keys() - named) if carried[name] != given[name])

@@ -12,6 +12,7 @@ from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runtime.progress import counted, log
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning.changes import Change, Generator
+from dso_branch.tuning.differences import differences
 from dso_branch.tuning.evidence import FEWEST, Evidence, Standing, estimate_noise
 from dso_branch.tuning.history import History
 from dso_branch.tuning.runner import Request
@@ -63,17 +64,17 @@ class Race:
         history: History,
         cap: float,
         objective: Objective = TIME,
-        room: float = math.inf,
+        seconds: float = math.inf,
     ) -> None:
-        """`cap` is the most that a solve gets, and `room` the number of default solves that the race has time for."""
+        """`cap` is the most that a solve gets, and `seconds` what all workers together have for the whole race."""
         self.incumbent = start
         self.won: list[Measured] = []
         self._evidence = Evidence(history, start, cap, objective)
         self._generators = generators
-        self._room = room
+        self._seconds = seconds
         self._replaced: list[Rule] = []
         """The incumbent before each change that has won."""
-        self._runners_up: dict[Rule, Change] = {}
+        self._runners_up: list[Rule] = []
         self._running: set[tuple[Rule, int]] = set()
         self._settle()
 
@@ -82,7 +83,7 @@ class Race:
             self._evidence.priors[measured.id] += [math.log(measured.speedup)] * measured.cases
             if measured.rule:
                 rule = replace(Rule.from_definition(measured.rule), memory=self._evidence.start.memory)
-                self._runners_up[rule] = Change.to(rule, f"the first race's {measured.change}")
+                self._runners_up.append(rule)
         self._settle()
 
     def ask(self, machine: str, machines: Collection[str], seconds: float) -> Request | None:
@@ -111,7 +112,7 @@ class Race:
         """Puts whoever has won in the incumbent's place. A history that has the solves is so played back at no cost."""
         have_led = {self.incumbent}
         while True:
-            self._selector = Selector(self._evidence, self.incumbent, self._standings(), self._room)
+            self._selector = Selector(self._evidence, self.incumbent, self._standings(), self._seconds)
             if self.incumbent in self._evidence.barred:
                 self.incumbent = self._replaced.pop()
                 self.won.pop()
@@ -127,8 +128,7 @@ class Race:
         for loser in self._selector.standings:
             if loser is not winner and loser.gains and not loser.change.on_par:
                 self._evidence.priors[loser.change.id] += loser.gains
-                name = f"{loser.change.name}, in place of {winner.change.name}"
-                self._runners_up.setdefault(loser.challenger, Change.to(loser.challenger, name))
+                self._runners_up.append(loser.challenger)
 
         measured = Measured.of(winner)
         if winner.challenger in self._replaced:
@@ -144,7 +144,10 @@ class Race:
     def _standings(self) -> list[Standing]:
         incumbent, evidence = self.incumbent, self._evidence
         profile = evidence.profile(incumbent)
-        offered = [Change.to(rule, "an earlier incumbent", on_par=True) for rule in self._replaced]
+        offered = [
+            Change.to(rule, f"{differences(incumbent, rule)}, as in an earlier incumbent", on_par=True)
+            for rule in self._replaced
+        ]
         for generate in self._generators:
             offered += generate(incumbent, profile)
         changes: dict[Rule, Change] = {}
@@ -155,9 +158,9 @@ class Race:
             evidence.standing(change, rule, incumbent) for rule, change in changes.items() if rule != incumbent
         ]
         # No change of this incumbent may lead to a runner-up, so it stays for as long as it is ahead.
-        for rule, change in self._runners_up.items():
+        for rule in dict.fromkeys(self._runners_up):
             if rule not in changes and rule != incumbent:
-                standing = evidence.standing(change, rule, incumbent)
+                standing = evidence.standing(Change.to(rule, differences(incumbent, rule)), rule, incumbent)
                 if sum(standing.gains) > 0:
                     standings.append(standing)
         standings = [standing for standing in standings if standing.challenger not in evidence.barred]

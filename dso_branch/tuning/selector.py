@@ -7,6 +7,7 @@ free worker goes to the challenger that may gain most, and a solve is capped onc
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _CONFIDENCE = 0.95
 _HASTY_CONFIDENCE = 0.8
 """For a change that keeps the formula, in a race that is short of time: a proof would cost the next change its turn."""
 _SCARCE = 50
-"""A race with room for fewer of SCIP's default solves is short of time."""
+"""A race with room for fewer of its incumbent's solves is short of time."""
 _SLIGHT = 0.02
 """The least gain that is worth a change."""
 _TAIL = 4.0
@@ -55,8 +56,8 @@ class Selector:
     evidence: Evidence
     incumbent: Rule
     standings: Sequence[Standing]
-    room: float
-    """The number of SCIP's default solves for which the race has time."""
+    seconds: float
+    """That all workers together have for the whole race."""
 
     def winners(self) -> list[Standing]:
         """Those that may replace the incumbent."""
@@ -93,6 +94,11 @@ class Selector:
             return self._next_case([], workers)
         return None
 
+    @cached_property
+    def _mean_seconds(self) -> float:
+        """Of the incumbent's solves. After a large win, the same race has room for many more."""
+        return float(np.mean([solve.outcome.seconds for solve in self.evidence.solves(self.incumbent)]))
+
     def _leads(self, standing: Standing) -> bool:
         """By a one-sided t-test."""
         count = len(standing.gains)
@@ -100,7 +106,7 @@ class Selector:
             return False
         from scipy.special import stdtrit  # `status` reads a race's findings in an install without it
 
-        is_hasty = self.room < _SCARCE and standing.challenger.formula == self.incumbent.formula
+        is_hasty = self.seconds < _SCARCE * self._mean_seconds and standing.challenger.formula == self.incumbent.formula
         quantile = stdtrit(count - 1 + PRESUMED_CASES, _HASTY_CONFIDENCE if is_hasty else _CONFIDENCE)
         margin = max(quantile * standing.noise / math.sqrt(count), _SLIGHT)
         needed = 0.0 if standing.change.on_par else margin
@@ -112,11 +118,15 @@ class Selector:
         return bool(standing.mean_gain > needed)
 
     def _brevity(self, standing: Standing) -> float:
-        """The loss that is forgiven for a shorter formula, or if negative the gain that a longer one owes.
+        """The loss that is forgiven for a simpler rule, or if negative the gain that a more involved one owes.
 
-        It has no bound where only one of the two is short enough to read.
+        It has no bound where only one of the two formulas is short enough to read. Of two rules that tie, the one that
+        leaves more to SCIP is the more careful on models that the race has not seen.
         """
         new, old = standing.challenger.formula, self.incumbent.formula
+        if new == old:
+            new_switches, old_switches = _switches(standing.challenger), _switches(self.incumbent)
+            return _SLIGHT * ((new_switches < old_switches) - (new_switches > old_switches))
         if not (new and old) or len(new) == len(old):
             return 0.0
         only_one_is_readable = (len(new) > READABLE) != (len(old) > READABLE)
@@ -143,12 +153,11 @@ class Selector:
         """The challengers that are worth a solve, the most promising first."""
         known = self.evidence.known(self.incumbent)
         times = {case: max(solve.outcome.seconds for solve in solves.values()) for case, solves in known.items()}
-        mean_time = np.mean(list(times.values()))
         found = []
         for standing in self.standings:
             measured, missing = len(standing.gains), len(standing.missing)
             new_cases = max(FEWEST - measured - missing, 0 if missing else 1)
-            cost = sum(times[case] for case in standing.missing) + 2 * new_cases * mean_time
+            cost = sum(times[case] for case in standing.missing) + 2 * new_cases * self._mean_seconds
             can_end_in_time = cost / 2 < workers.seconds
             shows_something = len(known) - missing - measured < 2 * FEWEST + 3 * measured
             hope = self._hope(standing, len(workers.cases_of(standing.challenger)))
@@ -195,3 +204,7 @@ class Selector:
         if not self.evidence.by_time or len(times) < 2:
             return self.evidence.cap
         return min(self.evidence.cap, _TAIL * float(np.median(times)) + 1)
+
+
+def _switches(rule: Rule) -> set[object]:
+    return {*rule.parameters.items(), *rule.hints}

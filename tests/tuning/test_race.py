@@ -42,12 +42,12 @@ def test_how_often_in_a_hundred_races_a_challenger_is_kept(speedup, noise, least
 
 
 def test_a_race_that_is_short_of_time_takes_a_change_sooner_but_no_formula():
-    def winner(challenger, room):
+    def winner(challenger, solves):
         history = History(None, str)
         for case, seconds in enumerate([7, 9.9, 8, 10.1]):  # a lead of 1.16, with t = 1.5
             for rule, own in ((Rule(), 10), (challenger, seconds)):
                 history.add(case, "m", "here", [rule], [Solve(Outcome("optimal", own, nodes=own), ROOT, cap=100)])
-        return Race(Rule(), offering([challenger]), history, 100, room=room).incumbent
+        return Race(Rule(), offering([challenger]), history, 100, seconds=10 * solves).incumbent
 
     assert (winner(RULES[0], 20), winner(RULES[0], 200), winner(rule_of("slack"), 20)) == (RULES[0], Rule(), Rule())
 
@@ -250,3 +250,27 @@ def test_an_easy_first_model_on_which_all_rules_do_the_same_rules_none_out():
 
     world = EasyStart(by_speed({RULES[0]: 1.5}), hardness=0.1)
     assert world.race(Rule(), offering(RULES[:1]), 2000).incumbent == RULES[0]
+
+
+def test_a_large_win_gives_a_race_the_room_to_ask_for_proof_again():
+    cases = [{Rule(): (300, 5.0), RULES[0]: (10, 5.0), RULES[1]: (own, 5.0)} for own in (7, 9.9, 8, 10.1)]
+    in_turn = [lambda incumbent, _: offering([RULES[0] if incumbent == Rule() else RULES[1]])[0]()]
+    winners = [Race(Rule(), in_turn, history_of(*cases), 1000, seconds=seconds).incumbent for seconds in (200, 2000)]
+    assert winners == [RULES[1], RULES[0]]  # the second has room for 7 of the default's solves, and 200 of its own
+
+
+def test_a_gain_is_credited_to_all_that_the_challenger_changes(caplog):
+    caplog.set_level("INFO", "dso_branch")
+    start, other = rule_of("slack"), Rule(parameters={"nodeselection/childsel": "p"})
+    race = Race(start, [], history_of(*[{start: (30, 5.0), other: (10, 5.0)}] * 4), 100)
+    earlier = {"change": "nodeselection/childsel = p", "speedup": 1.0, "cases": 4, "rule": other.definition}
+    race.learn_from(Findings(rule={}, compared=True, challengers=[earlier]))
+    assert race.won[0].change == "no formula, nodeselection/childsel = p" and race.won[0].change in caplog.text
+
+
+def test_of_two_rules_that_tie_the_one_that_leaves_more_to_scip_wins():
+    careful = Rule(parameters={"heuristics": "off"})
+    bold = Rule(parameters={"heuristics": "off", "separating": "off"})
+    history = history_of(*[{careful: (10.1, 5.0), bold: (10, 5.0)}] * 8)
+    for start in (careful, bold):
+        assert Race(start, offering([careful, bold]), history, 100).incumbent == careful
