@@ -1,6 +1,7 @@
 """A finished run's check, beside what its user could pick instead: SCIP's emphasis easycip, HiGHS, and a warm start."""
 
 import json
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,8 +21,9 @@ from dso_branch.evaluation.outcome import Outcome, outcome_of
 from dso_branch.evaluation.results import rows_of
 from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role, with_parts
 from dso_branch.evaluation.solving import Case, load_native_code
-from dso_branch.evaluation.statistics import FEWEST_CASES, contradictions
+from dso_branch.evaluation.statistics import contradictions
 from dso_branch.instances import series
+from dso_branch.instances.folders import FEWEST_CASES
 from dso_branch.instances.sources import FileInstance
 from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
@@ -138,7 +140,7 @@ def as_solves(name: str, rows: list[Row], rule: Rule, job_seconds: float = 0, in
 
 
 def of_run(name: str, out: Path, instance: str) -> Iterator[list[Solve]]:
-    """The run's check, with the test files that it had no time for. Then the same with the rivals."""
+    """The run's check, with all that it had no time for. Then the same with the rivals."""
     run, rule = Run.open(out), load_rule(out)
     check, source = run.result()["check"], Source.load(instance, run.config)
     checked = rows_of(check)
@@ -146,7 +148,8 @@ def of_run(name: str, out: Path, instance: str) -> Iterator[list[Solve]]:
     count = max(len(checked), source.split("test").distinct, FEWEST_CASES)
     cases = [replace(case, time_limit=limit) for case in map(case_stream([source], "test"), range(count))]
     policies = [DEFAULT, *with_parts(RULE_NAME, rule)]
-    rows = [*checked, *solved(out / "rivals", policies, cases[len(checked) :])]
+    shutil.copytree(out / "check" / "solves", out / "rivals" / "solves", dirs_exist_ok=True)
+    rows = solved(out / "rivals", policies, cases)
     yield as_solves(name, rows, rule, run.seconds, len(checked))
     add_rivals(out / "rivals", rows, cases, source, check["objective"])
     yield as_solves(name, rows, rule, run.seconds, len(checked))

@@ -48,7 +48,7 @@ def figures(run: str, solves: list[Solve]) -> Figures:
             roles = upgrade.roles(names, judged=["rule"])  # the tables have only the rows' names
             entrants = [Entrant(name, Role(row.pop("role")), **row) for name, row in zip(names, roles, strict=True)]
             summary = summarise(whole, entrants, objective)
-            found |= {each["name"]: each | {"cases": summary["cases"]} for each in summary["policies"]}
+            found |= {each["name"]: each for each in summary["policies"]}
     return found
 
 

@@ -183,7 +183,7 @@ def evaluate(
     scip: Options = None,
     settings: Options = None,
 ) -> dict[str, Any]:
-    """`dso-branch evaluate`. Of your own models it solves the test fifth, so give the same ones as to `train`."""
+    """`dso-branch evaluate`. Of your own models it solves the test models, so give the same ones as to `train`."""
     from dso_branch.commands import evaluating
 
     listed = [rules] if isinstance(rules, str | os.PathLike | Formula) else list(rules)

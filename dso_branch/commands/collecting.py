@@ -6,7 +6,7 @@ from typing import Any
 
 from dso_branch.data import collection
 from dso_branch.data.importing import import_samples
-from dso_branch.data.planning import plan_splits
+from dso_branch.data.planning import as_collected, plan_splits
 from dso_branch.data.source import Source
 from dso_branch.errors import UserError, unknown
 from dso_branch.instances import families
@@ -18,7 +18,7 @@ from dso_branch.settings.loading import Layer, load_settings
 
 @signs_of_life()
 def collect(instance: str, layers: Sequence[Layer], root: Path) -> dict[str, Any]:
-    source = Source.load(instance, *layers, {"collect.source": "native"})
+    source = as_collected(Source.load(instance, *layers, {"collect.source": "native"}), root)
     settings = source.settings
     plans = plan_splits(source, root)
     collection.collect(plans.values(), settings.jobs, settings.collect.budget_seconds, settings.ray)

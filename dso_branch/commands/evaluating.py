@@ -13,7 +13,6 @@ from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.results import TABLE_FILE, compare
 from dso_branch.evaluation.roles import BASELINES, baseline, with_parts
 from dso_branch.evaluation.solving import Case
-from dso_branch.evaluation.verdict import differing_optima
 from dso_branch.instances.folders import SHORT_HASH
 from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
@@ -53,7 +52,8 @@ def evaluate(given: Sequence[Given], instance: str, layers: Sequence[Layer], out
         log.info("Each solve is stored in %s. If you stop, the same command goes on from there.", folder)
         result = compare(folder, cases, entrants, pool, name, OBJECTIVES[settings.objective])
     if wrong := result["contradictions"]:
-        raise Failure(f"{differing_optima(wrong, len(cases))} Every solve is in {folder / TABLE_FILE}.")
+        verdicts = [row["verdict"] for row in result["policies"] if "verdict" in row] or [f"{wrong[0]}."]
+        raise Failure(f"{' '.join(dict.fromkeys(verdicts))} Every solve is in {folder / TABLE_FILE}.")
     return result
 
 

@@ -13,7 +13,7 @@ from dso_branch.commands.inheriting import inherited, remembered
 from dso_branch.data.source import Source, load_sources, located, seen_in, splits_of
 from dso_branch.errors import UserError, require_whole
 from dso_branch.evaluation.cases import race_cases
-from dso_branch.evaluation.comparison import versions
+from dso_branch.evaluation.stored_solves import versions
 from dso_branch.instances import folders
 from dso_branch.runs.run import Result, Run, new_folder
 from dso_branch.runs.summary import LastTune

@@ -9,7 +9,7 @@ from dso_branch.data.episode import Recipe, run_episode
 from dso_branch.data.source import Source, load_sources
 from dso_branch.data.store import Store, stores_in
 from dso_branch.errors import UserError, unknown
-from dso_branch.instances import sources
+from dso_branch.instances import folders, sources
 from dso_branch.instances.families import SPLITS
 from dso_branch.runtime import own_features
 from dso_branch.runtime.progress import log, notice_once
@@ -64,6 +64,7 @@ def plan_splits(source: Source, root: Path, splits: Sequence[str] = SPLITS) -> d
 def plan_sources(instances: Sequence[str], layers: Sequence[Layer], root: Path) -> tuple[Settings, list[Source]]:
     """A job's settings and its sources, which name the samples that are there to reuse. Bad files are refused."""
     settings, each = load_sources(instances, *layers)
+    each = [as_collected(source, root) for source in each]
     plans = [plan_splits(source, root) for source in each]
     for plan in (plan for own in plans for plan in own.values()):
         sources.check_files(plan.instances)
@@ -73,6 +74,18 @@ def plan_sources(instances: Sequence[str], layers: Sequence[Layer], root: Path) 
     }
     settled = {name: values.pop() for name, values in found.items() if len(values) == 1}
     return settings.collecting(**settled), [source.collecting(**settled) for source in each]
+
+
+def as_collected(source: Source, root: Path) -> Source:
+    """Up to version 3, only a fifth of any folder was tested. Where samples of that split can serve, it stays."""
+    if not source.folder or source.settings.tune.scip:
+        return source
+    fifths = folders.split_folder(source.folder)
+    if fifths == source.file_splits:
+        return source
+    splits = {key[: folders.SHORT_HASH]: name for name, split in fifths.items() for key in split.files}
+    earlier = source.remembering(folders.Earlier(splits))
+    return earlier if plan_splits(earlier, root, ["train"])["train"].store.episodes else source
 
 
 def _foreign(plans: dict[str, Plan], found: dict[str, list[Store]], source: str, tell: bool) -> dict[str, Plan]:
@@ -129,7 +142,8 @@ def stand_in(plan: Plan, candidates: Candidates | None = None) -> Store | None:
 def stored_split(instance: str, split: str, root: Path, *layers: Layer, graphs: bool = False) -> Store:
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
-    store = stand_in(plan_splits(Source.load(instance, *layers, {"collect.graphs": graphs}), root, [split])[split])
+    source = as_collected(Source.load(instance, *layers, {"collect.graphs": graphs}), root)
+    store = stand_in(plan_splits(source, root, [split])[split])
     if store is None:
         command = f"dso-branch collect --instance {instance}{' --set collect.graphs=true' * graphs}"
         raise UserError(f"{root} has no {split} samples{' with graphs' * graphs} of {instance}. Run `{command}`.")

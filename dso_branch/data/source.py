@@ -68,7 +68,7 @@ class Source:
     @cached_property
     def file_splits(self) -> dict[str, FileSplit]:
         assert self.folder
-        return folders.split_folder(self.folder, self.earlier, self.is_series)
+        return folders.split_folder(self.folder, self.earlier, self.is_series, self.settings.trial_solves)
 
     def to_remember(self, most: int) -> dict[str, Path]:
         """The last files before the test files, in order. Those in a test/ folder may be numbered on their own."""

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from dso_branch.data.source import Source
-from dso_branch.evaluation.comparison import versions
 from dso_branch.evaluation.solving import Case
+from dso_branch.evaluation.stored_solves import versions
 from dso_branch.instances.families import STREAMS
 from dso_branch.instances.sources import Split, check_files
 from dso_branch.runtime import storage

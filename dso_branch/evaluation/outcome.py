@@ -12,12 +12,14 @@ from dso_branch.solver.plugins import branching_rule
 PROVED = ("optimal", "infeasible", "unbounded", "inforunbd")
 FINISHED = (*PROVED, "gaplimit", "sollimit", "bestsollimit", "primallimit", "duallimit")
 """With the limits that are goals of the user's, and not resources."""
+CAPPED = "capped"
+"""The status of a solve of SCIP's default that a check stopped, because it had clearly lost to the rule."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: str
-    """SCIP's, or CRASHED."""
+    """SCIP's, CRASHED or CAPPED."""
     seconds: float = 0.0
     """Processor time, with the rule's own cost but without reading the model or loading the rule's code."""
     objective: float | None = None

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from dso_branch.evaluation.objective import OBJECTIVES
 from dso_branch.evaluation.results import rows_of
 from dso_branch.evaluation.roles import Entrant, Figures, Role, row_of
-from dso_branch.evaluation.statistics import FEWEST_CASES, refutes, summarise
+from dso_branch.evaluation.statistics import refutes, summarise
 from dso_branch.evaluation.verdict import deciding, factor_of, interval_text, measurement, weigh
+from dso_branch.instances.folders import FEWEST_CASES
 from dso_branch.solver.advice import KEEP, NOT_PROVED, USE
 from dso_branch.solver.rule import Advice
 

@@ -8,48 +8,47 @@ from pathlib import Path
 from typing import Any
 
 from dso_branch.evaluation import statistics
-from dso_branch.evaluation.comparison import Comparison, Limiter, Row, versions
+from dso_branch.evaluation.comparison import Comparison, Row
 from dso_branch.evaluation.objective import TIME, Objective
 from dso_branch.evaluation.outcome import Outcome
-from dso_branch.evaluation.roles import JUDGED, Entrant, Figures
+from dso_branch.evaluation.roles import JUDGED, Entrant, Figures, row_named
 from dso_branch.evaluation.solving import Case, load_native_code
-from dso_branch.evaluation.verdict import advise, differing_optima, verdict
+from dso_branch.evaluation.stored_solves import versions
+from dso_branch.evaluation.verdict import judge
 from dso_branch.runtime import storage
-from dso_branch.solver.advice import KEEP, USE
+from dso_branch.solver.advice import USE
 from dso_branch.workers.pool import Pool
 
 RESULTS_FILE, TABLE_FILE = "results.json", "results.csv"
 
 
 def compare(
-    folder: Path,
-    cases: Sequence[Case],
-    entrants: Sequence[Entrant],
-    pool: Pool,
-    name: str,
-    objective: Objective,
-    limiter: Limiter | None = None,
+    folder: Path, cases: Sequence[Case], entrants: Sequence[Entrant], pool: Pool, name: str, objective: Objective
 ) -> Figures:
-    about = {"name": name, "scip": dict(cases[0].scip), "compile_seconds": load_native_code()}
     comparison = Comparison(folder, entrants, cases)
-    comparison.run(pool, limiter)
+    compile_seconds = load_native_code()
+    comparison.run(pool)
+    return conclude(comparison, name, objective, compile_seconds)
+
+
+def conclude(comparison: Comparison, name: str, objective: Objective, compile_seconds: float) -> Figures:
     rows = comparison.rows()
-    return write_results(folder, rows, entrants, about | {"time_limit": comparison.longest_limit}, objective)
+    about = {"name": name, "scip": dict(comparison.cases[0].scip), "compile_seconds": compile_seconds}
+    about["time_limit"] = comparison.longest_limit
+    return write_results(comparison.folder, rows, comparison.entrants, about, objective)
 
 
 def write_results(
     folder: Path, rows: Sequence[Row], entrants: Sequence[Entrant], about: dict[str, Any], objective: Objective = TIME
 ) -> Figures:
-    """Returns what it wrote. Where the optima differ, no rule is recommended."""
+    """Returns what it wrote."""
     summary = statistics.summarise(rows, entrants, objective)
     wrong = statistics.contradictions(rows)
-    for figures, entrant in zip(summary["policies"], entrants, strict=True):
-        if entrant.role in JUDGED:
-            name = entrant.name
-            figures["rule"] = entrant.rule.definition
-            figures["verdict"] = differing_optima(wrong, len(rows)) if wrong else verdict(summary, name)
-            figures["advice"] = KEEP if wrong else advise(summary, name)[0]
-            figures["recommended"] = figures["advice"] == USE
+    for entrant in (entrant for entrant in entrants if entrant.role in JUDGED):
+        figures = row_named(summary, entrant.name)
+        figures["rule"] = entrant.rule.definition
+        figures["advice"], figures["verdict"] = judge(summary, rows, entrant.name)
+        figures["recommended"] = figures["advice"] == USE
     solves = [
         {"instance": row.instance, "sha256": row.sha256, "seed": row.seed, "policy": name, **asdict(outcome)}
         for row in rows

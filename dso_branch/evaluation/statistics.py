@@ -8,13 +8,11 @@ import numpy as np
 
 from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.objective import TIME, Objective
-from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.outcome import CAPPED, Outcome
 from dso_branch.evaluation.roles import Entrant, Figures, Role, names_of, title
 from dso_branch.solver.scip import CRASHED
 
 NODE_SHIFT = 10.0
-FEWEST_CASES = 8
-"""Of different models, for a recommendation. Fewer miss a rare large loss too often."""
 FEWEST_FOR_INTERVAL = 5
 """A bootstrap interval from fewer instances is far too narrow, so none is given."""
 _RESAMPLES = 10_000
@@ -47,15 +45,28 @@ def speedup_interval(
 
 
 def summarise(rows: Sequence[Row], entrants: Sequence[Entrant], objective: Objective = TIME) -> Figures:
-    """Each entrant's figures. A case on which any of them crashed counts for none, and is reported."""
-    cases = _Cases(rows, entrants, objective)
+    """Each entrant's figures. A case on which any of them crashed counts for none, and is reported.
+
+    The rows that divide a gain may have only some of the cases. Their figures and the parts are then from those.
+    """
+    on_all = [entrant for entrant in entrants if all(entrant.name in row.outcomes for row in rows)]
+    cases = _Cases(rows, on_all, objective)
+    with_all = [row for row in rows if all(entrant.name in row.outcomes for entrant in entrants)]
+    divided = _Cases(with_all, entrants, objective)
+    policies = []
+    for entrant in entrants:
+        if entrant in on_all:
+            policies.append(cases.figures(entrant, divided if divided.whole else cases))
+        elif divided.whole:
+            policies.append(divided.figures(entrant, divided))
     return {
         "instances": cases.instances,
         "cases": len(cases.whole),
+        "divided": len(divided.whole),
         "unsolved": len(cases.unsolved),
         "crashed": len(rows) - len(cases.whole),
         "objective": objective.name,
-        "policies": [cases.figures(entrant) for entrant in entrants],
+        "policies": policies,
     }
 
 
@@ -68,14 +79,14 @@ class _Cases:
         self.rivals = [entrant.name for entrant in entrants if entrant.role != Role.CEILING]
         self.whole = [row for row in rows if all(row.outcomes[each.name].status != CRASHED for each in entrants)]
         self.solved_by_all = [row for row in self.whole if all(row.outcomes[name].finished for name in self.rivals)]
-        self.unsolved = [row for row in self.whole if row not in self.solved_by_all]
+        self.unsolved = [row for row in self.whole if any(_hit_limit(row.outcomes[name]) for name in self.rivals)]
         self.instances = len({row.sha256 for row in self.whole})
         # Seeds of one instance are no evidence about other instances. With too few, the interval is over seeds alone.
         self.groups: list[Any] = [row.sha256 for row in self.whole]
         if self.instances < FEWEST_FOR_INTERVAL:
             self.groups = list(range(len(self.whole)))
 
-    def figures(self, entrant: Entrant) -> Figures:
+    def figures(self, entrant: Entrant, divided: "_Cases") -> Figures:
         name = entrant.name
         outcomes = [row.outcomes[name] for row in self.whole]
         solved = [row.outcomes[name] for row in self.solved_by_all]
@@ -89,8 +100,10 @@ class _Cases:
             "seconds": shifted_mean(self._times(name, self.default), TIME.shift),
             "nodes": shifted_mean((outcome.nodes for outcome in solved), NODE_SHIFT),
             "fair_nodes": shifted_mean((outcome.fair_nodes for outcome in solved), NODE_SHIFT),
+            "cases": len(outcomes),
             "solved": sum(outcome.finished for outcome in outcomes),
-            "wins": sum(self._winner(row) == name and row.outcomes[name].finished for row in self.whole),
+            "capped": sum(outcome.status == CAPPED for outcome in outcomes),
+            "wins": sum(divided._winner(row) == name and row.outcomes[name].finished for row in divided.whole),
             **self._speedup(name, self.default),
             **self._extremes(name),
             "gap": float(np.mean(gaps)) if gaps else None,
@@ -99,14 +112,14 @@ class _Cases:
             "rule_calls": sum(outcome.rule_calls for outcome in outcomes),
             "rule_seconds": sum(outcome.rule_seconds for outcome in outcomes),
             "rule_ties": sum(outcome.rule_ties for outcome in outcomes),
-            **self._parts(entrant, self._speedup, "speedup"),
+            **divided._parts(entrant, divided._speedup, "speedup"),
         }
         if self.objective != TIME:
             both_finished = all(row.outcomes[each].finished for row in self.whole for each in (name, self.default))
             found["aim"] = {
                 **self._factor(name, self.default),
                 "worst": self._worst(name, self.objective),
-                **self._parts(entrant, self._factor, "factor"),
+                **divided._parts(entrant, divided._factor, "factor"),
                 "decides": not (self.objective.name == "gap" and both_finished),
             }
             values = [outcome.objective for outcome in outcomes if outcome.objective is not None]
@@ -175,7 +188,7 @@ class _Cases:
         return {
             "total_seconds": sum(outcome.seconds for _, outcome, _ in cases),
             "worst": self._worst(name, TIME),
-            "with_solution": sum(outcome.objective is not None for _, outcome, _ in cases),
+            "with_solution": sum(outcome.objective is not None or outcome.status == CAPPED for _, outcome, _ in cases),
             "lost_solutions": sorted(lost_solutions),
             "lost_solves": sorted(lost_solves),
             "fell_back": sum(outcome.fell_back is not None for _, outcome, _ in cases),
@@ -188,7 +201,13 @@ class _Cases:
         ours = self._values(name, self.default, objective)
         theirs = self._values(self.default, self.default, objective)
         worst = int(np.argmax((ours + objective.shift) / (theirs + objective.shift)))
-        return {"instance": self.whole[worst].instance, "value": float(ours[worst]), "default": float(theirs[worst])}
+        row = self.whole[worst]
+        found = {"instance": row.instance, "value": float(ours[worst]), "default": float(theirs[worst])}
+        return found | {"capped": True} if row.outcomes[self.default].status == CAPPED else found
+
+
+def _hit_limit(outcome: Outcome) -> bool:
+    return not outcome.finished and outcome.status != CAPPED
 
 
 def _solutions_at_limit(cases: Sequence[tuple[str, Outcome, Outcome]]) -> Figures | None:
@@ -199,7 +218,7 @@ def _solutions_at_limit(cases: Sequence[tuple[str, Outcome, Outcome]]) -> Figure
     """
     losses, of_gap, worse = list[float](), list[float](), set[str]()
     for instance, own, default in cases:
-        if own.finished or default.finished or own.objective is None or default.objective is None:
+        if not (_hit_limit(own) and _hit_limit(default)) or own.objective is None or default.objective is None:
             continue
         sign, size = -1 if own.maximising else 1, max(abs(own.objective), abs(default.objective))
         excess = sign * (own.objective - default.objective)

@@ -3,9 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
+from dso_branch.evaluation.comparison import Row
 from dso_branch.evaluation.roles import Figures, Role, row_named, row_of
-from dso_branch.evaluation.statistics import FEWEST_CASES
+from dso_branch.evaluation.statistics import contradictions, refutes
+from dso_branch.instances.folders import FEWEST_CASES
 from dso_branch.runtime.progress import counted
 from dso_branch.solver import stock
 from dso_branch.solver.advice import KEEP, NOT_PROVED, USE
@@ -20,6 +23,7 @@ _AIMS = {"gap": ("gap", ".3%"), "integral": ("primal-dual integral", ".4g")}
 """Each objective but time, with its name in words and the format of its values."""
 _HEADLINES = {USE: "Use this rule.", NOT_PROVED: "Not proved.", KEEP: "Keep SCIP's default."}
 _NAMED = 5
+_MOST_ASKED_FOR = 100
 
 
 def deciding(own: Figures) -> Figures:
@@ -45,6 +49,40 @@ def factor_needed(models: int) -> float:
     """The share of models of which so many draws would include none, with a chance of `_MISSED`, loses heavily."""
     share = 1 - _MISSED ** (1 / models)
     return float(UNSEEN_LOSS ** (share / (1 - share)))
+
+
+def _models_for(factor: float) -> int:
+    return next(count for count in itertools.count(FEWEST_CASES) if factor >= factor_needed(count) or count >= 1000)
+
+
+def models_to_settle(summary: Figures, own: Figures) -> int:
+    """After a check that has proved nothing: the test models that should, if the gain is as it measured."""
+    models = summary["instances"]
+    enough = _models_for(factor_of(deciding(own)) or 1.0) if models else FEWEST_CASES
+    return min(enough if enough > models else 2 * models, _MOST_ASKED_FOR)
+
+
+def judge(summary: Figures, rows: Sequence[Row], name: str) -> tuple[Advice, str]:
+    """The advice and the verdict. Where the optima differ, it matters whose is wrong."""
+    advice = advise(summary, name)[0]
+    if not (wrong := contradictions(rows)):
+        return advice, verdict(summary, name)
+    own = row_named(summary, name)
+    default = row_of(summary, Role.DEFAULT)["name"]
+    with_own = [row for row in rows if name in row.outcomes]
+    is_refuted = any(refutes(other, row.outcomes[name]) for row in with_own for other in row.outcomes.values())
+    corrected = [row for row in with_own if refutes(row.outcomes[name], row.outcomes[default])]
+    numerics = "Look at the model's numerics, or lower numerics/feastol."
+    if is_refuted or own["crashed"] or not corrected:
+        differ = f"The optima differ in {len(wrong)} of {counted(len(rows), 'case')}. {wrong[0]}."
+        return KEEP, f"{differ} The times do not compare, so keep the default. {numerics}"
+
+    pair = replace(corrected[0], outcomes={each: corrected[0].outcomes[each] for each in (name, default)})
+    text = f"SCIP's default proves a wrong optimum in {len(corrected)} of {counted(len(rows), 'case')}, and the rule "
+    text += f"in none. {contradictions([pair])[0]}. {numerics} "
+    if advice == USE:
+        return USE, text + verdict(summary, name)
+    return NOT_PROVED, f"{text}{measurement(summary, own)}, but the time to a wrong answer does not compare."
 
 
 def advise(summary: Figures, name: str) -> tuple[Advice, str]:
@@ -83,18 +121,18 @@ def weigh(summary: Figures, own: Figures) -> tuple[Advice, str]:
     if at_limit["loss"] > _WORSE or (by_time and at_limit["loss_of_gap"] > _WORSE_OF_GAP):
         return NOT_PROVED, "its solutions at the limit are worse"
     if factor < factor_needed(models):
-        enough = next(count for count in itertools.count(models) if factor >= factor_needed(count) or count >= 1000)
+        enough = _models_for(factor)
         return NOT_PROVED, f"a rare large loss could undo so small a gain, which takes about {enough} models to prove"
     return USE, ""
 
 
 def _harm(own: Figures, default: Figures) -> str:
-    """What no gain makes up for, if there is any."""
+    """What no gain makes up for, if there is any. The default is taken to finish whatever was capped."""
     if own["crashed"] > default["crashed"]:
         return "it crashed"
     if own["with_solution"] < default["with_solution"]:
         return "it finds a solution on fewer models"
-    if own["solved"] < default["solved"]:
+    if own["solved"] < default["solved"] + default["capped"]:
         return "it solves fewer models"
     if own["at_limit"] and own["at_limit"]["loss"] > _FAR_WORSE:
         return "its solutions at the limit are far worse"
@@ -122,6 +160,8 @@ def verdict(summary: Figures, name: str) -> str:
     by_time = deciding(own) is own
     if by_time and "aim" in own:
         text += " Both always finished, so time decides and not the gap."
+    if default["capped"]:
+        text += f" SCIP's default was stopped in {counted(default['capped'], 'solve')}, once it had clearly lost."
     text += _losses(own) + _extremes(summary, own, default) + _parts(summary, own)
     if deciding(own)["ci95"] and summary["instances"] < FEWEST_CASES:
         text += " The result holds for other seeds of these very models, and says little about other models."
@@ -141,13 +181,18 @@ def measurement(summary: Figures, own: Figures) -> str:
     """A sentence without its ending, for a comparison that has a case."""
     aim = deciding(own)
     if aim is own:
-        text = f"the rule ran at {own['speedup'] or 1:.2f} times the speed of SCIP's default"
+        text = f"the rule ran at {at_least(summary)}{own['speedup'] or 1:.2f} times the speed of SCIP's default"
     else:
         ours = aim_text(summary, aim["value"])
         theirs = aim_text(summary, row_of(summary, Role.DEFAULT)["aim"]["value"])
         text = f"the {_AIMS[summary['objective']][0]} was {ours} with the rule and {theirs} with SCIP's default"
         text += f", a factor of {aim['factor']:.2f}"
     return f"On {_cases(summary)} {text}{interval_text(aim)}"
+
+
+def at_least(summary: Figures, words: str = "no less than ") -> str:
+    """What stands before a time of the default's or a gain over it, if any of its solves was capped."""
+    return words if row_of(summary, Role.DEFAULT)["capped"] else ""
 
 
 def interval_text(aim: Figures) -> str:
@@ -157,13 +202,6 @@ def interval_text(aim: Figures) -> str:
 def _cases(summary: Figures) -> str:
     instances = counted(summary["instances"], "instance")
     return f"{instances} ({summary['cases']} solves)" if summary["cases"] > summary["instances"] else instances
-
-
-def differing_optima(contradictions: Sequence[str], cases: int) -> str:
-    return (
-        f"The optima differ in {len(contradictions)} of {counted(cases, 'case')}. {contradictions[0]}. The times "
-        "do not compare, so keep the default. Look at the model's numerics, or lower numerics/feastol."
-    )
 
 
 def has_acted(own: Figures) -> bool:
@@ -229,9 +267,10 @@ def _extremes(summary: Figures, own: Figures, default: Figures) -> str:
     worst = deciding(own)["worst"]
     text = ""
     if deciding(own) is own:
-        text += f" In total it took {_seconds(own['total_seconds'])} against {_seconds(default['total_seconds'])}."
+        defaults_total = at_least(summary, "over ") + _seconds(default["total_seconds"])
+        text += f" In total it took {_seconds(own['total_seconds'])} against {defaults_total}."
     ours = amount(summary, own, worst["value"])
-    theirs = amount(summary, own, worst["default"])
+    theirs = "over " * worst.get("capped", False) + amount(summary, own, worst["default"])
     return f"{text} Its worst case was {worst['instance']}, with {ours} against {theirs}."
 
 
@@ -242,10 +281,16 @@ def _parts(summary: Figures, own: Figures) -> str:
     parameters = own.get("rule", {}).get("parameters", {})
     parts = deciding(own).get("parts", {})
     no_formula = f" The rule has no formula: {stock.title(stock.selected(parameters))} does the branching"
+    if not summary["divided"]:
+        return " No time was left to tell which part of the rule gives that. `dso-branch evaluate` does."
     if not parts:
         whose = "parameters'" if parameters else "memory's"
         return "" if own["rule_calls"] else f"{no_formula}, and all is its {whose} doing."
-    text = f" Its parameters alone give {factor(parts['parameters'])}." if parameters else ""
+    text = ""
+    if summary["divided"] < summary["cases"]:
+        text += f" The gain was divided on {counted(summary['divided'], 'case')}."
+    if parameters:
+        text += f" Its parameters alone give {at_least(summary)}{factor(parts['parameters'])}."
     if "memory" in parts:
         text += f" Its memory gives {factor(parts['memory'])}{' over those' if parameters else ''}."
     if "formula" not in parts:

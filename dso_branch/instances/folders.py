@@ -1,5 +1,6 @@
 """Divides a user's model files between training, validation and test."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,13 @@ SHORT_HASH = 12
 SEEN = "seen"
 """In place of a split, for a file that is only known to have been trained or validated on."""
 
+FEWEST_CASES = 8
+"""Of different test models, for a recommendation. Fewer miss a rare large loss too often."""
 _HELD_OUT_SHARE = 0.2
+_FOR_CHOOSING = 4
+"""The fewest models that a verdict's test models leave for training and validation."""
+_SPARE = 2
+"""Test models beyond the fewest, as long as half of the folder is left. They let a smaller gain be proved."""
 
 Files = dict[str, Path]
 """By the hash of their content, in its order."""
@@ -45,9 +52,12 @@ class Earlier:
 NO_EARLIER = Earlier()
 
 
-def split_folder(folder: Folder, earlier: Earlier = NO_EARLIER, ordered: bool = False) -> dict[str, FileSplit]:
+def split_folder(
+    folder: Folder, earlier: Earlier = NO_EARLIER, ordered: bool = False, planned: int | None = None
+) -> dict[str, FileSplit]:
     """Subfolders named after the splits are honoured. A split without one gets a fifth of the remaining files.
 
+    With a check that has `planned` for some models, the test split gets enough for a verdict if the folder allows.
     Copies of one model count once. Files stay in their `earlier` splits, and one that was seen is never a test file.
     Only with too few files to go round do splits share any. An `ordered` folder's test files are its last ones.
     """
@@ -61,9 +71,10 @@ def split_folder(folder: Folder, earlier: Earlier = NO_EARLIER, ordered: bool = 
         raise UserError(
             f"{folder.path} has no models to train on. Put .lp or .mps files in it, or in its train/ subfolder."
         )
-    held_out = max(1, round(_HELD_OUT_SHARE * len(rest)))
+    fifth = max(1, round(_HELD_OUT_SHARE * len(rest)))
     missing = [split for split in ("test", "valid") if not splits[split]]
     for split in missing:
+        held_out = _tested(len(rest), fifth, planned) if split == "test" else min(fifth, math.ceil(len(rest) / 4))
         kept = [key for key in rest if before(key) == split]
         order = [*series.in_order(rest)][::-1] if ordered and split == "test" else rest
         free = [key for key in order if before(key) is None]
@@ -85,6 +96,18 @@ def split_folder(folder: Folder, earlier: Earlier = NO_EARLIER, ordered: bool = 
         )
     earlier_twins = earlier.twins_in(folder)
     return {split: FileSplit(splits[split], earlier_twins) for split in SPLITS}
+
+
+def enough_for(test_models: int) -> int:
+    """The size of a folder that gives so many."""
+    return test_models + _FOR_CHOOSING
+
+
+def _tested(models: int, fifth: int, planned: int | None) -> int:
+    if planned is None or models < enough_for(FEWEST_CASES):
+        return fifth
+    wanted = max(planned, FEWEST_CASES, min(FEWEST_CASES + _SPARE, models // 2))
+    return max(fifth, min(wanted, models - _FOR_CHOOSING))
 
 
 def all_files(folder: Folder, earlier: Earlier = NO_EARLIER) -> FileSplit:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dso_branch.evaluation.roles import Role, row_of
-from dso_branch.evaluation.verdict import amount, best_stock, deciding, factor_of, timed
+from dso_branch.evaluation.verdict import amount, at_least, best_stock, deciding, factor_of, timed
 from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.rule import Rule, parse
 
@@ -25,6 +25,7 @@ def tiles(comparison: Plain, own: dict[str, Any]) -> list[Tile]:
     if not cases or (aim is own and not timed(summary, own)):
         return []
     title = "Speed-up" if aim is own else f"Smaller {comparison['objective']}"
+    title += at_least(summary, ", at least")
     found = [_gain(title, aim, f"over SCIP's default, on {comparison['instances']} test models")]
     if "memory" in (parts := aim.get("parts", {})):
         found.append(_gain("The memory's part", parts["memory"], "over the rule's parameters alone"))
@@ -32,9 +33,11 @@ def tiles(comparison: Plain, own: dict[str, Any]) -> list[Tile]:
         found.append(_gain("The formula's part", parts["formula"], f"over {stock.title(best_stock(summary, own))}"))
     if worst := aim.get("worst"):
         ours, theirs = (amount(summary, own, worst[key]) for key in ("value", "default"))
+        theirs += " or more" * worst.get("capped", False)
         found.append(Tile("Worst case", ours, f"against the default's {theirs}, on {worst['instance']}"))
     default = row_of(summary, Role.DEFAULT)
     note, lost = f"against the default's {default['solved']}", own.get("lost_solutions")
+    note += f", and {default['capped']} that were stopped early" if default["capped"] else ""
     note += f"; unlike it, no solution for {len(lost)}" if lost else ""
     return [*found, Tile("Solved", f"{own['solved']} of {cases}", note)]
 

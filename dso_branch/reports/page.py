@@ -122,7 +122,8 @@ def _comparisons(summary: Plain, rule: Rule, others: Sequence[Plain]) -> tuple[l
 
 def _section(comparison: Figures, own: Figures) -> Figures:
     labels = {row["name"]: _label(row, own["name"]) for row in comparison["policies"]}
-    drawn = {row["name"]: labels[row["name"]] for row in comparison["policies"] if row["role"] != Role.CEILING}
+    on_all_cases = [row for row in comparison["policies"] if row["cases"] == comparison["cases"]]
+    drawn = {row["name"]: labels[row["name"]] for row in on_all_cases if row["role"] != Role.CEILING}
     default = row_of(comparison, Role.DEFAULT)["name"]
     objective = OBJECTIVES[comparison["objective"]]
     header, *rows = cells(comparison)

@@ -115,8 +115,8 @@ def tuned(result: Result) -> str:
 def next_step(run: Result) -> str:
     """The one command to give after a run's verdict."""
     from dso_branch.evaluation.roles import row_named
-    from dso_branch.evaluation.statistics import FEWEST_CASES
-    from dso_branch.evaluation.verdict import has_acted
+    from dso_branch.evaluation.verdict import has_acted, models_to_settle
+    from dso_branch.instances.folders import enough_for
     from dso_branch.solver.advice import NOT_PROVED
 
     folder = shlex.quote(run["run"])
@@ -124,11 +124,14 @@ def next_step(run: Result) -> str:
     check = run["check"]
     if run["recommended"]:
         return f"dso-branch solve MODEL --rule {folder}"
-    if not check or (run["advice"] == NOT_PROVED and has_acted(row_named(check, check["row"]))):
-        test_files = list(run["splits"].values()).count("test")
-        if check and run["splits"] and (test_files < FEWEST_CASES or test_files <= check["instances"]):
-            return f"dso-branch evaluate {folder} --instance MORE_MODELS --set evaluate.split=all --count 100"
+    if not check:
         return f"dso-branch evaluate {folder} --instance {instance} --count 100"
+    if run["advice"] == NOT_PROVED and has_acted(own := row_named(check, check["row"])):
+        models = models_to_settle(check, own)
+        again = f"dso-branch tune {folder} --as-is --set trial_solves={models}"
+        if run["splits"] and list(run["splits"].values()).count("test") < models:
+            return f"{again} --instance FOLDER_OF_{enough_for(models)}_NEW_MODELS"
+        return again
     if run.get("baseline") is not None:
         return f"dso-branch report {folder}"
     return f"dso-branch profile --instance {instance}"

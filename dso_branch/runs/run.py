@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from dso_branch.data.source import Source, located
 from dso_branch.errors import Paused, UserError
-from dso_branch.evaluation.comparison import versions
+from dso_branch.evaluation.stored_solves import versions
 from dso_branch.formula.expression import Formula
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runs import policy

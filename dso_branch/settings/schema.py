@@ -17,6 +17,7 @@ from pydantic import (
 
 from dso_branch.errors import quoted, unknown
 from dso_branch.formula.operators import OPERATORS
+from dso_branch.instances.folders import FEWEST_CASES
 from dso_branch.solver.rule import Deployment
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -213,8 +214,8 @@ class Settings(Section):
     """The address of a Ray cluster that runs the solves, or `local` to start one; null for local processes."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the agent and the ensemble run."""
-    trial_solves: Count = 8
-    """The cases that the final check plans for; fewer than 8 prove no gain. With `--no-tune`, 0 leaves it out."""
+    trial_solves: Count = FEWEST_CASES
+    """The test models that the final check plans for; fewer than 8 prove no gain. With `--no-tune`, 0 leaves it out."""
     scip: dict[str, Annotated[StrictBool | StrictInt | float | str, Field(union_mode="left_to_right")]] = {}
     """SCIP parameters for every solve. Families start from the papers' settings, folders from SCIP's defaults."""
     collect: CollectSettings = CollectSettings()

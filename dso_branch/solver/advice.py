@@ -35,8 +35,10 @@ def for_user(rule: Rule, given: Given, force: bool, safeguard: bool) -> Rule:
         return Rule(safeguard=None)
     if rule.origin.caveat:
         notice_once(rule.origin.caveat[:_SHOWN])
-    if advice in (KEEP, NOT_PROVED):
-        notice_once(f"This rule is not known to help. {verdict}")
+    if advice == KEEP:
+        notice_once("This rule lost its check against SCIP's default. The verdict in its rule.json says why.")
+    elif advice == NOT_PROVED:
+        notice_once("This rule's gain is not proved yet. The verdict in its rule.json says what is known.")
     elif advice is None and not isinstance(given, Formula) and rule_path(given):
         notice_once(
             "This rule carries no verdict, so it is not known to help. Try `dso-branch evaluate` on your models."

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from dso_branch.evaluation.budgeted import BudgetedComparison
 from dso_branch.evaluation.cases import case_stream
-from dso_branch.evaluation.comparison import Row
-from dso_branch.evaluation.results import compare
+from dso_branch.evaluation.comparison import Limiter, Row
+from dso_branch.evaluation.results import conclude
 from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role, baseline, with_parts
-from dso_branch.evaluation.statistics import FEWEST_CASES
+from dso_branch.evaluation.solving import load_native_code
+from dso_branch.instances.folders import FEWEST_CASES, enough_for
 from dso_branch.runs import recorded
 from dso_branch.runtime import storage
+from dso_branch.runtime.progress import counted, log
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.steps import tuning
@@ -27,6 +30,8 @@ from dso_branch.tuning import schedule
 FOLDER = "check"
 _MOST_CASES = 40
 """Unless there are more test files."""
+_BEFORE_PARTS = 16
+"""So many cases come before the parts of the gain. Further ones leave time for those."""
 
 
 class Checked(BaseModel):
@@ -37,34 +42,62 @@ class Checked(BaseModel):
 
 
 def check(job: Job) -> Checked:
-    settings = job.settings
+    """Each test model has its turn before any has a second seed."""
     rule = job.best = candidate(job)
     rows = entrants(job, rule)
-    acts = any(entrant.rule.acts for entrant in rows)
-    fewest = settings.trial_solves or FEWEST_CASES
-    if not job.races:
-        fewest *= len(job.sources)
+    fewest = (job.settings.trial_solves or FEWEST_CASES) * (1 if job.races else len(job.sources))
     files = len(job.sources) * max(source.split("test").distinct for source in job.sources)
-    most = max(fewest, files, _MOST_CASES if job.races else 0) if acts else fewest
-    solves_per_case = len(rows) if acts else 1
+    most = max(fewest, files, _MOST_CASES if job.races else 0) if any(row.rule.acts for row in rows) else fewest
+    models = min(max(fewest, files), most) if files else most
+    by_time = job.settings.objective == "time"
+
+    def affordable(at: int) -> float:
+        cases_to_go = (models if at < models else most) - at
+        return job.left * len(job.pool) / cases_to_go / len(rows) if by_time else math.inf
+
+    stream = case_stream(job.sources, "test")
+    comparison = BudgetedComparison(job.run.folder / FOLDER, rows, [*map(stream, range(most))], affordable)
+    compile_seconds = load_native_code()
     # A check that goes on after a stop has its overtime again, or it might never have a case.
-    end = job.run.seconds + max(job.left, 0) + schedule.overtime(settings)
+    end = job.run.seconds + max(job.left, 0) + schedule.overtime(job.settings)
+    for count in dict.fromkeys([models, most]):
+        comparison.run(job.pool, _limiter(job, comparison, fewest, count, end))
+        comparison.divide_gain(job.pool, lambda at: end - job.run.seconds if at < fewest else job.left)
+        comparison.lift_caps(job.pool, lambda: job.left)
+
+    result = conclude(comparison, "final check", job.objective, compile_seconds)
+    key = storage.key_of([result["policies"], result["solves"]])
+    return Checked(checked=key, baseline=result["scip"] if rule.rivals_defaults else None)
+
+
+def _limiter(job: Job, comparison: BudgetedComparison, fewest: int, most: int, end: float) -> Limiter:
+    """The `fewest` cases may go on until the `end`, and further ones have only the step's own time."""
+    exact = job.settings.objective != "time" or end == math.inf
+    for_parts = max(job.left, 0) * len(comparison.parts) / (len(comparison.entrants) + 2)
+    solves_per_case = len({row.rule for row in comparison.entrants if row.name in comparison.needed})
 
     def limiter(at: int, done: Sequence[Row], owed: float, workers: int) -> float | None:
-        times = [[outcome.seconds for outcome in row.outcomes.values()] for row in done]
+        times = [[row.outcomes[name].seconds for name in comparison.needed] for row in done]
         case_seconds = np.mean([sum(seconds) for seconds in times] or 0.0) / len(job.pool)
-        if at >= fewest and case_seconds >= job.left:
+        left = job.left - for_parts if at >= _BEFORE_PARTS else job.left
+        if at >= most or (at >= fewest and case_seconds >= left):
             return None
         usual = float(np.median([job.schedule.solve_seconds, *map(max, times)])) if at else 0.0
         fit = ((end - job.run.seconds) * workers - owed) / (solves_per_case + workers - 1)
-        exact = settings.objective != "time" or end == math.inf
         return schedule.case_limit(fit, fewest - at, usual, job.limit, exact)
 
-    stream = case_stream(job.sources, "test")
-    cases = [stream(number) for number in range(most)]
-    result = compare(job.run.folder / FOLDER, cases, rows, job.pool, "final check", job.objective, limiter)
-    key = storage.key_of([result["policies"], result["solves"]])
-    return Checked(checked=key, baseline=result["scip"] if rule.rivals_defaults else None)
+    return limiter
+
+
+def warn_of_few_models(job: Job) -> None:
+    """Before the work begins, since more time cannot make up for them."""
+    tested = [source.split("test").distinct for source in job.sources]
+    if all(tested) and sum(tested) < FEWEST_CASES:
+        log.warning(
+            "This job has %s, and cannot prove a gain with fewer than %d. A folder needs %d different models for "
+            "that, of which %d are new to the rule.",
+            *(counted(sum(tested), "test model"), FEWEST_CASES, enough_for(FEWEST_CASES), FEWEST_CASES),
+        )
 
 
 def candidate(job: Job) -> Rule:

@@ -51,7 +51,8 @@ def _judged(job: Job, figures: Figures, entrants: list[Entrant]) -> Policy:
     rule = _with_verdict(candidate.rule, row["advice"], _preface(job, candidate.rule) + row["verdict"])
     for entrant in entrants:
         is_settings_file = entrant.rule.parameters == rule.origin.stock_parameters
-        if is_settings_file and not (entrant.rule.formula or entrant.rule.hints):
+        was_solved = any(row["name"] == entrant.name for row in figures["policies"])
+        if is_settings_file and was_solved and not (entrant.rule.formula or entrant.rule.hints):
             measured = row_named(figures, entrant.name)
             if (factor_of(deciding(measured)) or 1) < 1 or measured["lost_solutions"]:
                 rule = rule.noting(stock_parameters={})

@@ -15,6 +15,7 @@ from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runs.run import Run
 from dso_branch.runtime.progress import counted, duration, listed, log, telling
 from dso_branch.solver.rule import HINTS, Rule
+from dso_branch.steps import check
 from dso_branch.steps.job import Command, Job
 from dso_branch.steps.step import Step
 from dso_branch.steps.table import STEPS
@@ -59,6 +60,8 @@ def carry_out(job: Job, plans_anew: bool) -> None:
         run.note(run.result_of(step.result))
     if run.is_upgraded:
         _take_over_solves(job)
+    if check.STEP.wanted(job) and check.STEP.name not in summary.finished:
+        check.warn_of_few_models(job)
 
     with ExitStack() as stack:
         stack.callback(job.release_workers)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from dso_branch.evaluation.statistics import FEWEST_CASES
+from dso_branch.instances.folders import FEWEST_CASES
 from dso_branch.settings.schema import Settings
 
 _CHECK_SHARES = (0.15, 0.45)

@@ -28,7 +28,7 @@ def model(cli):
     ("origin", "applied", "words"),
     [
         ({"advice": "use it"}, True, ""),
-        ({"advice": "not proved", "verdict": "Too few."}, True, "not known to help. Too few."),
+        ({"advice": "not proved", "verdict": "Too few."}, True, "gain is not proved yet"),
         ({}, True, "carries no verdict"),
         ({"advice": "keep the default", "verdict": "Slow."}, False, "not applied, and SCIP's default solves. Slow."),
     ],

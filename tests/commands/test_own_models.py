@@ -70,7 +70,7 @@ def test_on_models_solved_at_the_root_tuning_ends_and_recommends_the_default(cli
     summary = json.loads(cli("tune", "slack", "--instance", path, "--json", "--jobs", 1)[1])
     assert "never called" in summary["verdict"] and not summary["recommended"]
     assert {solve["objective"] for solve in summary["check"]["solves"]} == {21}
-    assert "not known to help" in cli("solve", path, "--rule", summary["run"])[2]
+    assert "not proved yet" in cli("solve", path, "--rule", summary["run"])[2]
 
 
 def solved_by_us(build, folder):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dso_branch import parse
-from dso_branch.evaluation import comparison
+from dso_branch.evaluation import stored_solves
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.roles import BASELINES, DEFAULT, Entrant, Role
 from dso_branch.evaluation.solving import Case
@@ -64,7 +64,7 @@ def test_stored_solves_are_reused_only_if_everything_agrees(tmp_path, pool, monk
     kept = compared(tmp_path, [case(0), case(1)])
     assert len(kept) == 1 and victim.name in caplog.text and kept[0] in compared(tmp_path, [case(0), case(1)], pool)
 
-    monkeypatch.setattr(comparison.scip, "version", lambda: "11.0.0")
+    monkeypatch.setattr(stored_solves.scip, "version", lambda: "11.0.0")
     assert compared(tmp_path, [case(0)]) == [] and "kept but not reused" in caplog.text
 
 

@@ -139,7 +139,7 @@ def test_a_rule_that_equals_the_default_up_to_noise_is_recommended_at_most_once_
     assert times <= runs / 20
 
 
-@pytest.mark.parametrize(("seconds", "command"), [([1, 2], "solve"), ([3, 4.5], "evaluate"), ([6, 7], "profile")])
+@pytest.mark.parametrize(("seconds", "command"), [([1, 2], "solve"), ([3, 4.5], "tune"), ([6, 7], "profile")])
 def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command):
     check = statistics.summarise(rows_of(*((solved(4), solved(each)) for each in seconds * 4)), ENTRANTS)
     check["row"] = "ours"
@@ -154,7 +154,10 @@ def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command)
     assert next_step(run | {"splits": {}}).split()[1] == command
 
 
-@pytest.mark.parametrize(("test_files", "models"), [(2, "MORE_MODELS"), (8, "MORE_MODELS"), (20, "m")])
+@pytest.mark.parametrize(
+    ("test_files", "models"),
+    [(2, " --instance FOLDER_OF_23_NEW_MODELS"), (8, " --instance FOLDER_OF_23_NEW_MODELS"), (20, "")],
+)
 def test_the_next_step_after_too_little_proof_is_more_models_and_never_more_seeds(test_files, models):
     rows = rows_of(*[(solved(4), solved(3))] * min(test_files, 8))
     run = {
@@ -164,7 +167,8 @@ def test_the_next_step_after_too_little_proof_is_more_models_and_never_more_seed
         "check": statistics.summarise(rows, ENTRANTS) | {"row": "ours"},
     }
     run |= {"recommended": False, "advice": "not proved", "splits": dict.fromkeys(range(test_files), "test")}
-    assert f"--instance {models} " in next_step(run) and "--seeds" not in next_step(run)
+    # A gain of 4 / 3 takes 19 models: they miss a share of 14.6%, and 5 ** (0.146 / 0.854) = 1.32.
+    assert next_step(run) == f"dso-branch tune r --as-is --set trial_solves=19{models}"
 
 
 def test_a_limit_at_the_root_is_no_evidence_that_a_rule_cannot_help():
