@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,15 +15,10 @@ from dso_branch.data.collection import collect
 from dso_branch.data.planning import Plan, plan_splits
 from dso_branch.data.samples import Samples
 from dso_branch.data.source import Source
-from dso_branch.evaluation.cases import case_keys, case_stream
-from dso_branch.evaluation.solving import Terms, load_native_code
 from dso_branch.instances.families import FAMILIES
 from dso_branch.runtime import storage
 from dso_branch.settings.loading import Layer, file_layer, load_settings
-from dso_branch.solver.rule import Rule
-from dso_branch.tuning.history import Batch, History
-from dso_branch.tuning.runner import Request, Runner
-from dso_branch.workers import core_count, open_pool
+from dso_branch.workers import core_count
 
 SAMPLES = Path("samples")
 RESULTS = Path("logs/benchmarks")
@@ -92,18 +86,6 @@ def search_result(train: Plan, valid: Plan, *layers: Layer) -> dict[str, Any]:
         result |= {"iterations": search.iteration, "seconds": search.seconds}
         storage.write_text(path, json.dumps(result | {"ranked": [str(f.formula) for f in search.finalists.ranked]}))
     return json.loads(path.read_text())
-
-
-def whole_solves(sources: Sequence[Source], stream: str, rules: list[Rule], count: int, folder: Path) -> list[Batch]:
-    """A batch for each case, in order. Rules with equal parameters share its root."""
-    load_native_code()
-    history = History(folder, case_keys(cases := case_stream(sources, stream)))
-    with open_pool(None) as pool:
-        waiting = sorted({*range(count)} - {batch.case for batch in history.batches})
-        Runner(history, cases, pool, lambda: math.inf).run_all(Request(case, rules, 600, Terms()) for case in waiting)
-    if any(batch.rules != [rule.definition for rule in rules] for batch in history.batches):
-        raise SystemExit(f"{folder} has the solves of other rules. Delete it.")
-    return sorted(history.batches, key=lambda batch: batch.case)
 
 
 def command_line(constants: Mapping[str, object] | None = None) -> list[str]:

@@ -14,6 +14,7 @@ from benchmarks.solve_time import Solve, publish, trained
 from dso_branch.data.source import Source
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.roles import RULE_NAME, Entrant, Role
+from dso_branch.evaluation.solving import Case
 from dso_branch.instances import series
 from dso_branch.instances.reading.files import model_files
 from dso_branch.solver import stock
@@ -44,6 +45,11 @@ def with_stock_branching(rule: Rule, name: str) -> Rule:
     return replace(rule.without_formula, parameters=stock.with_rule(others, name), safeguard=None)
 
 
+def test_cases(models: str) -> list[Case]:
+    stream = case_stream([Source.load(models)], "test")
+    return [replace(stream(number), time_limit=_LIMIT) for number in range(_SEEDS * _TEST_FILES)]
+
+
 def measure(name: str, folder: Path) -> list[Solve]:
     """No row has a safeguard, which would hand the hardest solves of all rows to the same defaults."""
     models, out = laid_out(name, folder), LOGS / name
@@ -54,9 +60,8 @@ def measure(name: str, folder: Path) -> list[Solve]:
     rule = replace(load_rule(out), safeguard=None)
     entrants = [Entrant(each, Role.BASELINE, with_stock_branching(rule, each)) for each in STOCK]
     entrants.append(Entrant(RULE_NAME, Role.CANDIDATE, rule))
-    stream = case_stream([Source.load(str(models))], "test")
-    cases = [replace(stream(number), time_limit=_LIMIT) for number in range(_SEEDS * _TEST_FILES)]
-    return rivals.as_solves(name, rivals.solved(out / "formula-part", entrants, cases), rule, summary["seconds"])
+    rows = rivals.solved(out / "formula-part", entrants, test_cases(str(models)))
+    return rivals.as_solves(name, rows, rule, summary["seconds"])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,10 @@ import tarfile
 import pytest
 
 from dso_branch import UserError
+from dso_branch.data.collection import collect
+from dso_branch.data.planning import plan_sources, plan_splits
 from dso_branch.data.source import Source, splits_of
+from dso_branch.evaluation.cases import race_cases
 from dso_branch.instances.folders import SEEN, Earlier, all_files, split_folder
 from dso_branch.instances.listing import Folder
 from dso_branch.instances.reading.files import read_model
@@ -136,3 +139,40 @@ def test_a_model_that_was_seen_never_becomes_a_test_model(tmp_path, only_seen):
     (tmp_path / "test").mkdir()
     (tmp_path / f"{min(seen)}.lp").rename(tmp_path / "test" / f"{min(seen)}.lp")
     assert not names(earlier)["test"] & seen
+
+
+@pytest.mark.parametrize(
+    ("models", "planned", "sizes"),
+    [
+        (11, 8, [7, 2, 2]),
+        (12, 8, [3, 1, 8]),
+        (20, 8, [7, 3, 10]),
+        (30, 8, [15, 5, 10]),
+        (53, 8, [31, 11, 11]),
+        (30, 19, [8, 3, 19]),
+        (15, 19, [3, 1, 11]),
+    ],
+)
+def test_a_folder_keeps_enough_test_models_for_a_verdict_if_it_can(tmp_path, models, planned, sizes):
+    write(tmp_path, **{f"m{i}": i for i in range(models)})
+    splits = Source.load(str(tmp_path), {"trial_solves": planned}).file_splits
+    assert [splits[name].distinct for name in ("train", "valid", "test")] == sizes
+
+
+def test_a_race_takes_each_model_but_the_test_models_before_it_repeats_one(tmp_path):
+    write(tmp_path, **{f"m{i}": i for i in range(20)})
+    source = Source.load(str(tmp_path))
+    raced = [case.instance.sha256 for case in map(race_cases([source]), range(11))]
+    assert raced[:10] == [*source.split("valid").files, *source.split("train").files] and raced[10] == raced[0]
+
+
+def test_samples_that_were_stored_when_a_fifth_was_tested_keep_their_split(tmp_path):
+    def test_models(*layers):
+        return plan_sources([str(tmp_path / "models")], layers, tmp_path / "samples")[1][0].split("test").distinct
+
+    write(tmp_path / "models", **{f"m{i}": i for i in range(20)})
+    source = Source.load(str(tmp_path / "models"), {"jobs": 1})
+    assert test_models() == 10
+    fifths = {key[:12]: name for name, split in split_folder(source.folder).items() for key in split.files}
+    collect([plan_splits(source.remembering(Earlier(fifths)), tmp_path / "samples")["train"]], 1, 60)
+    assert test_models() == 4 and test_models({"tune.scip": True}) == 10

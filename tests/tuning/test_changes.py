@@ -144,3 +144,13 @@ def test_the_race_finds_the_shortlists_length_and_limits_its_strong_branching_un
     winner = World(slowness, noise=0.05).race(SHORT, [lengths], 2000).incumbent
     assert winner.deployment.shortlist == best
     assert stock.selected(winner.parameters) == ("relpscost" if fixed or best == 1 else "relpscost-light")
+
+
+def test_a_rule_under_pscost_carries_no_parameter_of_relpscost():
+    light = Rule(parameters={**stock.RULES[stock.LIGHT], "branching/treemodel/enable": True, "heuristics": "off"})
+    pscost = changes.with_stock_branching(stock.PSCOST, light)
+    assert pscost.parameters == {"heuristics": "off", **stock.RULES[stock.PSCOST]}
+    profile = {"total": 10, "heuristics": 3, "separating": 3, "tree": 4}
+    for change in changes.parameter_changes((), False, pscost, profile):
+        changed = change.apply(pscost).parameters
+        assert stock.selected(changed) != stock.PSCOST or not any("relpscost" in name for name in changed)
