@@ -29,7 +29,8 @@ from dso_branch.solver.plugins.watching import Watcher
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import read_rule
 
-_LABELLED_NODES, _LIMIT = 150, 60
+_LABELLED_NODES, _LIMIT, _SEEDS = 150, 60, (1, 2)
+scip.PROTOTYPES["SCIPchgVarBranchDirection"] = "i:ppi"
 
 
 class Guide(Watcher):
@@ -106,9 +107,9 @@ if __name__ == "__main__":
     given = parser.parse_args()
     load_native_code()
     rule = replace(read_rule(given.rule)[0], safeguard=None, hints=()).deployed(first_child="auto")
-    paths = model_files(laid_out(given.folder.name, given.folder))
+    paths = [path for path in model_files(laid_out(given.folder.name, given.folder)) if path.parent.name != "test"]
     trees = trained_trees(paths[: given.models], rule)
-    found = np.array([gains(path, rule, 1, trees) for path in paths[-given.models :]])
+    found = np.mean([[gains(path, rule, seed, trees) for path in paths[-given.models :]] for seed in _SEEDS], axis=0)
     cells = [
         "{:.2f} ({:.2f} to {:.2f})".format(*np.exp(mean + error * np.array([0, -2, 2])))
         for mean, error in map(mean_and_error, found.T)
