@@ -54,6 +54,7 @@ def test_a_function_and_its_parameters_go_through_every_stage(tmp_path, caplog):
 
 @pytest.mark.slow
 def test_a_single_file_and_what_its_result_can_show(tmp_path, caplog):
+    caplog.set_level("INFO", "dso_branch")
     models.small("cauctions", items=50, bids=200).writeProblem(str(tmp_path / "mon modèle.mps"), verbose=False)
     settings = (
         SETTINGS | {"trial_solves": 5, "collect.node_probability": 1} | {f"scip.{k}": v for k, v in FEW_CUTS.items()}
@@ -63,6 +64,7 @@ def test_a_single_file_and_what_its_result_can_show(tmp_path, caplog):
     )
     assert "nothing about any other" in caplog.text and "says little about other models" in summary["verdict"]
     assert len({solve["seed"] for solve in summary["check"]["solves"]}) == 5
+    assert caplog.text.index("has 1 test model") < caplog.text.index("needs 12 different") < caplog.text.index("Step 1")
 
 
 def test_on_models_solved_at_the_root_tuning_ends_and_recommends_the_default(cli, caplog):
@@ -161,7 +163,7 @@ def test_a_run_checks_on_all_test_files_and_later_jobs_never_test_on_those_it_sa
     common = {"scip": {"separating/maxroundsroot": 0}, "samples": tmp_path / "samples"}
     settings = {name: value for name, value in SETTINGS.items() if name != "trial_solves"}
     run = dso_branch.train("m", out="run", settings=settings, **common)
-    assert run["check"]["cases"] == 9 and [each["name"] for each in run["check"]["policies"]][1] == "pscost"
+    assert run["check"]["cases"] == 10 and [each["name"] for each in run["check"]["policies"]][1] == "pscost"
     assert run["rule"]["safeguard"]["variables"] == [18, 18] and run["rule"]["safeguard"]["max_work"]
     seen = {f"{number}.cip" for number in range(45)} - checked(run["check"])
     write(range(45, 60))

@@ -79,8 +79,8 @@ def test_the_guide_from_recording_through_drift_and_renewal_to_the_way_back(cli,
         result = json.loads(given("tune", "--json", "--jobs", 1, *flags))
     assert [row["role"] for row in result["check"]["policies"]] == ["default", "in use", "candidate"]
     assert result["renewal"] == "replaced" and result["rule"] == (new := load_rule(run)).definition
-    assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(39, 47)}
-    assert result["remembered"][-1] == "day38.mps" and not json.loads(cli("status", run, "--json")[1])["drifted"]
+    assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(37, 47)}
+    assert result["remembered"][-1] == "day36.mps" and not json.loads(cli("status", run, "--json")[1])["drifted"]
     assert seen[0].parameters == WASTEFUL and {*seen} == {seen[0], new}
     assert all(rule.memory for rule in seen if rule.uses_memory)
 
@@ -100,7 +100,7 @@ def test_an_old_rule_that_is_not_beaten_stays_as_it_is(tmp_path, elsewhere):
     result = dso_branch.tune(run, models, out=out if elsewhere else None, settings={"tune.seconds": 3, "jobs": 1})
     assert result["renewal"] == "kept" and result["verdict"].startswith("The old rule stays. The new rule measured")
     assert files(run) == files(out) == before and result["rule"] == load_rule(run).definition
-    assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(17, 21)}
+    assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(11, 21)}
     assert "Solves: final check" in dso_branch.report(result).read_text("utf-8")
 
 

@@ -91,8 +91,8 @@ def run(tmp_path_factory):
 def test_the_memory_wins_and_the_check_remembers_only_earlier_files(run):
     home, result = run
     memory, checked = load_rule(home / "run").memory, {solve["instance"] for solve in result["check"]["solves"]}
-    assert result["rule"]["hints"] and checked == {*days(*range(33, 41))}
-    assert [past.model for past in memory.solves] == result["remembered"] == days(*range(33 - len(memory.solves), 33))
+    assert result["rule"]["hints"] and checked == {*days(*range(31, 41))}
+    assert [past.model for past in memory.solves] == result["remembered"] == days(*range(31 - len(memory.solves), 31))
     assert "memory" in result["verdict"]
 
 
@@ -120,7 +120,7 @@ def test_tune_takes_the_memory_into_its_new_folder(run, tmp_path):
     home = run[0]
     result = dso_branch.tune(home / "run", home / "days", out=tmp_path / "new", settings={"jobs": 1, "tune.seconds": 6})
     assert (tmp_path / "new" / "memory.npz").read_bytes() == (home / "run" / "memory.npz").read_bytes()
-    assert {solve["instance"] for solve in result["check"]["solves"]} <= {*days(*range(33, 41))}
+    assert {solve["instance"] for solve in result["check"]["solves"]} <= {*days(*range(31, 41))}
 
 
 def test_an_evaluation_gives_the_three_parts_apart(run, tmp_path):

@@ -28,7 +28,7 @@ def test_the_notebook_runs_in_a_real_kernel(tmp_path, monkeypatch):
 
     result, notices = shown("result = ")
     assert len(result["text/plain"].splitlines()) < 25 and "speed-up" in result["text/plain"]
-    assert "Solving 6 of the 30 models" in notices and "evaluate.split=all" in notices
+    assert "Solving 10 of the 30 models" in notices and "evaluate.split=all" in notices
     assert "Labelling nodes" in shown("settings = ")[1]
     assert "dearest * frac_product" in shown("solves = ")[0]["text/html"]
 
