@@ -41,6 +41,12 @@ def test_how_often_in_a_hundred_races_a_challenger_is_kept(speedup, noise, least
     assert least <= kept <= most
 
 
+def test_how_often_one_of_thirty_changes_that_do_nothing_is_kept():
+    idle = [Rule(parameters={"separating/maxrounds": rounds}) for rounds in range(30)]
+    winners = [World(by_speed({}), seed, 0.2).race(Rule(), offering(idle), 1000).incumbent for seed in range(30)]
+    assert 9 <= sum(winner != Rule() for winner in winners) <= 15  # docs/racing.md says four in ten
+
+
 def test_a_race_that_is_short_of_time_takes_a_change_sooner_but_no_formula():
     def winner(challenger, solves):
         history = History(None, str)
