@@ -30,8 +30,8 @@ from dso_branch.tuning import schedule
 FOLDER = "check"
 _MOST_CASES = 40
 """Unless there are more test files."""
-_BEFORE_PARTS = 16
-"""So many cases come before the parts of the gain. Further ones leave time for those."""
+_FIRST_CASES = 16
+"""At most so many come before the parts of the gain, and may have a capped default."""
 
 
 class Checked(BaseModel):
@@ -42,25 +42,25 @@ class Checked(BaseModel):
 
 
 def check(job: Job) -> Checked:
-    """Each test model has its turn before any has a second seed."""
+    """Further models and seeds come last, once the first cases are whole."""
     rule = job.best = candidate(job)
     rows = entrants(job, rule)
     fewest = (job.settings.trial_solves or FEWEST_CASES) * (1 if job.races else len(job.sources))
     files = len(job.sources) * max(source.split("test").distinct for source in job.sources)
     most = max(fewest, files, _MOST_CASES if job.races else 0) if any(row.rule.acts for row in rows) else fewest
-    models = min(max(fewest, files), most) if files else most
-    by_time = job.settings.objective == "time"
+    first = max(fewest, min(files or most, most, _FIRST_CASES))
 
     def affordable(at: int) -> float:
-        cases_to_go = (models if at < models else most) - at
-        return job.left * len(job.pool) / cases_to_go / len(rows) if by_time else math.inf
+        if at >= first or job.settings.objective != "time":
+            return math.inf
+        return job.left * len(job.pool) / (first - at) / len(rows)
 
     stream = case_stream(job.sources, "test")
     comparison = BudgetedComparison(job.run.folder / FOLDER, rows, [*map(stream, range(most))], affordable)
     compile_seconds = load_native_code()
     # A check that goes on after a stop has its overtime again, or it might never have a case.
     end = job.run.seconds + max(job.left, 0) + schedule.overtime(job.settings)
-    for count in dict.fromkeys([models, most]):
+    for count in dict.fromkeys([first, most]):
         comparison.run(job.pool, _limiter(job, comparison, fewest, count, end))
         comparison.divide_gain(job.pool, lambda at: end - job.run.seconds if at < fewest else job.left)
         comparison.lift_caps(job.pool, lambda: job.left)
@@ -73,20 +73,25 @@ def check(job: Job) -> Checked:
 def _limiter(job: Job, comparison: BudgetedComparison, fewest: int, most: int, end: float) -> Limiter:
     """The `fewest` cases may go on until the `end`, and further ones have only the step's own time."""
     exact = job.settings.objective != "time" or end == math.inf
-    for_parts = max(job.left, 0) * len(comparison.parts) / (len(comparison.entrants) + 2)
     solves_per_case = len({row.rule for row in comparison.entrants if row.name in comparison.needed})
 
     def limiter(at: int, done: Sequence[Row], owed: float, workers: int) -> float | None:
         times = [[row.outcomes[name].seconds for name in comparison.needed] for row in done]
         case_seconds = np.mean([sum(seconds) for seconds in times] or 0.0) / len(job.pool)
-        left = job.left - for_parts if at >= _BEFORE_PARTS else job.left
-        if at >= most or (at >= fewest and case_seconds >= left):
+        if at >= most or (at >= fewest and case_seconds + _for_parts(comparison, done) / len(job.pool) >= job.left):
             return None
         usual = float(np.median([job.schedule.solve_seconds, *map(max, times)])) if at else 0.0
         fit = ((end - job.run.seconds) * workers - owed) / (solves_per_case + workers - 1)
         return schedule.case_limit(fit, fewest - at, usual, job.limit, exact)
 
     return limiter
+
+
+def _for_parts(comparison: BudgetedComparison, done: Sequence[Row]) -> float:
+    """The seconds for dividing the gain on the cases that lack it, and on one more. They are 0 until any is divided."""
+    divided = [row for row in done if len(row.outcomes) == len(comparison.entrants)]
+    seconds = [sum(row.outcomes[name].seconds for name in comparison.parts) for row in divided]
+    return float(np.mean(seconds or 0.0)) * (len(done) - len(divided) + 1)
 
 
 def warn_of_few_models(job: Job) -> None:

@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -105,3 +106,21 @@ def test_the_check_has_a_row_for_the_stock_rule_that_did_best_in_the_race():
     assert [stock.selected(row.rule.parameters) for row in rows[:3]] == ["relpscost", "pscost", "inference"]
     assert [row.branching for row in rows] == ["relpscost", "pscost", "inference", None]
     assert all(LEAN.items() <= row.rule.parameters.items() for row in rows)
+
+
+@pytest.mark.slow
+def test_the_command_after_too_little_proof_checks_the_rule_on_enough_models(cli, tmp_path):
+    Rule(parameters=LEAN).save(tmp_path / "given.json")
+    flags = [
+        "--instance",
+        "cauctions",
+        "--tune-scip",
+        *flags_of(SMALL | {"trial_solves": 3}),
+        "--out",
+        tmp_path / "run",
+    ]
+    out = cli("tune", tmp_path / "given.json", "--as-is", *flags)[1]
+    assert "Not proved." in out and "On 3 instances" in out
+    command = shlex.split(out.partition("Next: dso-branch ")[2])
+    again = json.loads(cli(*command, "--json")[1])
+    assert again["check"]["instances"] >= 8 and load_rule(tmp_path / "run").origin.verdict == again["verdict"]
