@@ -19,6 +19,7 @@ from dso_branch.data.source import Source
 from dso_branch.evaluation.comparison import Comparison
 from dso_branch.evaluation.roles import baseline
 from dso_branch.evaluation.solving import Case
+from dso_branch.evaluation.stored_solves import StoredSolves
 from dso_branch.instances.sources import FileInstance, GeneratedInstance
 from dso_branch.settings.loading import load_settings
 from dso_branch.workers import open_pool
@@ -128,20 +129,20 @@ def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_
     instances = (GeneratedInstance("cauctions", {"items": 30, "bids": 100}, 0, "test", index) for index in range(8))
     cases = [Case(instance, 0, FEW_CUTS, 60) for instance in instances]
     comparison = Comparison(tmp_path, [baseline("relpscost"), baseline("pscost")], cases)
-    store, machines = comparison._store, []
+    store, stored = StoredSolves.add, []
 
-    def store_then_kill(at, which, machine, *result):
-        store(at, which, machine, *result)
-        machines.append((at, which, machine))
-        if len(machines) == 5:
+    def store_then_kill(*arguments):
+        stored.append(store(*arguments))
+        if len(stored) == 5:
             cluster.remove_node(cluster.second, allow_graceful=False)
             # Its worker outlives the node by a moment, which is enough for the remaining solves.
             deadline = time.monotonic() + 120
             while sum(node["Alive"] for node in pytest.importorskip("ray").nodes()) > 1:
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
+        return stored[-1]
 
-    monkeypatch.setattr(comparison, "_store", store_then_kill)
+    monkeypatch.setattr(StoredSolves, "add", store_then_kill)
     with open_pool(None, cluster.address) as pool:
         jobs = iter([Job("", 0, os.getenv, ("OMP_NUM_THREADS",))] * 2)
         assert [done.result for done in pool.run(lambda machine: next(jobs, None))] == ["1", "1"]
@@ -152,5 +153,5 @@ def test_pairs_stay_on_one_node_and_a_node_that_dies_loses_nothing(cluster, tmp_
         comparison.run(pool)
         assert len(pool.machines) == 1
     assert [outcome.status for row in comparison.rows() for outcome in row.outcomes.values()] == ["optimal"] * 16
-    for at in range(8):
-        assert any((at, 1, machine) in machines for case, which, machine in machines if (case, which) == (at, 0))
+    places = Counter((solve.instance, solve.machine) for solve in stored)
+    assert len({instance for (instance, _), count in places.items() if count == 2}) == 8
