@@ -20,25 +20,31 @@ _LOGS = Path("logs/from_nothing")
 
 _UNTUNED: Layer = {"tune.enabled": False, "practice.enabled": True, "trial_solves": 0, "collect.test_samples": 1}
 _DEEP: Layer = {"collect.thin_after": 50, "collect.per_instance": 45, "collect.cap": 16}
+_WHOLE: Layer = {"collect.size": "easy", "tune.size": "easy", "trial_solves": 0, "collect.test_samples": 1}
+_WHOLE |= {"collect.budget_seconds": 200, "practice.enabled": True, "practice.seconds": 720, "tune.seconds": 240}
 WAYS: dict[str, Layer] = {
     "budget": {"budget": "45m"},
     "deep samples": _UNTUNED | _DEEP | {"collect.budget_seconds": 900, "practice.seconds": 1200},
     "long practice": _UNTUNED | {"collect.size": "easy", "collect.budget_seconds": 500, "practice.seconds": 1400},
+    "whole solves, easy": _WHOLE,
+    "short budget": {"budget": "22m"},
 }
 """To train. Samples are of the run's size, unless a way names another."""
 
 RUNS = {
     "indset-easy": (["budget"] * 3, 20),
     "cauctions-medium": (["deep samples", "long practice"], 10),
+    "cauctions-medium-transfer": (["whole solves, easy"], 8),
     "setcover-medium": (["deep samples", "long practice"], 10),
     "facilities-easy": (["budget", "long practice"], 20),
+    "facilities-easy-short": (["short budget"], 16),
 }
 """By family and size: the way of each seed, which has samples of its own, and the number of unseen instances."""
 
 
 def learn(name: str, seed: int) -> None:
     """On one core."""
-    (family, size), out = name.split("-"), _LOGS / f"{name}-{seed}"
+    (family, size, *_), out = name.split("-"), _LOGS / f"{name}-{seed}"
     settings = {"collect.size": size, "tune.size": size, "seed": seed, "jobs": 1} | WAYS[RUNS[name][0][seed]]
     trained(out, "--instance", family, *flags_of(settings), "--samples", f"{out}-samples")
     RULES.mkdir(exist_ok=True)
@@ -50,7 +56,7 @@ def policies(name: str) -> dict[str, Path]:
 
 
 def measure(name: str) -> list[Solve]:
-    (family, size), count, files = name.split("-"), RUNS[name][1], policies(name)
+    (family, size, *_), count, files = name.split("-"), RUNS[name][1], policies(name)
     with ThreadPoolExecutor(core_count()) as threads:
         missing = (seed for seed, file in enumerate(files.values()) if not file.exists())
         list(threads.map(partial(learn, name), missing))
