@@ -29,10 +29,14 @@ LOGS = Path("logs/formula_part")
 _TEST_FILES, _SEEDS, _LIMIT = 10, 2, 60
 
 
+def files_in(folder: Path) -> list[Path]:
+    return sorted(model_files(folder / "models" if (folder / "models").is_dir() else folder), key=series.natural)
+
+
 def laid_out(name: str, folder: Path) -> Path:
     """A copy of the series, with its last files in test/."""
     copy = LOGS / f"{name}-models"
-    files = sorted(model_files(folder / "models" if (folder / "models").is_dir() else folder), key=series.natural)
+    files = files_in(folder)
     if not copy.exists():
         (copy / "test").mkdir(parents=True)
         for path in files:

@@ -16,12 +16,10 @@ import pyscipopt
 from benchmarks import formula_part
 from benchmarks.solve_time import Solve, cell, publish, published
 from dso_branch.evaluation.solving import Case
-from dso_branch.instances import series
-from dso_branch.instances.reading.files import model_files
 from dso_branch.instances.sources import FileInstance
 from dso_branch.solver import presets
 from dso_branch.solver.profile import profile_of
-from dso_branch.tuning.switches import SWITCHES, Setting, parameters_of
+from dso_branch.tuning.switches import SWITCHES, Setting, parameters_of, with_levels
 
 FOLDER = Path(__file__).with_suffix("")
 PARTS = ("presolving", "lp", "conflict", "propagating", "symmetry", "separating", "heuristics", "branching", "restarts")
@@ -69,14 +67,14 @@ def solve(path: Path, setting: Setting, seed: int, cap: float, default: Solve | 
     figures = {"seconds": seconds, "finished": int(finished), "nodes": model.getNTotalNodes()}
     figures["prefix"] = trace.reached(value, bound) or (seconds if finished else None)
     figures |= {f"in {part}": float(f"{profile[part]:.2g}") for part in PARTS}
-    row = {switch: setting.get(switch, "") for switch in SWITCHES} | {
+    row = {switch: dict(setting).get(switch, "") for switch in SWITCHES} | {
         name: cell(name, x) for name, x in figures.items()
     }
     return row if default else row | {"value": repr(value), "bound": repr(bound)}
 
 
-def setting_of(row: Solve) -> Setting:
-    return {switch: row[switch] for switch in SWITCHES if row[switch]}
+def setting_in(row: Solve) -> Setting:
+    return with_levels({switch: row[switch] for switch in SWITCHES})
 
 
 def next_setting(rows: list[Solve], way: str, rng: np.random.Generator) -> Setting:
@@ -89,7 +87,7 @@ def next_setting(rows: list[Solve], way: str, rng: np.random.Generator) -> Setti
         finished.sort(key=lambda row: math.log(float(row["seconds"])) - np.mean(times[row["model"]]))
         parent = finished[rng.integers(max(len(finished) // 6, 1))]
         drawn = {switch: level if rng.random() < 0.35 else parent[switch] for switch, level in drawn.items()}
-    return {switch: level for switch, level in drawn.items() if level}
+    return with_levels(drawn)
 
 
 def table_of(name: str) -> list[Solve]:
@@ -97,7 +95,7 @@ def table_of(name: str) -> list[Solve]:
 
 
 def fill(name: str, folder: Path) -> None:
-    files = sorted(model_files(folder / "models" if (folder / "models").is_dir() else folder), key=series.natural)
+    files = formula_part.files_in(folder)
     rows = table_of(name)
     while True:
         number, model = len(rows), len(rows) % MODELS
@@ -105,7 +103,7 @@ def fill(name: str, folder: Path) -> None:
         if sum(spent.values()) >= _SECONDS:
             return
         if number < MODELS:
-            way, row = "default", solve(files[model], {}, number + 1, _LONGEST, None)
+            way, row = "default", solve(files[model], Setting(), number + 1, _LONGEST, None)
         else:
             way = "random" if number < 4 * MODELS or spent["random"] < spent["near"] else "near"
             setting = next_setting(rows, way, np.random.default_rng(number))

@@ -151,8 +151,7 @@ def _run_4(old: Plain, path: Path) -> Plain:
             if not file.with_name("rule.json").exists():  # its check was under way
                 choice = json.loads(file.read_bytes())
                 chosen, tuning, finished = choice["rule"], choice["stages"], [*finished, "tuning"]
-    after = ((tuning or {}).get("parameters") or {}).get("time_after")
-    new["tuning"] = tuning and {"compared": True, "time_after": after} | tuning | {"rule": chosen}
+    new["tuning"] = tuning and {"compared": True} | tuning | {"rule": chosen}
     return new | {
         "upgraded": True,
         "finished": finished,

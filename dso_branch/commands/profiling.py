@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dso_branch.data.source import Source
+from dso_branch.data.source import Source, warn_of_few_models
 from dso_branch.errors import Failure
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.solving import load_native_code
@@ -18,7 +18,8 @@ from dso_branch.settings.loading import SCIP_DEFAULTS, Layer, load_settings
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning.history import History
 from dso_branch.tuning.runner import Request, Runner
-from dso_branch.tuning.schedule import enough_budget
+from dso_branch.tuning.schedule import advised_budget
+from dso_branch.tuning.timing import mean_seconds
 from dso_branch.workers import open_pool
 
 _WORTHWHILE = 0.2
@@ -64,12 +65,13 @@ def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -
     elif is_family(instance):  # or it would start from the papers' settings, unlike these solves
         command[4:4] = ["--scip", "default"]
     aim: Layer = {"tune.scip": worthwhile}
-    seconds = found["seconds"]
-    if not found["finished"]:  # nothing tells how long a solve would take
-        seconds = max(round(seconds / 2), 1)
-        command += ["--objective", "gap", "--time-limit", str(seconds)]
-        aim["objective"] = "gap"
-    budget = max(1.2 * enough_budget(seconds, len(pool), load_settings(None, aim)), 180)
+    if seconds := mean_seconds(solves, math.inf):
+        budget = advised_budget(seconds, len(solves), len(pool), load_settings(None, aim))
+    else:  # nothing tells how long a solve would take
+        limit = max(round(found["seconds"] / 2), 1)
+        command += ["--objective", "gap", "--time-limit", str(limit)]
+        budget = advised_budget(limit, math.inf, len(pool), load_settings(None, aim | {"objective": "gap"}))
+    warn_of_few_models([Source.load(instance, SCIP_DEFAULTS, *layers, aim)])
     return {
         "name": source.name,
         **found,

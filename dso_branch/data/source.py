@@ -8,8 +8,10 @@ from typing import Any
 
 from dso_branch.errors import UserError
 from dso_branch.instances import families, folders, series, twins
+from dso_branch.instances.folders import FEWEST_CASES, enough_for
 from dso_branch.instances.listing import Folder
 from dso_branch.instances.sources import FileSplit, GeneratedSplit, Split, is_family, source_name
+from dso_branch.runtime.progress import counted, log
 from dso_branch.settings.loading import Layer, load_settings
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import presets
@@ -125,3 +127,14 @@ def seen_in(sources: Sequence[Source]) -> dict[str, Any]:
 def located(instance: str) -> str:
     """A family's name, or a path that does not depend on the current folder."""
     return instance if instance in families.FAMILIES else str(Path(instance).resolve())
+
+
+def warn_of_few_models(sources: Sequence[Source]) -> None:
+    """Before the work begins, since more time cannot make up for them."""
+    tested = [source.split("test").distinct for source in sources]
+    if all(tested) and sum(tested) < FEWEST_CASES:
+        log.warning(
+            "A job on these has %s, and cannot prove a gain with fewer than %d. A folder needs %d different models for "
+            "that, of which %d are new to the rule.",
+            *(counted(sum(tested), "test model"), FEWEST_CASES, enough_for(FEWEST_CASES), FEWEST_CASES),
+        )

@@ -107,15 +107,17 @@ def _accuracy_axis(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def time_chart(spent: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    """A bar for each of `spent`, divided into the parts of its mean solve."""
+def time_chart(bars: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
+    """Each bar has a label, and is divided into the parts of its time. They stand in pairs."""
     charts: list[str] = []
-    if spent:
-        with chart(charts, "seconds a solve", "", (8, 1.3 + 0.45 * len(spent))) as axes:
-            left = np.zeros(len(spent))
-            for part, colour in zip(next(iter(spent.values()))["shares"], _PART_COLOURS, strict=True):
-                widths = np.array([each["seconds"] * each["shares"][part] for each in spent.values()])
-                axes.barh(list(spent), widths, left=left, color=colour, label=part)
+    if bars:
+        labels = [label + " (stopped)" * (spent["finished"] < spent["solves"]) for label, spent in bars]
+        places = [at + 0.6 * (at // 2) for at in range(len(bars))]
+        with chart(charts, "seconds", "", (8, 1.3 + 0.35 * len(bars))) as axes:
+            left = np.zeros(len(bars))
+            for part, colour in zip(bars[0][1]["shares"], _PART_COLOURS, strict=True):
+                widths = np.array([spent["seconds"] * spent["shares"][part] for _, spent in bars])
+                axes.barh(places, widths, left=left, color=colour, label=part, tick_label=labels)
                 left = left + widths
             axes.invert_yaxis()
             axes.figure.legend(loc="outside upper center", ncols=6)

@@ -20,6 +20,7 @@ from dso_branch.solver import stock
 from dso_branch.solver.advice import KEEP, USE
 from dso_branch.solver.features.catalogue import known_features
 from dso_branch.solver.rule import HINTS, Rule
+from dso_branch.tuning.race import Findings, Tried
 
 Plain = Mapping[str, Any]
 
@@ -73,8 +74,8 @@ def render(
         comparisons=shown,
         search_charts=charts.search_charts(metrics, finalists) if searched else [],
         practice_chart=charts.practice_chart((summary.get("practice") or {}).get("curve", ())),
-        time_spent=(spent := _time_spent(summary)),
-        time_chart=charts.time_chart(spent),
+        races=_races(summary),
+        time_chart=charts.time_chart(_time_spent(summary)),
         drift=recorded and recorded[1],
         recorded_charts=charts.recorded_charts(recorded[0]) if recorded else [],
         fewest_samples=FEWEST_SAMPLES,
@@ -82,15 +83,19 @@ def render(
     )
 
 
-def _time_spent(summary: Plain) -> dict[str, Plain]:
-    """The first race of parameters has SCIP's own branching, and the last race ends with the rule."""
-    first, last = summary.get("parameter_race") or {}, summary.get("tuning") or {}
-    found = {"SCIP's default": first.get("time_before") or summary.get("first_solves")}
-    found |= {
-        "first parameters": first["time_after"] if first.get("won") else None,
-        "this rule": last.get("time_after"),
-    }
-    return {name: each for name, each in found.items() if each and each["solves"]}
+def _time_spent(summary: Plain) -> list[tuple[str, Plain]]:
+    """Two bars for each model that the last race has solved both ways. Without any, there is the default's mean."""
+    bars = []
+    for pair in summary.get("time_spent", ()):
+        bars += [(f"{pair['instance'][-30:]}: SCIP's default", pair["default"]), ("this rule", pair["rule"])]
+    first = summary.get("first_solves")
+    return bars or ([("SCIP's default, mean", first)] if first and first["solves"] else [])
+
+
+def _races(summary: Plain) -> dict[str, list[Tried]]:
+    races = {"Parameters, with SCIP's own branching": summary.get("parameter_race"), "Rules": summary.get("tuning")}
+    tried = {title: Findings.model_validate(race).tried() for title, race in races.items() if race}
+    return {title: rows for title, rows in tried.items() if rows}
 
 
 def _comparisons(summary: Plain, rule: Rule, others: Sequence[Plain]) -> tuple[list[Figures], Plain | None]:

@@ -6,12 +6,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 from dso_branch.runtime.own_features import flags
 from dso_branch.runtime.progress import counted, duration, figure, listed
+from dso_branch.runtime.tables import table
 
 Result = dict[str, Any]
 
@@ -20,16 +17,6 @@ _FELL_BACK = {
     "no_solution": "went back to SCIP's defaults, with no solution after a fifth of the time limit",
     "work": "went back to SCIP's defaults, after far more work than the rule usually needs",
 }
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """Aligned columns, of which the first `left` are flush left."""
-    columns = (Column(Text(name), justify="left" if at < left else "right") for at, name in enumerate(header))
-    grid = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        grid.add_row(*(Text(str(cell)) for cell in row))
-    lines = Console(width=10_000).render_lines(grid, pad=False)
-    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
 
 
 def generated(result: Result) -> str:

@@ -14,10 +14,9 @@ from dso_branch.evaluation.comparison import Limiter, Row
 from dso_branch.evaluation.results import conclude
 from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role, baseline, with_parts
 from dso_branch.evaluation.solving import load_native_code
-from dso_branch.instances.folders import FEWEST_CASES, enough_for
+from dso_branch.instances.folders import FEWEST_CASES
 from dso_branch.runs import recorded
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import counted, log
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.steps import tuning
@@ -92,17 +91,6 @@ def _for_parts(comparison: BudgetedComparison, done: Sequence[Row]) -> float:
     divided = [row for row in done if len(row.outcomes) == len(comparison.entrants)]
     seconds = [sum(row.outcomes[name].seconds for name in comparison.parts) for row in divided]
     return float(np.mean(seconds or 0.0)) * (len(done) - len(divided) + 1)
-
-
-def warn_of_few_models(job: Job) -> None:
-    """Before the work begins, since more time cannot make up for them."""
-    tested = [source.split("test").distinct for source in job.sources]
-    if all(tested) and sum(tested) < FEWEST_CASES:
-        log.warning(
-            "This job has %s, and cannot prove a gain with fewer than %d. A folder needs %d different models for "
-            "that, of which %d are new to the rule.",
-            *(counted(sum(tested), "test model"), FEWEST_CASES, enough_for(FEWEST_CASES), FEWEST_CASES),
-        )
 
 
 def candidate(job: Job) -> Rule:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+from dso_branch.runtime.progress import log
+from dso_branch.runtime.tables import table
 from dso_branch.solver.rule import Rule
 from dso_branch.steps.job import Job
 from dso_branch.tuning.changes import Scope, offered
@@ -32,4 +34,11 @@ def race(job: Job, start: Rule, scope: Scope, earlier: Findings | None = None) -
         job.best = race.incumbent
 
     job.runner().run(ask, tell)
-    return race.findings()
+    findings = race.findings()
+    _log_table(findings)
+    return findings
+
+
+def _log_table(findings: Findings) -> None:
+    if rows := [(f"{row.speedup:.2f}", row.cases, row.result, row.change) for row in findings.tried()]:
+        log.info("The race tried these changes:\n%s", table(("speed-up", "cases", "result", "change"), rows, left=4))

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from dso_branch import upgrade
-from dso_branch.data.source import splits_of
+from dso_branch.data.source import splits_of, warn_of_few_models
 from dso_branch.errors import Failure, UserError
 from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runs.run import Run
@@ -61,7 +61,7 @@ def carry_out(job: Job, plans_anew: bool) -> None:
     if run.is_upgraded:
         _take_over_solves(job)
     if check.STEP.wanted(job) and check.STEP.name not in summary.finished:
-        check.warn_of_few_models(job)
+        warn_of_few_models(job.sources)
 
     with ExitStack() as stack:
         stack.callback(job.release_workers)

@@ -1,8 +1,10 @@
 """The race of rules: formulas, ways to deploy them and SCIP's own rules, and with `tune.scip` parameters and hints."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
-from dso_branch.evaluation.time_spent import branched_on
+from dso_branch.evaluation.time_spent import branched_on, where_time_goes
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.steps.job import Job
@@ -21,10 +23,19 @@ _HOPELESS = 0.4
 """Of the best stock rule's speed."""
 
 
+class Pair(BaseModel):
+    """Where the time of one case went, with SCIP's default and with the rule."""
+
+    instance: str
+    default: dict[str, Any]
+    rule: dict[str, Any]
+
+
 class Raced(BaseModel):
     tuning: Findings | None = None
     branched_on: dict[str, dict[str, float]] = {}
     """For `default` and `rule`, the share of the branchings by group of variables."""
+    time_spent: list[Pair] = []
 
 
 def race_rules(job: Job) -> Raced:
@@ -38,10 +49,17 @@ def race_rules(job: Job) -> Raced:
     start = with_shortlist(contenders[0].deployment.shortlist, light, contenders[0])
     found = race(job, start, scope, first_race.parameter_race)
 
-    shares = {}
-    for name, rule in {"default": job.raced(Rule()), "rule": job.rule(found.rule)}.items():
-        shares[name] = branched_on(list(job.runner().solves(rule).values()))
-    return Raced(tuning=found, branched_on=shares)
+    defaults, own = job.runner().solves(job.raced(Rule())), job.runner().solves(job.rule(found.rule))
+    pairs = [
+        Pair(
+            instance=job.cases(case).instance.name,
+            default=where_time_goes([defaults[case]]),
+            rule=where_time_goes([own[case]]),
+        )
+        for case in sorted(defaults.keys() & own.keys())[:FEWEST]
+    ]
+    shares = {"default": branched_on(list(defaults.values())), "rule": branched_on(list(own.values()))}
+    return Raced(tuning=found, branched_on=shares, time_spent=pairs)
 
 
 def stock_rivals(race: Findings) -> list[str]:

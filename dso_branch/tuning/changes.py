@@ -1,6 +1,5 @@
 """The changes that are worth a race against an incumbent, given where its time goes. Each kind is one generator."""
 
-from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,12 +9,13 @@ import numpy as np
 from dso_branch.formula.evaluation import evaluate
 from dso_branch.formula.expression import Formula, constant
 from dso_branch.formula.simplification import READABLE, agreement, essential, pruned
-from dso_branch.solver import parameters, presets, stock
+from dso_branch.solver import presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 from dso_branch.solver.profile import Profile
 from dso_branch.solver.rule import HINTS, Hint, Rule
-from dso_branch.tuning.differences import parameter_words
+from dso_branch.tuning.differences import differences
 from dso_branch.tuning.parameter_edits import SLIGHT, Edit, edits
+from dso_branch.tuning.switches import tidied
 
 SHORTLIST, _LONG_SHORTLIST = 3, 8
 """The lengths that are raced, beside 1."""
@@ -229,7 +229,7 @@ def _branching_like(contender: Rule, light: Parameters, rule: Rule) -> Rule:
     if rule.formula:
         changed = replace(rule, formula=contender.formula)
     else:
-        carried = _tidied(stock.with_branching_of(contender.parameters, rule.parameters))
+        carried = tidied(stock.with_branching_of(contender.parameters, rule.parameters))
         changed = replace(contender, parameters=carried, hints=rule.hints)
     length = contender.deployment.shortlist
     return with_shortlist(length, light, changed) if length > 1 else changed
@@ -237,7 +237,7 @@ def _branching_like(contender: Rule, light: Parameters, rule: Rule) -> Rule:
 
 def with_shortlist(length: int, light: Parameters, rule: Rule) -> Rule:
     """The rule's own limits on strong branching win over the `light` ones."""
-    carried = _tidied({**light, **rule.parameters}) if light and length > 1 else rule.parameters
+    carried = tidied({**light, **rule.parameters}) if light and length > 1 else rule.parameters
     return replace(rule, parameters=carried).deployed(shortlist=length)
 
 
@@ -267,25 +267,16 @@ def _parameter_changes(
         if share < SLIGHT:
             continue
         edit = {name: value for name, value in whole_edit.items() if name not in fixed}
-        new_effect = effect(_edited(edit, incumbent))
-        if new_effect not in seen:
+        edited = _edited(edit, incumbent)
+        if (new_effect := effect(edited)) not in seen:
             seen.add(new_effect)
             identifier = " ".join(f"{name}={edit[name]}" for name in sorted(edit))
-            yield Change(f"parameters {identifier}", parameter_words(edit), partial(_edited, edit), share)
+            yield Change(f"parameters {identifier}", differences(incumbent, edited), partial(_edited, edit), share)
 
 
 def _edited(edit: Edit, rule: Rule) -> Rule:
-    return replace(rule, parameters=_tidied(_applied(rule.parameters, edit)))
+    return replace(rule, parameters=tidied(_applied(rule.parameters, edit)))
 
 
 def _applied(carried: Parameters, edit: Edit) -> dict[str, Value]:
     return {name: value for name, value in {**carried, **edit}.items() if value is not None}
-
-
-def _tidied(carried: dict[str, Value]) -> Parameters:
-    """Without what a preset or SCIP's default has already, or a section that is switched off makes idle."""
-    carried = stock.without_idle_limits(carried)
-    named = {name: carried[name] for name in presets.PRESETS if name in carried}
-    given = ChainMap(presets.expanded(named), parameters.defaults())  # type: ignore[arg-type]
-    singles = (name for name in sorted(carried.keys() - named) if carried[name] != given[name])
-    return named | {name: carried[name] for name in singles if named.get(name.partition("/")[0]) != "off"}

@@ -1,18 +1,17 @@
 """In words, all that one rule does otherwise than another, so that no gain is credited to a part of it."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 
-from dso_branch.solver.parameters import Value
+from dso_branch.solver.parameters import Parameters
 from dso_branch.solver.rule import HINTS, Rule
+from dso_branch.tuning.switches import SWITCHES, levels_in
+
+_PLUGINS = {"heuristics": "heuristic", "separating": "separator"}
 
 
 def differences(old: Rule, new: Rule) -> str:
     return ", ".join(_differences(old, new))
-
-
-def parameter_words(edit: Mapping[str, Value | None]) -> str:
-    """None goes back to SCIP's default."""
-    return ", ".join(f"{name} = {'default' if value is None else value}" for name, value in edit.items())
 
 
 def _differences(old: Rule, new: Rule) -> Iterator[str]:
@@ -22,8 +21,28 @@ def _differences(old: Rule, new: Rule) -> Iterator[str]:
         yield from (f"{name} = {value}" for name, value in new.deployment if value != getattr(old.deployment, name))
     yield from (HINTS[hint] for hint in new.hints if hint not in old.hints)
     yield from (f"without {HINTS[hint]}" for hint in old.hints if hint not in new.hints)
-    names = [
-        name for name in {**old.parameters, **new.parameters} if new.parameters.get(name) != old.parameters.get(name)
-    ]
-    if names:
-        yield parameter_words({name: new.parameters.get(name) for name in names})
+    yield from _of_parameters(old.parameters, new.parameters)
+
+
+def _of_parameters(old: Parameters, new: Parameters) -> Iterator[str]:
+    """By switches, as far as those go."""
+    old_levels, new_levels = levels_in(old), levels_in(new)
+    for switch in SWITCHES:
+        if old_levels.get(switch) != new_levels.get(switch):
+            yield f"{switch}: {new_levels.get(switch, 'default')}"
+
+    old, new = _beside_switches(old), _beside_switches(new)
+    for name in {**old, **new}:
+        if old.get(name) == new.get(name):
+            continue
+        value = new.get(name, "default")
+        plugin = re.fullmatch(r"(heuristics|separating)/(\w+)/freq", name)
+        if plugin and value in (-1, "default"):
+            yield f"{_PLUGINS[plugin[1]]} {plugin[2]}: {'off' if value == -1 else value}"
+        else:
+            yield f"{name} = {value}"
+
+
+def _beside_switches(carried: Parameters) -> Parameters:
+    taken = {name for switch, level in levels_in(carried).items() for name in SWITCHES[switch][level]}
+    return {name: value for name, value in carried.items() if name not in taken}

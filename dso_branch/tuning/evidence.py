@@ -23,6 +23,8 @@ FEWEST = 4
 """The cases on which a change must have been measured before it can win."""
 CAP = 2.0
 """A challenger is stopped at so many times the incumbent's solve, since it has lost that case either way."""
+SHIFT = 0.1
+"""Seconds that are added to each time, since the quickest solves are noisy."""
 TREE_NOISE = 0.25
 """The presumed standard deviation of a gain, where a change alters the tree."""
 _CLOCK_NOISE = 0.04
@@ -65,7 +67,7 @@ class Evidence:
         self.start = start
         self.cap = cap
         self.by_time = objective == TIME
-        self.objective = Objective(shift=0.1) if self.by_time else objective
+        self.objective = Objective(shift=SHIFT) if self.by_time else objective
         self.priors: dict[str, list[float]] = defaultdict(list)
         """By the id of a change."""
         self.barred: set[Rule] = set()

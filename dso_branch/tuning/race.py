@@ -3,12 +3,11 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from dso_branch.evaluation.objective import TIME, Objective
-from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runtime.progress import counted, log
 from dso_branch.solver.rule import Rule
 from dso_branch.tuning.changes import Change, Generator
@@ -42,6 +41,14 @@ class Measured(BaseModel):
         )
 
 
+class Tried(NamedTuple):
+    change: str
+    speedup: float
+    """Over the incumbent of its time."""
+    cases: int
+    result: str
+
+
 class Findings(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -52,8 +59,17 @@ class Findings(BaseModel):
     """The changes that lead from the start to the winner."""
     challengers: list[Measured] = []
     """Against the winner."""
-    time_before: dict[str, Any] | None = None
-    time_after: dict[str, Any] | None = None
+    lost: list[Measured] = []
+    """Against earlier incumbents."""
+
+    def tried(self) -> list[Tried]:
+        """The changes that won, in their order, and then each other one as it was last measured, the best first."""
+        kept = {measured.change for measured in self.won}
+        others = {each.change: each for each in (*self.lost, *self.challengers) if each.change not in kept}
+        rows = [Tried(each.change, each.speedup, each.cases, "kept") for each in self.won]
+        for each in sorted(others.values(), key=lambda measured: -measured.speedup):
+            rows.append(Tried(each.change, each.speedup, each.cases, "not proved" if each.speedup > 1 else "slower"))
+        return rows
 
 
 class Race:
@@ -75,6 +91,7 @@ class Race:
         self._replaced: list[Rule] = []
         """The incumbent before each change that has won."""
         self._runners_up: list[Rule] = []
+        self._lost: list[Measured] = []
         self._running: set[tuple[Rule, int]] = set()
         self._settle()
 
@@ -104,8 +121,7 @@ class Race:
             compared=bool(self.won) or any(measured.cases >= FEWEST for measured in challengers),
             won=self.won,
             challengers=challengers,
-            time_before=where_time_goes(self._evidence.solves(self._evidence.start)),
-            time_after=where_time_goes(self._evidence.solves(self.incumbent)),
+            lost=self._lost,
         )
 
     def _settle(self) -> None:
@@ -129,6 +145,7 @@ class Race:
             if loser is not winner and loser.gains and not loser.change.on_par:
                 self._evidence.priors[loser.change.id] += loser.gains
                 self._runners_up.append(loser.challenger)
+                self._lost.append(Measured.of(loser).model_copy(update={"rule": None}))
 
         measured = Measured.of(winner)
         if winner.challenger in self._replaced:

@@ -13,6 +13,7 @@ _CHECK_SHARES = (0.15, 0.45)
 _MOST_FOR_CHECK = 0.6
 """A budget of which even the smallest check would take more has no room to find anything."""
 _STARTING = 20.0
+_LEAST_ADVISED = 180.0
 _ROW_WITHOUT_MEMORY = 0.75
 """In default solves."""
 
@@ -154,6 +155,11 @@ def longest_solve(seconds: float, workers: int, settings: Settings) -> float:
 
 def enough_budget(solve_seconds: float, workers: int, settings: Settings) -> float:
     return _STARTING + solve_seconds * (2 + FEWEST_CASES * _case_cost(settings) / workers / _CHECK_SHARES[1])
+
+
+def advised_budget(mean_seconds: float, solves: float, workers: int, settings: Settings) -> float:
+    """With a margin, since the mean of a few `solves` is usually too low: the hard models are rare."""
+    return max(enough_budget(mean_seconds * (1 + 4 / math.sqrt(solves)), workers, settings), _LEAST_ADVISED)
 
 
 def _case_cost(settings: Settings) -> float:

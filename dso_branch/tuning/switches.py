@@ -1,8 +1,10 @@
 """The few choices among SCIP's parameters that decide most of a solve's time. A setting has a level for each."""
 
+from collections import ChainMap
 from collections.abc import Mapping
+from functools import cache
 
-from dso_branch.solver import stock
+from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 
 _FIRST = 1_000_000
@@ -24,9 +26,40 @@ SWITCHES: dict[str, dict[str, Parameters]] = {
 }
 """Each with its levels beside SCIP's default."""
 
-Setting = Mapping[str, str]
-"""The level of each switch that is not at SCIP's default."""
+Setting = frozenset[tuple[str, str]]
+"""Each switch that is not at SCIP's default, with its level."""
 
 
-def parameters_of(setting: Setting) -> dict[str, Value]:
-    return {name: value for switch, level in setting.items() for name, value in SWITCHES[switch][level].items()}
+@cache
+def parameters_of(setting: Setting) -> Parameters:
+    return tidied({name: value for switch, level in sorted(setting) for name, value in SWITCHES[switch][level].items()})
+
+
+def levels_in(carried: Parameters) -> dict[str, str]:
+    return {
+        switch: level
+        for switch, levels in SWITCHES.items()
+        for level, its_parameters in levels.items()
+        if its_parameters.items() <= carried.items()
+    }
+
+
+def setting_of(carried: Parameters) -> Setting | None:
+    """None if they hold more than switches."""
+    setting = Setting(levels_in(carried).items())
+    return setting if parameters_of(setting) == carried else None
+
+
+def with_levels(levels: Mapping[str, str | None]) -> Setting:
+    """Without the switches that have no level, and those that another makes idle."""
+    asked_for = Setting((switch, level) for switch, level in levels.items() if level)
+    return Setting(levels_in(parameters_of(asked_for)).items())
+
+
+def tidied(carried: dict[str, Value]) -> Parameters:
+    """Without what a preset or SCIP's default has already, or a section that is switched off makes idle."""
+    carried = stock.without_idle_limits(carried)
+    named = {name: carried[name] for name in presets.PRESETS if name in carried}
+    given = ChainMap(presets.expanded(named), parameters.defaults())  # type: ignore[arg-type]
+    singles = (name for name in sorted(carried.keys() - named) if carried[name] != given[name])
+    return named | {name: carried[name] for name in singles if named.get(name.partition("/")[0]) != "off"}

@@ -47,7 +47,7 @@ def test_from_the_samples_to_the_report_and_the_exports(cli, tmp_path):
     tuned = json.loads(
         cli("tune", "dearest * slack", "--instance", "cauctions", "--seconds", 4, "--json", *own, *TINY_FLAGS)[1]
     )
-    assert tuned["check"]["policies"][-1]["rule_calls"] and tuned["tuning"]["time_before"]["solves"]
+    assert tuned["check"]["policies"][-1]["rule_calls"] and tuned["first_solves"]["solves"]
     assert "Its cost." in dso_branch.report("run").read_text("utf-8") and "Its cost." in cli("features", *own)[1]
 
     exec(dso_branch.export("dearest * slack", "python"), module := {})

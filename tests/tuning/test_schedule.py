@@ -108,6 +108,19 @@ def test_a_check_of_heavy_tailed_solves_keeps_its_time_and_seldom_lacks_cases(sp
     assert np.mean(np.equal(counts, 8)) > 0.8
 
 
+@pytest.mark.parametrize("profiled", [1, 3, 8])
+def test_the_advised_budget_holds_the_cases_of_a_verdict_nine_times_in_ten(profiled):
+    """Models differ by a factor of e, the rule gains 3, and the job's own plan rests on four other models."""
+    rng, settings, enough = np.random.default_rng(0), load_settings(None, {"tune.scip": True}), 0
+    for _ in range(400):
+        seen, timed, tested = (30 * rng.lognormal(0, 1, count) for count in (profiled, 4, 8))
+        budget = schedule.advised_budget(seen.mean(), profiled, 1, settings)
+        check = schedule.check_seconds(budget - timed.sum(), timed.mean(), 1, settings, has_memory=False)
+        overtime = schedule.overtime(load_settings(None, {"budget": budget}))
+        enough += (1 + 1 / 3) * tested.sum() <= check + overtime
+    assert enough >= 0.9 * 400
+
+
 def test_a_limit_that_must_be_exact_is_never_cut():
     assert [case_limit(fit, 8, 1, 20, True) for fit in (19, 20, 500)] == [None, 20, 20]
 

@@ -1,0 +1,173 @@
+"""Finds a good setting in few solves, for a race to begin with: first from a shipped list, and then by a regression.
+
+A race proves one change at a time, on four cases or more. Here a solve changes several switches, and proves nothing.
+"""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dso_branch.evaluation.objective import TIME, Objective
+from dso_branch.evaluation.outcome import Outcome
+from dso_branch.evaluation.solving import SLACK
+from dso_branch.evaluation.statistics import refutes
+from dso_branch.solver import presets
+from dso_branch.solver.parameters import Parameters
+from dso_branch.solver.rule import Rule
+from dso_branch.solver.scip import CRASHED
+from dso_branch.tuning.evidence import SHIFT
+from dso_branch.tuning.history import History
+from dso_branch.tuning.regression import Observation, Regression
+from dso_branch.tuning.runner import Request
+from dso_branch.tuning.switches import SWITCHES, Setting, parameters_of, setting_of, with_levels
+
+FIRST_SETTINGS_FILE = Path(__file__).with_name("first_settings.json")
+FIRST_SETTINGS: list[dict[str, str]] = json.loads(FIRST_SETTINGS_FILE.read_bytes())
+"""`python -m benchmarks.first_settings` chooses them."""
+_MOST_SOLVES = 120
+_PER_CASE = 4
+"""With fewer solves of a case, its hardness cannot be told from their settings. With more, few cases are seen."""
+_CAP = 1.3
+"""Times what the best setting may plausibly take on the case."""
+_CANDIDATES, _MOST_CHANGED = 200, 4
+_PER_SWITCH = 0.02
+"""The gain that a switch owes, so that an idle one stays at SCIP's default."""
+_EXPLORATION, _CAUTION = 1.0, 0.5
+"""In standard deviations: what a setting is credited for the next solve, and debited for the final choice."""
+
+_DEFAULT = Setting()
+
+
+@dataclass(frozen=True)
+class Screened:
+    rule: Rule
+    speedup: float
+    """Over SCIP's default, as the regression estimates it."""
+    cases: int
+    """That this very setting has solved."""
+    settings: int
+    """That were tried."""
+
+
+class Screening:
+    """It keeps no state but the solves that are running, so a resume needs only the history."""
+
+    def __init__(
+        self, history: History, default: Rule, cap: float, objective: Objective = TIME, users: Parameters | None = None
+    ) -> None:
+        """`cap` is the most that a solve gets. The `users` parameters stay as they are."""
+        self._history = history
+        self._default = default
+        self._cap = cap
+        self._objective = objective
+        self._levels = {
+            switch: [level for level, own in levels.items() if _is_free(own, users or {})]
+            for switch, levels in SWITCHES.items()
+        }
+        self._running: list[tuple[Setting, int]] = []
+
+    def ask(self) -> Request | None:
+        observations, unsound = self._observed()
+        begun = [*((each.setting, each.case) for each in observations), *self._running]
+        if not observations or len(begun) >= _MOST_SOLVES:
+            return None
+        case = sum(setting != _DEFAULT for setting, _ in begun) // _PER_CASE
+        regression = Regression(observations)
+        solved = list(dict.fromkeys(each.setting for each in observations))
+        means, deviations = regression.predict(solved, case)
+        leader = int(means.argmin())
+
+        tried = {setting for setting, _ in begun} | unsound
+        listed = [setting for setting in map(self._allowed, FIRST_SETTINGS) if setting not in {_DEFAULT, *tried}]
+        taken = {setting for setting, its_case in begun if its_case == case} | {_DEFAULT, *unsound}
+        taken |= {setting for setting, _ in self._running}
+        candidates = listed[:1] or [*solved, *self._neighbours(solved[leader], np.random.default_rng(len(begun)))]
+        candidates = [setting for setting in dict.fromkeys(candidates) if setting not in taken]
+        if not candidates:
+            return None
+        chosen = _best(regression, candidates, case, -_EXPLORATION)
+        self._running.append((chosen, case))
+
+        # A capped solve makes its case seem harder, so the cap grows until something finishes.
+        cap = _CAP * math.exp(means[leader] + deviations[leader]) + SLACK if self._objective == TIME else math.inf
+        return Request(case, [self._rule(chosen)], min(cap, self._cap))
+
+    def tell(self, request: Request) -> None:
+        self._running.remove((setting_of(request.rules[0].parameters), request.case))  # type: ignore[arg-type]
+
+    def winner(self) -> Screened | None:
+        """None unless some setting has finished a solve, and seems better than SCIP's default."""
+        observations, _ = self._observed()
+        ended = [each.setting for each in observations if not each.capped]
+        if not ended:
+            return None
+        regression = Regression(observations)
+        best = _best(regression, list(dict.fromkeys([_DEFAULT, *ended])), 0, _CAUTION)
+        (defaults_cost, cost), _ = regression.predict([_DEFAULT, best], 0)
+        if cost >= defaults_cost:
+            return None
+        cases = sum(each.setting == best for each in observations)
+        tried = {each.setting for each in observations} - {_DEFAULT}
+        return Screened(self._rule(best), math.exp(defaults_cost - cost), cases, len(tried))
+
+    def _rule(self, setting: Setting) -> Rule:
+        return replace(self._default, parameters=parameters_of(setting))
+
+    def _allowed(self, levels: dict[str, str]) -> Setting:
+        return with_levels({switch: level for switch, level in levels.items() if level in self._levels[switch]})
+
+    def _neighbours(self, setting: Setting, rng: np.random.Generator) -> list[Setting]:
+        switches, found = list(self._levels), []
+        for count in rng.integers(1, _MOST_CHANGED + 1, _CANDIDATES):
+            levels: dict[str, str | None] = dict(setting)
+            for at in rng.integers(len(switches), size=count):
+                choices = [None, *self._levels[switches[at]]]
+                levels[switches[at]] = choices[rng.integers(len(choices))]
+            found.append(with_levels(levels))
+        return found
+
+    def _observed(self) -> tuple[list[Observation], set[Setting]]:
+        """And apart from those, the settings that crashed or proved a false bound."""
+        by_case: dict[int, dict[Setting, Outcome]] = defaultdict(dict)
+        for batch in self._history.batches:
+            for rule, solve in zip(batch.rules, batch.solves, strict=False):
+                setting = setting_of(rule.get("parameters", {}))
+                is_plain = setting is not None and not rule["formula"] and not rule.get("hints")
+                is_comparable = self._objective == TIME or solve.outcome.status != "timelimit" or solve.cap >= self._cap
+                if is_plain and is_comparable:
+                    by_case[batch.case][setting] = solve.outcome
+
+        unsound = {
+            setting
+            for outcomes in by_case.values()
+            for setting, outcome in outcomes.items()
+            if outcome.status == CRASHED or any(refutes(other, outcome) for other in outcomes.values())
+        }
+        observations = []
+        for case, outcomes in by_case.items():
+            sound = {setting: outcome for setting, outcome in outcomes.items() if setting not in unsound - {_DEFAULT}}
+            observations += self._of_case(case, {key: own for key, own in sound.items() if own.status != CRASHED})
+        return observations, unsound
+
+    def _of_case(self, case: int, outcomes: dict[Setting, Outcome]) -> list[Observation]:
+        if self._objective == TIME:
+            return [
+                Observation(setting, case, math.log(outcome.seconds + SHIFT), capped=not outcome.finished)
+                for setting, outcome in outcomes.items()
+            ]
+        costs = self._objective.costs(list(outcomes.values())) if outcomes else []
+        return [Observation(setting, case, cost, capped=False) for setting, cost in zip(outcomes, costs, strict=True)]
+
+
+def _is_free(level: Parameters, users: Parameters) -> bool:
+    return not level.keys() & users.keys() and bool(presets.applicable(level, users))
+
+
+def _best(regression: Regression, settings: list[Setting], case: int, deviations_added: float) -> Setting:
+    means, deviations = regression.predict(settings, case)
+    owed = _PER_SWITCH * np.array([len(setting) for setting in settings])
+    return settings[int(np.argmin(means + deviations_added * deviations + owed))]
