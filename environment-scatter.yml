@@ -19,6 +19,7 @@ dependencies:
   - pydantic>=2.7
   - pyyaml
   - rich
+  - scikit-learn
   - scipy
   - typer
   - xopen

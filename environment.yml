@@ -18,6 +18,7 @@ dependencies:
   - pydantic>=2.7
   - pyyaml
   - rich
+  - scikit-learn
   - scipy
   - typer
   - xopen

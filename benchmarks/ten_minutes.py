@@ -1,7 +1,6 @@
 """`train --tune-scip` against SMAC3, with ten minutes on one core each.
 
-Both get a series without its last nine files, which are solved afterwards. Our list of first settings is made without
-the series at hand. A stopped run goes on.
+Both get a series without its last nine files, which are solved afterwards. A stopped run goes on.
 """
 
 import argparse
@@ -46,15 +45,12 @@ def by_smac(name: str, files: list[Path]) -> Rule:
 
 
 def by_us(name: str, files: list[Path]) -> Rule:
-    from benchmarks.first_settings import chosen
-
     models, out = _LOGS / f"{name}-models", _LOGS / name
     models.mkdir(parents=True, exist_ok=True)
     for path in files:
         shutil.copy(path, models)
     flags = ["--instance", str(models), "--tune-scip", "--budget", str(_SECONDS), "--jobs", "1"]
-    constants = {"tuning.screening.FIRST_SETTINGS": chosen(without=name)}
-    trained(out, *flags, "--samples", str(_LOGS / "samples"), constants=constants)
+    trained(out, *flags, "--samples", str(_LOGS / "samples"))
     RULES.mkdir(exist_ok=True)
     shutil.copyfile(out / RULE_FILE, RULES / f"{name}.json")
     return load_rule(out)

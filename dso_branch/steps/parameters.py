@@ -1,4 +1,4 @@
-"""The first race: SCIP's parameters and the memory's hints, with SCIP's own branching."""
+"""Chooses SCIP's parameters and the memory's hints, with SCIP's own branching: a screening, and then the first race."""
 
 import statistics
 from typing import Any
@@ -8,12 +8,18 @@ from pydantic import BaseModel
 from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.steps.job import Job
-from dso_branch.steps.racing import race
+from dso_branch.steps.racing import race, solve_cap
 from dso_branch.steps.step import Step
 from dso_branch.tuning.changes import Scope
 from dso_branch.tuning.evidence import FEWEST
+from dso_branch.tuning.history import Batch
 from dso_branch.tuning.race import Findings
+from dso_branch.tuning.runner import Request
 from dso_branch.tuning.schedule import Claim
+from dso_branch.tuning.screening import Screened, Screening
+
+FOR_RACE = 0.4
+"""Of the step's time. The screening finds more in the same time, but only the race knows hints and single plugins."""
 
 
 class FirstRace(BaseModel):
@@ -40,8 +46,26 @@ class FirstRace(BaseModel):
         return Rule(parameters=self.collected_under, hints=self.winner.hints)
 
 
+def screen(job: Job) -> Screened | None:
+    """It also takes the race's time, if that is too little for any challenger to win."""
+    screening = Screening(job.history, job.raced(Rule()), solve_cap(job), job.objective, job.settings.scip)
+
+    def ask(machine: str) -> Request | None:
+        times = [solve.outcome.seconds for batch in job.history.batches for solve in batch.solves]
+        has_room_for_race = 2 * FEWEST * statistics.median(times or [0]) < job.left * len(job.pool)
+        return None if has_room_for_race and job.left <= FOR_RACE * job.allotted else screening.ask()
+
+    def tell(request: Request, batch: Batch) -> None:
+        screening.tell(request)
+        if best := screening.winner():
+            job.best = best.rule
+
+    job.runner().run(ask, tell)
+    return screening.winner()
+
+
 def race_parameters(job: Job) -> FirstRace:
-    found = race(job, job.raced(Rule()), Scope(parameters=True))
+    found = race(job, job.raced(Rule()), Scope(parameters=True), screened=screen(job))
     winner = job.rule(found.rule)
     solves = job.runner().solves(winner).values()
     without_tree = sum(solve.outcome.finished and not solve.root for solve in solves)

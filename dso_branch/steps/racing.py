@@ -11,18 +11,25 @@ from dso_branch.tuning.changes import Scope, offered
 from dso_branch.tuning.history import Batch
 from dso_branch.tuning.race import Findings, Race
 from dso_branch.tuning.runner import Request
+from dso_branch.tuning.screening import Screened
 
 _SOLVES = 12
 """One solve may take at most this part of a race's time, which leaves room for a challenger to win."""
 
 
-def race(job: Job, start: Rule, scope: Scope, earlier: Findings | None = None) -> Findings:
+def solve_cap(job: Job) -> float:
+    if job.settings.objective != "time":
+        return job.limit
+    return min(job.limit, max(job.allotted * len(job.pool) / _SOLVES, 1))
+
+
+def race(
+    job: Job, start: Rule, scope: Scope, earlier: Findings | None = None, screened: Screened | None = None
+) -> Findings:
     settings, pool = job.settings, job.pool
-    by_time = settings.objective == "time"
-    scope = replace(scope, fixed=settings.scip, space=settings.tune.space, at_limit=not by_time)
+    scope = replace(scope, fixed=settings.scip, space=settings.tune.space, at_limit=settings.objective != "time")
     seconds = job.allotted * len(pool)
-    cap = min(job.limit, max(seconds / _SOLVES, 1)) if by_time else job.limit
-    race = Race(start, [partial(offered, scope)], job.history, cap, job.objective, seconds)
+    race = Race(start, [partial(offered, scope)], job.history, solve_cap(job), job.objective, seconds, screened)
     if earlier:
         race.learn_from(earlier)
 

@@ -15,6 +15,7 @@ from dso_branch.tuning.differences import differences
 from dso_branch.tuning.evidence import FEWEST, Evidence, Standing, estimate_noise
 from dso_branch.tuning.history import History
 from dso_branch.tuning.runner import Request
+from dso_branch.tuning.screening import Screened
 from dso_branch.tuning.selector import Selector, Workers
 
 
@@ -81,8 +82,12 @@ class Race:
         cap: float,
         objective: Objective = TIME,
         seconds: float = math.inf,
+        screened: Screened | None = None,
     ) -> None:
-        """`cap` is the most that a solve gets, and `seconds` what all workers together have for the whole race."""
+        """`cap` is the most that a solve gets, and `seconds` what all workers together have for the whole race.
+
+        A `screened` setting takes the place of the start, which any lead brings back.
+        """
         self.incumbent = start
         self.won: list[Measured] = []
         self._evidence = Evidence(history, start, cap, objective)
@@ -93,6 +98,8 @@ class Race:
         self._runners_up: list[Rule] = []
         self._lost: list[Measured] = []
         self._running: set[tuple[Rule, int]] = set()
+        if screened:
+            self._begin_with(screened)
         self._settle()
 
     def learn_from(self, earlier: Findings) -> None:
@@ -123,6 +130,13 @@ class Race:
             challengers=challengers,
             lost=self._lost,
         )
+
+    def _begin_with(self, screened: Screened) -> None:
+        name = differences(self.incumbent, screened.rule)
+        self._replaced.append(self.incumbent)
+        self.won.append(Measured(change=name, speedup=screened.speedup, cases=screened.cases))
+        self.incumbent = screened.rule
+        log.info("The best of %s, by about %.2f: %s.", counted(screened.settings, "setting"), screened.speedup, name)
 
     def _settle(self) -> None:
         """Puts whoever has won in the incumbent's place. A history that has the solves is so played back at no cost."""

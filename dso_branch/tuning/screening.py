@@ -1,13 +1,11 @@
-"""Finds a good setting in few solves, for a race to begin with: first from a shipped list, and then by a regression.
+"""Finds a good setting in few solves, for a race to begin with.
 
 A race proves one change at a time, on four cases or more. Here a solve changes several switches, and proves nothing.
 """
 
-import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -23,20 +21,17 @@ from dso_branch.tuning.evidence import SHIFT
 from dso_branch.tuning.history import History
 from dso_branch.tuning.regression import Observation, Regression
 from dso_branch.tuning.runner import Request
-from dso_branch.tuning.switches import SWITCHES, Setting, parameters_of, setting_of, with_levels
+from dso_branch.tuning.switches import SWITCHES, Setting, levels_in, parameters_of, setting_of, with_levels
 
-FIRST_SETTINGS_FILE = Path(__file__).with_name("first_settings.json")
-FIRST_SETTINGS: list[dict[str, str]] = json.loads(FIRST_SETTINGS_FILE.read_bytes())
-"""`python -m benchmarks.first_settings` chooses them."""
 _MOST_SOLVES = 120
-_PER_CASE = 4
+_PER_CASE = 6
 """With fewer solves of a case, its hardness cannot be told from their settings. With more, few cases are seen."""
 _CAP = 1.3
 """Times what the best setting may plausibly take on the case."""
 _CANDIDATES, _MOST_CHANGED = 200, 4
 _PER_SWITCH = 0.02
 """The gain that a switch owes, so that an idle one stays at SCIP's default."""
-_EXPLORATION, _CAUTION = 1.0, 0.5
+_EXPLORATION, _CAUTION = 2.0, 0.5
 """In standard deviations: what a setting is credited for the next solve, and debited for the final choice."""
 
 _DEFAULT = Setting()
@@ -73,6 +68,8 @@ class Screening:
     def ask(self) -> Request | None:
         observations, unsound = self._observed()
         begun = [*((each.setting, each.case) for each in observations), *self._running]
+        if not begun and not unsound:
+            return self._request(_DEFAULT, 0, self._cap)
         if not observations or len(begun) >= _MOST_SOLVES:
             return None
         case = sum(setting != _DEFAULT for setting, _ in begun) // _PER_CASE
@@ -81,23 +78,21 @@ class Screening:
         means, deviations = regression.predict(solved, case)
         leader = int(means.argmin())
 
-        tried = {setting for setting, _ in begun} | unsound
-        listed = [setting for setting in map(self._allowed, FIRST_SETTINGS) if setting not in {_DEFAULT, *tried}]
-        taken = {setting for setting, its_case in begun if its_case == case} | {_DEFAULT, *unsound}
-        taken |= {setting for setting, _ in self._running}
-        candidates = listed[:1] or [*solved, *self._neighbours(solved[leader], np.random.default_rng(len(begun)))]
-        candidates = [setting for setting in dict.fromkeys(candidates) if setting not in taken]
+        taken = {setting for setting, its_case in begun if its_case == case}
+        taken |= {_DEFAULT, *unsound, *(setting for setting, _ in self._running)}
+        neighbours = self._neighbours(solved[leader], np.random.default_rng(len(begun)))
+        candidates = [setting for setting in dict.fromkeys([*solved, *neighbours]) if setting not in taken]
         if not candidates:
             return None
         chosen = _best(regression, candidates, case, -_EXPLORATION)
-        self._running.append((chosen, case))
 
         # A capped solve makes its case seem harder, so the cap grows until something finishes.
         cap = _CAP * math.exp(means[leader] + deviations[leader]) + SLACK if self._objective == TIME else math.inf
-        return Request(case, [self._rule(chosen)], min(cap, self._cap))
+        return self._request(chosen, case, min(cap, self._cap))
 
     def tell(self, request: Request) -> None:
-        self._running.remove((setting_of(request.rules[0].parameters), request.case))  # type: ignore[arg-type]
+        setting = Setting(levels_in(request.rules[0].parameters).items())
+        self._running.remove((setting, request.case))
 
     def winner(self) -> Screened | None:
         """None unless some setting has finished a solve, and seems better than SCIP's default."""
@@ -114,11 +109,12 @@ class Screening:
         tried = {each.setting for each in observations} - {_DEFAULT}
         return Screened(self._rule(best), math.exp(defaults_cost - cost), cases, len(tried))
 
+    def _request(self, setting: Setting, case: int, cap: float) -> Request:
+        self._running.append((setting, case))
+        return Request(case, [self._rule(setting)], cap)
+
     def _rule(self, setting: Setting) -> Rule:
         return replace(self._default, parameters=parameters_of(setting))
-
-    def _allowed(self, levels: dict[str, str]) -> Setting:
-        return with_levels({switch: level for switch, level in levels.items() if level in self._levels[switch]})
 
     def _neighbours(self, setting: Setting, rng: np.random.Generator) -> list[Setting]:
         switches, found = list(self._levels), []
@@ -131,16 +127,8 @@ class Screening:
         return found
 
     def _observed(self) -> tuple[list[Observation], set[Setting]]:
-        """And apart from those, the settings that crashed or proved a false bound."""
-        by_case: dict[int, dict[Setting, Outcome]] = defaultdict(dict)
-        for batch in self._history.batches:
-            for rule, solve in zip(batch.rules, batch.solves, strict=False):
-                setting = setting_of(rule.get("parameters", {}))
-                is_plain = setting is not None and not rule["formula"] and not rule.get("hints")
-                is_comparable = self._objective == TIME or solve.outcome.status != "timelimit" or solve.cap >= self._cap
-                if is_plain and is_comparable:
-                    by_case[batch.case][setting] = solve.outcome
-
+        """And apart from those, the settings that crashed or proved a false bound. The default always counts."""
+        by_case = self._outcomes()
         unsound = {
             setting
             for outcomes in by_case.values()
@@ -149,9 +137,26 @@ class Screening:
         }
         observations = []
         for case, outcomes in by_case.items():
-            sound = {setting: outcome for setting, outcome in outcomes.items() if setting not in unsound - {_DEFAULT}}
-            observations += self._of_case(case, {key: own for key, own in sound.items() if own.status != CRASHED})
+            counted = {
+                setting: outcome
+                for setting, outcome in outcomes.items()
+                if outcome.status != CRASHED and (setting == _DEFAULT or setting not in unsound)
+            }
+            if counted:
+                observations += self._of_case(case, counted)
         return observations, unsound
+
+    def _outcomes(self) -> dict[int, dict[Setting, Outcome]]:
+        """By case. A gap or an integral compares only at the full limit."""
+        by_case: dict[int, dict[Setting, Outcome]] = defaultdict(dict)
+        for batch in self._history.batches:
+            for rule, solve in zip(batch.rules, batch.solves, strict=False):
+                setting = setting_of(rule.get("parameters", {}))
+                if setting is None or rule["formula"] or rule.get("hints"):
+                    continue
+                if self._objective == TIME or solve.outcome.status != "timelimit" or solve.cap >= self._cap:
+                    by_case[batch.case][setting] = solve.outcome
+        return by_case
 
     def _of_case(self, case: int, outcomes: dict[Setting, Outcome]) -> list[Observation]:
         if self._objective == TIME:
@@ -159,7 +164,7 @@ class Screening:
                 Observation(setting, case, math.log(outcome.seconds + SHIFT), capped=not outcome.finished)
                 for setting, outcome in outcomes.items()
             ]
-        costs = self._objective.costs(list(outcomes.values())) if outcomes else []
+        costs = self._objective.costs(list(outcomes.values()))
         return [Observation(setting, case, cost, capped=False) for setting, cost in zip(outcomes, costs, strict=True)]
 
 
