@@ -19,7 +19,6 @@ dependencies:
   - pydantic>=2.7
   - pyyaml
   - rich
-  - scikit-learn
   - scipy
   - typer
   - xopen

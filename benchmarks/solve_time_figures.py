@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from benchmarks import formula_part, from_nothing, replay, safeguard, series, shipped_rules
+from benchmarks import formula_part, from_nothing, replay, safeguard, series, shipped_rules, ten_minutes, tuners
 from benchmarks.rivals import RIVALS
 from benchmarks.solve_time import RUNS, Solve, published
 from dso_branch import upgrade
@@ -111,6 +111,20 @@ def table_of_formula_part() -> str:
         rows.append([name, rival, f"**{_speedup(found[best]['rule'])}**", formula])
     header = ["Series", "The best stock branching", "The formula over that", "The formula"]
     return _markdown(header, rows) + _not_run(formula_part.SERIES, solves)
+
+
+def table_of_ten_minutes() -> str:
+    solves, rows = published(ten_minutes.TABLE), []
+    for name, own in solves.items():
+        found, rule = figures(name, own), read_rule(ten_minutes.RULES / f"{name}.json")[0]
+        seconds = {(solve["policy"], solve["instance"]): float(solve["seconds"]) for solve in own}
+        worst = max(seconds["rule", model] / seconds[DEFAULT, model] for _, model in seconds)
+        default = f"{found[DEFAULT]['seconds']:.1f} s{_unsolved(found[DEFAULT])}"
+        ours, theirs = f"**{_speedup(found['rule'])}**", _speedup(found[ten_minutes.SMAC])
+        lead = _speedup(_against(own, ten_minutes.SMAC)["rule"])
+        rows.append([name, default, ours, theirs, lead, f"{worst:.2f}", str(rule.origin.advice)])
+    header = ["Series", "SCIP's defaults", "Our rule", "SMAC3's", "Ours over that", "Our worst case, in default times"]
+    return _markdown([*header, "Our verdict"], rows) + _not_run(ten_minutes.SERIES, solves)
 
 
 def _against(solves: list[Solve], rival: str) -> Figures:
@@ -280,6 +294,8 @@ def _unsolved(own: dict[str, Any]) -> str:
 def benchmarks_page() -> str:
     tables = {
         "formula_part": table_of_formula_part(),
+        "ten_minutes": table_of_ten_minutes(),
+        "tuners": _markdown(*tuners.table()),
         "series": table_of_series(),
         "replay": table_of_replay(),
         "parameters": tables_of_parameters(),

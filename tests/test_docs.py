@@ -3,7 +3,7 @@ import tomllib
 from dataclasses import replace
 
 import dso_branch
-from benchmarks import formula_part, from_nothing, series, shipped_rules
+from benchmarks import formula_part, from_nothing, series, shipped_rules, ten_minutes
 from benchmarks.solve_time import published, rule_key
 from benchmarks.solve_time_figures import DOCS, benchmarks_page
 from dso_branch.solver.rule import Rule
@@ -29,7 +29,7 @@ def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     assert all(shipped[name] == key for name, key in timed if name in shipped)
     timed |= {("", solve["rule"]) for solves in published(from_nothing.TABLE).values() for solve in solves}
     assert {*shipped.values()} <= {key for _, key in timed}
-    for benchmark in (series, formula_part):
+    for benchmark in (series, formula_part, ten_minutes):
         for name, solves in published(benchmark.TABLE).items():
             assert {solve["rule"] for solve in solves} == {"", rule_key(load_rule(benchmark.RULES / f"{name}.json"))}
     for name, solves in published(from_nothing.TABLE).items():
