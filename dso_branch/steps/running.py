@@ -13,13 +13,14 @@ from dso_branch.data.source import splits_of, warn_of_few_models
 from dso_branch.errors import Failure, UserError
 from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runs.run import Run
-from dso_branch.runtime.progress import counted, duration, listed, log, telling
-from dso_branch.solver.rule import HINTS, Rule
+from dso_branch.runtime.progress import counted, duration, log, telling
+from dso_branch.solver.rule import Rule
 from dso_branch.steps import check
 from dso_branch.steps.job import Command, Job
 from dso_branch.steps.step import Step
 from dso_branch.steps.table import STEPS
 from dso_branch.tuning import schedule, timing
+from dso_branch.tuning.differences import differences
 from dso_branch.tuning.schedule import Claim, Schedule
 
 _HARMLESS = ("jobs", "ray", "device", "evaluate.")
@@ -166,8 +167,8 @@ def _progress(job: Job) -> str:
     if not job.step:
         return "Timing SCIP on a few models"
     rule = job.best
-    parts = (rule.formula, listed(rule.parameters), *(HINTS[hint] for hint in rule.hints))
-    best = " with ".join(textwrap.shorten(str(part), 90) for part in parts if part)
+    parts = (rule.formula, differences(Rule(), replace(rule, formula=None)))
+    best = " with ".join(textwrap.shorten(str(part), 120) for part in parts if part)
     return f"{_title(job)}; about {duration(job.left_in_all)} left in all. Best so far: {best or 'the default'}"
 
 

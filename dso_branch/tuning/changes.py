@@ -151,7 +151,8 @@ def stock_branching(
         else:
             share = 0.15 * _tree_share(profile)
         is_on_par = bool(incumbent.formula) and name in on_par
-        yield Change(f"branching {name}", stock.title(name), partial(with_stock_branching, name), share, is_on_par)
+        words = f"branching by {stock.title(name)}"
+        yield Change(f"branching {name}", words, partial(with_stock_branching, name), share, is_on_par)
 
 
 def hints(incumbent: Rule, profile: Profile) -> Iterator[Change]:

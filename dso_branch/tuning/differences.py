@@ -27,11 +27,12 @@ def _differences(old: Rule, new: Rule) -> Iterator[str]:
 def _of_parameters(old: Parameters, new: Parameters) -> Iterator[str]:
     """By switches, as far as those go."""
     old_levels, new_levels = levels_in(old), levels_in(new)
-    for switch in SWITCHES:
-        if old_levels.get(switch) != new_levels.get(switch):
+    old, new = _beside_switches(old), _beside_switches(new)
+    for switch, levels in SWITCHES.items():
+        is_set_otherwise = any(level.keys() & new.keys() for level in levels.values())
+        if old_levels.get(switch) != new_levels.get(switch) and (switch in new_levels or not is_set_otherwise):
             yield f"{switch}: {new_levels.get(switch, 'default')}"
 
-    old, new = _beside_switches(old), _beside_switches(new)
     for name in {**old, **new}:
         if old.get(name) == new.get(name):
             continue

@@ -175,10 +175,7 @@ class Race:
     def _standings(self) -> list[Standing]:
         incumbent, evidence = self.incumbent, self._evidence
         profile = evidence.profile(incumbent)
-        offered = [
-            Change.to(rule, f"{differences(incumbent, rule)}, as in an earlier incumbent", on_par=True)
-            for rule in self._replaced
-        ]
+        offered = [Change.to(rule, _back_to(rule, incumbent), on_par=True) for rule in self._replaced]
         for generate in self._generators:
             offered += generate(incumbent, profile)
         changes: dict[Rule, Change] = {}
@@ -197,3 +194,8 @@ class Race:
         standings = [standing for standing in standings if standing.challenger not in evidence.barred]
         estimate_noise(standings)
         return standings
+
+
+def _back_to(earlier: Rule, incumbent: Rule) -> str:
+    change = differences(incumbent, earlier) if earlier.acts else "SCIP's default throughout"
+    return f"{change}, as in an earlier incumbent"

@@ -169,6 +169,8 @@ def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
     assert all(words in first_screen for words in ("Speed-up", "Worst case", "What changes in SCIP", "Branching."))
     assert summary["check"]["policies"][-1]["worst"]["instance"] in first_screen and "From short to long" in page
     assert all(sum(shares.values()) == pytest.approx(1) for shares in summary["branched_on"].values())
+    assert "The race tried these changes" in err and "What was tried" in page and summary["time_spent"]
+    assert all(f"{pair['instance'][-30:]}: SCIP" in page for pair in summary["time_spent"])
 
 
 def test_a_budget_that_could_prove_no_formula_goes_to_the_race(cli):

@@ -265,6 +265,18 @@ def test_a_large_win_gives_a_race_the_room_to_ask_for_proof_again():
     assert winners == [RULES[1], RULES[0]]  # the second has room for 7 of the default's solves, and 200 of its own
 
 
+def test_the_findings_list_what_won_and_what_lost_to_any_incumbent():
+    slower, winner, idle = RULES[:3]
+
+    def changes_of(incumbent, _):
+        return offering([slower, winner] if incumbent == Rule() else [idle])[0]()
+
+    world = World(by_speed({slower: 0.7, winner: 2, idle: 1.8}), noise=0.001)
+    tried = {row.change: (row.result, row.speedup) for row in world.race(Rule(), [changes_of], 1000).findings().tried()}
+    for rule, result, speedup in ((winner, "kept", 2), (slower, "slower", 0.7), (idle, "slower", 0.9)):
+        assert tried[str(rule.parameters)] == (result, pytest.approx(speedup, rel=0.05))
+
+
 def test_a_gain_is_credited_to_all_that_the_challenger_changes(caplog):
     caplog.set_level("INFO", "dso_branch")
     start, other = rule_of("slack"), Rule(parameters={"nodeselection/childsel": "p"})

@@ -135,6 +135,6 @@ def test_a_change_is_told_in_plain_words():
     old = Rule(parameters={"heuristics": "fast", "separating/gomory/freq": -1, "lp/pricing": "q"})
     new = Rule(parameters={"separating": "off", "heuristics/rens/freq": -1, "lp/pricing": "s"})
     assert differences(old, new).split(", ") == [
-        *("heuristics: default", "cuts: off", "pricing: default", "separator gomory: default"),
+        *("heuristics: default", "cuts: off", "separator gomory: default"),
         *("heuristic rens: off", "lp/pricing = s"),
     ]
