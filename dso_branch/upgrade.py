@@ -187,7 +187,7 @@ def _evaluation_4(content: Plain, path: Path) -> Plain:
             if "formula" in parts:  # at first it had only one rival
                 parts.setdefault("stock", f"{row['name']}, parameters only")
     found = roles([row["name"] for row in rows], [row["name"] for row in rows if "verdict" in row or "rule" in row])
-    whole = {"cases": content["cases"], "capped": 0}
+    whole = {"cases": content["cases"], "capped": 0, "undecided": 0}
     policies = [row | role | whole for row, role in zip(rows, found, strict=True)]
     return content | {"policies": policies, "divided": content["cases"]}
 

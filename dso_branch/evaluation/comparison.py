@@ -23,6 +23,8 @@ class Row:
     sha256: str
     seed: int
     outcomes: dict[str, Outcome]
+    shortened: bool = False
+    """Whether a budget gave its solves less time than the user would."""
 
 
 class Footing(NamedTuple):
@@ -166,4 +168,5 @@ class Comparison:
         outcomes = {name: solve.outcome for name, solve in self._solves(at, self._complete[at]).items()}
         if len(outcomes) < len(self._rules):
             outcomes = {name: outcomes[name] for name in self.needed}
-        return Row(case.instance.name, self._sha256(at), case.seed, outcomes)
+        shortened = self._complete[at].limit < min(case.limit, case.users_time_limit)
+        return Row(case.instance.name, self._sha256(at), case.seed, outcomes, shortened)

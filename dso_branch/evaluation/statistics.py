@@ -15,6 +15,8 @@ from dso_branch.solver.scip import CRASHED
 NODE_SHIFT = 10.0
 FEWEST_FOR_INTERVAL = 5
 """A bootstrap interval from fewer instances is far too narrow, so none is given."""
+_CLOSE = 2.0
+"""Another seed can change a solve's time by so much."""
 _RESAMPLES = 10_000
 _TOLERANCE = 1e-5
 
@@ -103,6 +105,7 @@ class _Cases:
             "cases": len(outcomes),
             "solved": sum(outcome.finished for outcome in outcomes),
             "capped": sum(outcome.status == CAPPED for outcome in outcomes),
+            "undecided": sum(self._is_undecided(row, name) for row in self.whole),
             "wins": sum(divided._winner(row) == name and row.outcomes[name].finished for row in divided.whole),
             **self._speedup(name, self.default),
             **self._extremes(name),
@@ -125,6 +128,12 @@ class _Cases:
             values = [outcome.objective for outcome in outcomes if outcome.objective is not None]
             found["best_objective"] = float(np.mean(values)) if values and len(values) == len(outcomes) else None
         return found
+
+    def _is_undecided(self, row: Row, name: str) -> bool:
+        """Whether only the budget stopped it, and so soon after the default had finished that luck may explain it."""
+        own, default = row.outcomes[name], row.outcomes[self.default]
+        is_close = default.finished and own.seconds < _CLOSE * default.seconds
+        return row.shortened and own.status == "timelimit" and is_close
 
     def _winner(self, row: Row) -> str:
         return min(self.rivals, key=lambda name: TIME.rank(row.outcomes[name]))

@@ -112,6 +112,8 @@ def weigh(summary: Figures, own: Figures) -> tuple[Advice, str]:
         return NOT_PROVED, f"that takes at least {FEWEST_CASES} test models"
     if aim["ci95"][0] <= 1:
         return NOT_PROVED, "the interval does not lie above 1"
+    if own["solved"] < default["solved"] + default["capped"]:
+        return NOT_PROVED, f"the budget had no time to let it finish {counted(own['undecided'], 'solve')}"
     if own["crashed"]:
         return NOT_PROVED, "it crashed"
     if own["lost_solutions"]:
@@ -132,7 +134,7 @@ def _harm(own: Figures, default: Figures) -> str:
         return "it crashed"
     if own["with_solution"] < default["with_solution"]:
         return "it finds a solution on fewer models"
-    if own["solved"] < default["solved"] + default["capped"]:
+    if own["solved"] + own["undecided"] < default["solved"] + default["capped"]:
         return "it solves fewer models"
     if own["at_limit"] and own["at_limit"]["loss"] > _FAR_WORSE:
         return "its solutions at the limit are far worse"

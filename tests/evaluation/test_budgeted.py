@@ -57,6 +57,7 @@ def test_the_verdict_comes_first_then_the_parts_and_then_the_full_gain(tmp_path,
     monkeypatch.setattr(budgeted, "least_cap", lambda seconds: 1e-6)
     comparison.lift_caps(pool, lambda: 1e3)
     assert statuses(comparison) == statuses(opened()) == [["optimal"] * 4] * 2 + [["optimal"] * 2]
+    assert not any(row.shortened for row in comparison.rows())
 
 
 def test_the_default_is_not_capped_where_the_rule_has_not_finished(tmp_path, pool, monkeypatch):
@@ -64,6 +65,7 @@ def test_the_default_is_not_capped_where_the_rule_has_not_finished(tmp_path, poo
     comparison = BudgetedComparison(tmp_path, WITH_PARTS, [case(0)], lambda at: 0.0)
     comparison.run(pool, lambda *_: 1e-6)
     assert [outcome.status for outcome in comparison.rows()[0].outcomes.values()] == ["timelimit"] * 2
+    assert comparison.rows()[0].shortened
 
 
 def test_a_capped_solve_is_marked_in_every_total():
@@ -82,6 +84,16 @@ def test_a_capped_solve_is_marked_in_every_total():
 @pytest.mark.parametrize("loss", [(solved(1), STOPPED), (STOPPED, EMPTY_HANDED)], ids=["a solve", "a solution"])
 def test_a_capped_solve_makes_up_for_no_loss(loss):
     assert deciding(*[WIN] * 38, (capped(29), solved(4)), loss)[0] == "keep the default"
+
+
+@pytest.mark.parametrize(
+    ("defaults_seconds", "shortened", "advice"),
+    [(8, True, "not proved"), (8, False, "keep the default"), (1, True, "keep the default")],
+    ids=["close", "at the user's limit", "far behind"],
+)
+def test_a_rule_that_only_the_budget_stopped_is_neither_proved_nor_rejected(defaults_seconds, shortened, advice):
+    rows = [replace(row, shortened=shortened) for row in rows_of(*[WIN] * 20, (solved(defaults_seconds), STOPPED))]
+    assert advise(statistics.summarise(rows, ENTRANTS), "ours")[0] == advice
 
 
 def test_the_parts_come_from_the_cases_that_have_them_and_the_verdict_from_all(tmp_path):
