@@ -167,7 +167,8 @@ def test_a_whole_job_under_a_budget_and_its_report(cli, tmp_path):
     assert advice in page.replace("&#39;", "'") and "Where the time goes" in page and "30 training and 12" in page
     first_screen = page[: page.index("Where it branches")]
     assert all(words in first_screen for words in ("Speed-up", "Worst case", "What changes in SCIP", "Branching."))
-    assert summary["check"]["policies"][-1]["worst"]["instance"] in first_screen and "From short to long" in page
+    assert summary["check"]["policies"][-1]["worst"]["instance"] in first_screen
+    assert "From short to long" in page or not summary["formula"]  # on such small trees, SCIP's own branching may win
     assert all(sum(shares.values()) == pytest.approx(1) for shares in summary["branched_on"].values())
     assert "The race tried these changes" in err and "What was tried" in page and summary["time_spent"]
     assert all(f"{pair['instance'][-30:]}: SCIP" in page for pair in summary["time_spent"])

@@ -11,6 +11,7 @@ import dso_branch
 from dso_branch.data.source import Source
 from dso_branch.instances.reading.files import content_hash, read_model
 from dso_branch.instances.series import natural
+from dso_branch.solver import presets
 from dso_branch.solver.features.catalogue import PAST
 from dso_branch.solver.memory.solves import Memory, past_of
 from dso_branch.solver.rule import Rule, parse
@@ -75,11 +76,15 @@ def test_models_that_share_only_their_names_leave_no_memory(tmp_path, cli):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """Its solves stop at a gap that the memory reaches at the root. The user has switched off what else would."""
+    """Its solves stop at a gap that the memory reaches at the root. The user has no heuristics, and keeps the cuts."""
     home = tmp_path_factory.mktemp("series")
     write_days(home / "days", range(1, 41))
     scip = {name: -1 for name in day(1).getParams() if name.startswith("heuristics/") and name.endswith("/freq")}
     scip = scip | {"heuristics/completesol/freq": 0, "limits/gap": 0.06}
+    scip |= presets.expanded({"separating": "aggressive"}) | {
+        "separating/maxrounds": -1,
+        "separating/maxroundsroot": -1,
+    }
     settings = QUICK | {"tune.seconds": time_for(200)}
     with counting_solves():
         result = dso_branch.train(
