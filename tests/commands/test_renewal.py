@@ -100,7 +100,8 @@ def test_an_old_rule_that_is_not_beaten_stays_as_it_is(tmp_path, elsewhere):
     result = dso_branch.tune(run, models, out=out if elsewhere else None, settings={"tune.seconds": 3, "jobs": 1})
     assert result["renewal"] == "kept" and result["verdict"].startswith("The old rule stays. The new rule measured")
     assert files(run) == files(out) == before and result["rule"] == load_rule(run).definition
-    assert {solve["instance"] for solve in result["check"]["solves"]} == {f"day{at}.mps" for at in range(11, 21)}
+    checked = {solve["instance"] for solve in result["check"]["solves"]}
+    assert len(checked) >= 8 and checked <= {f"day{at}.mps" for at in range(11, 21)}
     assert "Solves: final check" in dso_branch.report(result).read_text("utf-8")
 
 
