@@ -4,13 +4,12 @@ For each named series, `train --tune-scip` gets 20 minutes on one core. The last
 is then solved with two seeds. A stopped run goes on.
 """
 
-import argparse
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import rivals
-from benchmarks.solve_time import Solve, publish, trained
+from benchmarks.solve_time import Solve, publish, series_asked_for, trained
 from dso_branch.data.source import Source
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.roles import RULE_NAME, Entrant, Role
@@ -69,9 +68,5 @@ def measure(name: str, folder: Path) -> list[Solve]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="with a folder for each series")
-    parser.add_argument("runs", nargs="+", choices=SERIES, metavar="SERIES", help=", ".join(SERIES))
-    given = parser.parse_args()
-    for run in given.runs:
-        publish(run, measure(run, given.folder / run), TABLE, SERIES)
+    for run, its_folder in series_asked_for(SERIES, __doc__):
+        publish(run, measure(run, its_folder), TABLE, SERIES)

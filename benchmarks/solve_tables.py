@@ -4,7 +4,6 @@ Each series gets eight minutes on its first eight models, and every solve has a 
 to random settings, and half to neighbours of the quickest so far. A stopped run goes on.
 """
 
-import argparse
 import math
 import time
 from collections import defaultdict
@@ -14,7 +13,7 @@ import numpy as np
 import pyscipopt
 
 from benchmarks import formula_part
-from benchmarks.solve_time import Solve, cell, publish, published
+from benchmarks.solve_time import Solve, cell, publish, published, series_asked_for
 from dso_branch.evaluation.solving import Case
 from dso_branch.instances.sources import FileInstance
 from dso_branch.solver import presets
@@ -114,9 +113,5 @@ def fill(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="with a folder for each series")
-    parser.add_argument("runs", nargs="+", metavar="SERIES", help=", ".join(formula_part.SERIES))
-    given = parser.parse_args()
-    for run in given.runs:
-        fill(run, given.folder / run)
+    for run, its_folder in series_asked_for(formula_part.SERIES, __doc__):
+        fill(run, its_folder)

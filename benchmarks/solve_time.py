@@ -78,6 +78,15 @@ def asked_for(runs: Collection[str], table: Path, description: str) -> Iterator[
         yield run
 
 
+def series_asked_for(names: Collection[str], description: str) -> list[tuple[str, Path]]:
+    """Those that the command line names, each with its folder."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path, help="with a folder for each series")
+    parser.add_argument("runs", nargs="+", choices=names, metavar="SERIES", help=", ".join(names))
+    given = parser.parse_args()
+    return [(name, given.folder / name) for name in given.runs]
+
+
 def command(*arguments: str, constants: Mapping[str, object] | None = None) -> dict[str, Any]:
     done = subprocess.run([*command_line(constants), *arguments, "--json"], stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)

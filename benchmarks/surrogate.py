@@ -12,9 +12,9 @@ from benchmarks.solve_tables import MODELS, PARTS, setting_in, table_of
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.solving import Solve
 from dso_branch.solver import stock
+from dso_branch.tuning.regression import encoded
 from dso_branch.tuning.switches import SWITCHES, Setting, with_levels
 
-_COLUMNS = [(switch, level) for switch, levels in SWITCHES.items() for level in (None, *levels)]
 _CAPPED = 2.0
 """A capped solve counts as so many times its seconds."""
 _ROUNDS = 4
@@ -38,8 +38,6 @@ class Surrogate:
             self.hardness = np.array([unexplained[models == model].mean() for model in range(MODELS)])
             unexplained = times - forest.fit(inputs, times - self.hardness[models]).oob_prediction_
         self.errors = (unexplained - self.hardness[models])[finished]
-        self.explained = forest.oob_score_
-        """The share of the variance, on solves that a tree has not seen."""
         self.times = dict(zip(all_settings(), forest.predict(_all_encoded()), strict=True))
         self.best = min(self.times, key=self.times.__getitem__)
 
@@ -84,5 +82,4 @@ def _all_encoded() -> np.ndarray:
 
 
 def _encoded(settings: list[Setting]) -> np.ndarray:
-    each_levels = map(dict, settings)
-    return np.array([[name in own and level in (None, own[name]) for name, level in _COLUMNS] for own in each_levels])
+    return np.array([encoded(setting) for setting in settings])

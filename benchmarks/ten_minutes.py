@@ -3,14 +3,13 @@
 Both get a series without its last nine files, which are solved afterwards. A stopped run goes on.
 """
 
-import argparse
 import json
 import shutil
 import time
 from pathlib import Path
 
 from benchmarks import formula_part, rivals
-from benchmarks.solve_time import Solve, publish, trained
+from benchmarks.solve_time import Solve, publish, series_asked_for, trained
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role
 from dso_branch.evaluation.solving import Case, load_native_code, solve_all
@@ -66,9 +65,5 @@ def measure(name: str, folder: Path) -> list[Solve]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="with a folder for each series")
-    parser.add_argument("runs", nargs="+", choices=SERIES, metavar="SERIES", help=", ".join(SERIES))
-    given = parser.parse_args()
-    for run in given.runs:
-        publish(run, measure(run, given.folder / run), TABLE, SERIES)
+    for run, its_folder in series_asked_for(SERIES, __doc__):
+        publish(run, measure(run, its_folder), TABLE, SERIES)

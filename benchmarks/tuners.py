@@ -96,7 +96,7 @@ def _changes_of_switches(incumbent: Rule, profile: Profile) -> list[changes.Chan
 
 
 def _setting(rule: Rule) -> Setting:
-    return Setting(levels_in(rule.parameters).items())
+    return levels_in(rule.parameters)
 
 
 def measure(name: str) -> list[Solve]:

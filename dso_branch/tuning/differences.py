@@ -26,7 +26,7 @@ def _differences(old: Rule, new: Rule) -> Iterator[str]:
 
 def _of_parameters(old: Parameters, new: Parameters) -> Iterator[str]:
     """By switches, as far as those go."""
-    old_levels, new_levels = levels_in(old), levels_in(new)
+    old_levels, new_levels = dict(levels_in(old)), dict(levels_in(new))
     old, new = _beside_switches(old), _beside_switches(new)
     for switch, levels in SWITCHES.items():
         is_set_otherwise = any(level.keys() & new.keys() for level in levels.values())
@@ -45,5 +45,5 @@ def _of_parameters(old: Parameters, new: Parameters) -> Iterator[str]:
 
 
 def _beside_switches(carried: Parameters) -> Parameters:
-    taken = {name for switch, level in levels_in(carried).items() for name in SWITCHES[switch][level]}
+    taken = {name for switch, level in levels_in(carried) for name in SWITCHES[switch][level]}
     return {name: value for name, value in carried.items() if name not in taken}

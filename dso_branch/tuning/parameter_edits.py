@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dso_branch.solver import presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 from dso_branch.solver.profile import Profile
+from dso_branch.tuning.switches import SWITCHES
 
 Edit = Mapping[str, Value | None]
 """None goes back to SCIP's default."""
@@ -16,8 +17,6 @@ _DEAREST = 3
 """So many heuristics, and as many separators, are switched off singly."""
 _NO_RESTARTS = {"presolving/maxrestarts": 0}
 _RELPSCOST = "branching/relpscost/"
-_FIRST = 1_000_000
-"""The priority of a chosen node selector."""
 
 
 def edits(carried: Parameters, profile: Profile, stock_branches: bool, at_limit: bool) -> Edits:
@@ -85,7 +84,7 @@ def _lp_and_nodes(carried: Parameters, shares: _Shares) -> Edits:
         yield {"lp/pricing": pricing}, weight * (shares["lp"] + shares["branching/relpscost"])
     others = {name: None for name in carried if name.endswith("/stdpriority")}
     for selector, weight in (("dfs", 0.15), ("bfs", 0.1)):
-        yield {**others, f"nodeselection/{selector}/stdpriority": _FIRST}, weight * shares["tree"]
+        yield {**others, **SWITCHES["node selection"][selector]}, weight * shares["tree"]
     for child in "pl":  # by pseudocosts, and by the LP value
         yield {"nodeselection/childsel": child}, 0.07 * shares["tree"]
 

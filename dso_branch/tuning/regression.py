@@ -45,7 +45,7 @@ class Regression:
         by_case = _CASES**2 * kernels.RBF([math.inf] * len(lengths) + [0.1])
         self._process = GaussianProcessRegressor(by_setting + by_case, alpha=_NOISE**2, optimizer=None)
 
-        inputs = np.array([(*_encoded(each.setting), each.case) for each in observations])
+        inputs = np.array([(*encoded(each.setting), each.case) for each in observations])
         bounds = np.array([each.cost for each in observations])
         capped = np.array([each.capped for each in observations])
         self._mean = float(bounds.mean())
@@ -59,12 +59,12 @@ class Regression:
 
     def predict(self, settings: Sequence[Setting], case: int) -> tuple[np.ndarray, np.ndarray]:
         """The means and their standard deviations."""
-        inputs = np.array([(*_encoded(setting), case) for setting in settings])
+        inputs = np.array([(*encoded(setting), case) for setting in settings])
         means, deviations = self._process.predict(inputs, return_std=True)
         return means + self._mean, deviations
 
 
 @cache
-def _encoded(setting: Setting) -> tuple[float, ...]:
+def encoded(setting: Setting) -> tuple[float, ...]:
     levels = dict(setting)
     return tuple(float(switch in levels and level in (None, levels[switch])) for switch, level in _COLUMNS)

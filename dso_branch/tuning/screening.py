@@ -91,7 +91,7 @@ class Screening:
         return self._request(chosen, case, min(cap, self._cap))
 
     def tell(self, request: Request) -> None:
-        setting = Setting(levels_in(request.rules[0].parameters).items())
+        setting = levels_in(request.rules[0].parameters)
         self._running.remove((setting, request.case))
 
     def winner(self) -> Screened | None:

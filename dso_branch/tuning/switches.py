@@ -35,25 +35,25 @@ def parameters_of(setting: Setting) -> Parameters:
     return tidied({name: value for switch, level in sorted(setting) for name, value in SWITCHES[switch][level].items()})
 
 
-def levels_in(carried: Parameters) -> dict[str, str]:
-    return {
-        switch: level
+def levels_in(carried: Parameters) -> Setting:
+    return Setting(
+        (switch, level)
         for switch, levels in SWITCHES.items()
         for level, its_parameters in levels.items()
         if its_parameters.items() <= carried.items()
-    }
+    )
 
 
 def setting_of(carried: Parameters) -> Setting | None:
     """None if they hold more than switches."""
-    setting = Setting(levels_in(carried).items())
+    setting = levels_in(carried)
     return setting if parameters_of(setting) == carried else None
 
 
 def with_levels(levels: Mapping[str, str | None]) -> Setting:
     """Without the switches that have no level, and those that another makes idle."""
     asked_for = Setting((switch, level) for switch, level in levels.items() if level)
-    return Setting(levels_in(parameters_of(asked_for)).items())
+    return levels_in(parameters_of(asked_for))
 
 
 def tidied(carried: dict[str, Value]) -> Parameters:

@@ -23,7 +23,7 @@ FACTORS = {("cuts", "off"): 0.4, ("branching", "pscost"): 0.5, ("heuristics", "o
 
 
 def slowness(rule):
-    return 100 * math.prod(FACTORS.get(level, 1) for level in levels_in(rule.parameters).items())
+    return 100 * math.prod(FACTORS.get(level, 1) for level in levels_in(rule.parameters))
 
 
 def screened(world, solves, workers=1, **options):
@@ -95,7 +95,7 @@ def test_a_resumed_screening_goes_on_as_if_it_had_not_stopped():
 def test_the_users_parameters_are_not_screened():
     users = {"lp/pricing": "s", **presets.expanded({"separating": "off"})}
     _, asked = screened(World(slowness), 25, users=users)
-    tried = {switch for request in asked for switch in levels_in(request.rules[0].parameters)}
+    tried = {switch for request in asked for switch, _ in levels_in(request.rules[0].parameters)}
     assert "branching" in tried and not tried & {"pricing", "cuts", "cuts at the root"}
 
 
