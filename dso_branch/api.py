@@ -22,7 +22,17 @@ from dso_branch.runs.using import Use
 from dso_branch.runtime import deadline
 from dso_branch.runtime.own_features import OWN
 from dso_branch.runtime.progress import log
-from dso_branch.settings.loading import QUICK, Layer, aims, as_flags, file_layer, flatten, load_settings, scip_layer
+from dso_branch.settings.loading import (
+    QUICK,
+    Layer,
+    aims,
+    as_flags,
+    file_layer,
+    flatten,
+    load_settings,
+    saved_layer,
+    scip_layer,
+)
 from dso_branch.settings.schema import Baseline
 from dso_branch.solver.features.catalogue import GROUP_OF
 from dso_branch.solver.plugins import branching_rule
@@ -235,15 +245,18 @@ def _prepared(
         flags or {},
     ]
     budget = load_settings(None, *layers).budget  # a mistake is named before any model is built
-    if isinstance(models, str):
-        return models, layers
-    if isinstance(models, os.PathLike):
-        return str(Path(models).absolute()), layers
     with deadline.reading(budget, time.monotonic()):
-        if not callable(models):
-            return _gathered(models, samples), layers
+        if isinstance(models, str | os.PathLike) or not callable(models):
+            instance = _named(models, samples)
+            return instance, [saved_layer([instance]), *layers]
         folder, parameters = gather_built(lambda number: as_scip_model(models(number)), count, Path(samples, "models"))
     return str(folder), [_builders_layer(parameters), *layers]
+
+
+def _named(models: object, samples: PathLike) -> str:
+    if isinstance(models, str):
+        return models
+    return str(Path(models).absolute()) if isinstance(models, os.PathLike) else _gathered(models, samples)
 
 
 def _builders_layer(parameters: Mapping[str, Any]) -> Layer:

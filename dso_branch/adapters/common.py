@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyscipopt
 
 from dso_branch.errors import UserError
 from dso_branch.runs.using import Use
+from dso_branch.runtime.progress import notice_once
 from dso_branch.solver.plugins import branching_rule
 from dso_branch.solver.rule import Rule
 
@@ -46,6 +47,13 @@ def _blank_solver(library: str) -> Any:
 def library_of(model: object) -> str | None:
     packages = (each.__module__.partition(".")[0] for each in type(model).__mro__)
     return next((package for package in packages if package in VERSIONS), None)
+
+
+def is_started(values: Iterable[float | None]) -> bool:
+    """Whether a built model is trained on with a warm start. These are the values of its integer variables."""
+    if found := any(value is not None for value in values):
+        notice_once("The built models' initial values count as a warm start. If you solve without one, leave them out.")
+    return found
 
 
 class _Built(BaseException):

@@ -4,15 +4,22 @@ from functools import cache
 from typing import Any
 
 from dso_branch.adapters.common import pickled, require
-from dso_branch.runs.using import Use
+from dso_branch.runs.using import Folder, Use
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
 
 
-def Solver(rule: Given, *, force: bool = False, safeguard: bool = True, record: bool = False) -> Any:
+def Solver(
+    rule: Given | None = None,
+    *,
+    force: bool = False,
+    safeguard: bool = True,
+    record: bool = False,
+    save: Folder | None = None,
+) -> Any:
     """CVXPY's `SCIP` with a rule. Its options go to `problem.solve` as usual. It has the last `.handle`."""
-    return _solver_class()(Use.load(rule, force, safeguard, record))
+    return _solver_class()(Use.in_adapter(rule, force, safeguard, record, save))
 
 
 def _solve(problem: Any, use: Use) -> None:

@@ -11,7 +11,7 @@ import pyscipopt
 
 from dso_branch.adapters.common import require
 from dso_branch.errors import UserError
-from dso_branch.runs.using import Use
+from dso_branch.runs.using import Folder, Use
 from dso_branch.solver.presets import SECTIONS
 from dso_branch.solver.rule_files import Given
 
@@ -28,12 +28,19 @@ class Result(tuple[str, str]):
 
 
 def solve(
-    model: Any, rule: Given, *, force: bool = False, safeguard: bool = True, record: bool = False, **options: Any
+    model: Any,
+    rule: Given | None = None,
+    *,
+    force: bool = False,
+    safeguard: bool = True,
+    record: bool = False,
+    save: Folder | None = None,
+    **options: Any,
 ) -> Result:
     """`model.solve("scip", **options)` with a rule. The pair that it returns has the rule's `.handle`."""
     if options.pop("solver_name", "scip") != "scip" or options.get("remote"):
         raise UserError("A rule runs only in SCIP on this machine. Leave out solver_name and remote.")
-    return _solve(model, Use.load(rule, force, safeguard, record), False, **options)
+    return _solve(model, Use.in_adapter(rule, force, safeguard, record, save), False, **options)
 
 
 def _solve(model: Any, use: Use, quiet: bool = True, **options: Any) -> Result:

@@ -3,22 +3,29 @@
 from functools import cache
 from typing import Any
 
-from dso_branch.adapters.common import pickled, require
-from dso_branch.runs.using import Use
+from dso_branch.adapters.common import is_started, pickled, require
+from dso_branch.runs.using import Folder, Use
 from dso_branch.solver.rule_files import Given
 
 __all__ = ["Solver"]
 
 
 def Solver(
-    rule: Given, *arguments: Any, force: bool = False, safeguard: bool = True, record: bool = False, **options: Any
+    rule: Given | None = None,
+    *arguments: Any,
+    force: bool = False,
+    safeguard: bool = True,
+    record: bool = False,
+    save: Folder | None = None,
+    **options: Any,
 ) -> Any:
     """PuLP's `SCIP_PY` with a rule, and with its options, such as `msg` and `timeLimit`. It has the last `.handle`."""
-    return _solver_class()(Use.load(rule, force, safeguard, record), *arguments, **options)
+    return _solver_class()(Use.in_adapter(rule, force, safeguard, record, save), *arguments, **options)
 
 
 def _solve(problem: Any, use: Use) -> None:
-    problem.solve(_solver_class()(use, msg=False))
+    has_start = is_started(variable.varValue for variable in problem.variables() if variable.cat == "Integer")
+    problem.solve(_solver_class()(use, msg=False, warmStart=has_start))
 
 
 @cache

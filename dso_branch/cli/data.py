@@ -45,7 +45,7 @@ def collect(
     """Label nodes by strong branching. It adds to the samples already there."""
     from dso_branch.commands import collecting
 
-    layers = o.layers(config, assignments, {"collect.seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
+    layers = o.layers(config, assignments, {"collect.seed": seed, "jobs": jobs, "ray": ray}, scip, quick, [instance])
     output.show(collecting.collect(instance, layers, samples), as_json, text.collected)
 
 

@@ -77,11 +77,13 @@ def layers(
     flags: dict[str, Any],
     scip: list[str] | None = None,
     quick: bool = False,
+    instances: list[str] | None = None,
 ) -> list[dict[str, Any]]:
-    """Weakest first: the file, `--quick`, `--scip`, `--set`, and the other flags that were given."""
-    from dso_branch.settings.loading import QUICK, assignment_layer, file_layer, scip_layer
+    """Weakest first: saved models' options, the file, `--quick`, `--scip`, `--set`, and the other flags given."""
+    from dso_branch.settings.loading import QUICK, assignment_layer, file_layer, saved_layer, scip_layer
 
     return [
+        saved_layer(instances or ()),
         file_layer(config) if config else {},
         QUICK if quick else {},
         scip_layer(scip or ()),

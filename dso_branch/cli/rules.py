@@ -29,7 +29,7 @@ def test(
     """Measure how often a rule agrees with strong branching."""
     from dso_branch.commands.testing import score_rule
 
-    layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip)
+    layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip, instances=[instance])
     output.show(score_rule(rule, instance, layers, samples, top), as_json, text.tested)
 
 
@@ -59,7 +59,13 @@ def evaluate(
 
     flags = {"collect.size": size, "evaluate.count": count, "evaluate.seeds": seeds, "evaluate.time_limit": time_limit}
     flags["objective"] = objective
-    layers = o.layers(config, assignments, flags | {"seed": seed, "collect.seed": seed, "jobs": jobs, "ray": ray}, scip)
+    layers = o.layers(
+        config,
+        assignments,
+        flags | {"seed": seed, "collect.seed": seed, "jobs": jobs, "ray": ray},
+        scip,
+        instances=[instance],
+    )
     output.show(evaluating.evaluate(rules, instance, layers, out), as_json, text.evaluated)
 
 

@@ -26,7 +26,9 @@ def profile(
     """Show where SCIP's time goes on your models. It says what training could gain, and how long it needs."""
     from dso_branch.commands import profiling
 
-    layers = o.layers(config, assignments, {"budget": budget, "seed": seed, "jobs": jobs, "ray": ray}, scip)
+    layers = o.layers(
+        config, assignments, {"budget": budget, "seed": seed, "jobs": jobs, "ray": ray}, scip, instances=[instance]
+    )
     given = {"--config": [config], "--scip": scip or (), "--set": assignments or (), "--jobs": [jobs], "--ray": [ray]}
     flags = [word for flag, values in given.items() for value in values if value for word in (flag, str(value))]
     output.show(profiling.profile(instance, layers, flags), as_json, text.profiled)
@@ -71,9 +73,9 @@ def train(
 
     flags = {"search.iterations": iterations, "tune.enabled": tune, "search.warm_start": warm_start, "device": device}
     flags |= aims(tune_scip, budget, objective, time_limit) | space_layer(scip_space)
-    layers = o.layers(config, assignments, flags | {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
+    layers = o.layers(config, assignments, flags | {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick, instance)
     if iterations is not None:
-        layers.insert(2, {"search.seconds": None})  # below --set
+        layers.insert(3, {"search.seconds": None})  # below --set
     pause = training.Pause(pause_after, pause_seconds)
     if resume:
         summary = training.resume(
@@ -119,7 +121,8 @@ def tune(
 
     flags = {"tune.seconds": seconds, "tune.size": size, "seed": seed, "jobs": jobs, "ray": ray}
     flags |= aims(tune_scip, budget, objective, time_limit) | space_layer(scip_space)
-    summary = tuning.tune(rule, instance or [], o.layers(config, assignments, flags, scip), out, context.obj, as_is)
+    layers = o.layers(config, assignments, flags, scip, instances=instance)
+    summary = tuning.tune(rule, instance or [], layers, out, context.obj, as_is)
     output.show(summary, as_json, text.tuned)
 
 
@@ -151,7 +154,7 @@ def sweep(
     require_extra("optuna", "`sweep`")
     from dso_branch.commands import sweeping
 
-    layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick)
+    layers = o.layers(config, assignments, {"seed": seed, "jobs": jobs, "ray": ray}, scip, quick, instance)
     output.show(sweeping.sweep(instance or [], layers, samples, out, space, trials), as_json, text.swept)
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dso_branch.data.source import Source, warn_of_few_models
+from dso_branch.data.source import Source, warn_of_few_models, warn_of_mixed_kinds
 from dso_branch.errors import Failure
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.solving import load_native_code
@@ -31,11 +31,13 @@ _MOST_SOLVES = 8
 def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -> dict[str, Any]:
     """It solves training models, from SCIP's defaults. `flags` are the user's, which the next command needs too."""
     started = time.monotonic()
-    source = Source.load(instance, SCIP_DEFAULTS, *layers)
+    layers = [SCIP_DEFAULTS, *layers]
+    source = Source.load(instance, *layers)
     settings = source.settings
     total = settings.budget or 120
     with deadline.reading(total, started):
         cases = case_stream([source], "train")
+    warn_of_mixed_kinds([source])
     log.info("Solving a few models, for at most %s.", duration(total))
     load_native_code()
     end = max(started + 0.95 * total, time.monotonic() + total / 2)
@@ -71,9 +73,10 @@ def profile(instance: str, layers: Sequence[Layer], flags: Sequence[str] = ()) -
         limit = max(round(found["seconds"] / 2), 1)
         command += ["--objective", "gap", "--time-limit", str(limit)]
         budget = advised_budget(limit, math.inf, len(pool), load_settings(None, aim | {"objective": "gap"}))
-    warn_of_few_models([Source.load(instance, SCIP_DEFAULTS, *layers, aim)])
+    warn_of_few_models([Source.load(instance, *layers, aim)])
     return {
         "name": source.name,
+        "kinds": [[str(path) for path in files] for files in source.kinds],
         **found,
         "only_bounds": found["finished"] < len(solves),
         "branching_ceiling": max(ceiling, 1.0),

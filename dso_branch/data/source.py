@@ -9,6 +9,7 @@ from typing import Any
 from dso_branch.errors import UserError
 from dso_branch.instances import families, folders, series, twins
 from dso_branch.instances.folders import FEWEST_CASES, enough_for
+from dso_branch.instances.kinds import kinds
 from dso_branch.instances.listing import Folder
 from dso_branch.instances.sources import FileSplit, GeneratedSplit, Split, is_family, source_name
 from dso_branch.runtime.progress import counted, log
@@ -71,6 +72,11 @@ class Source:
     def file_splits(self) -> dict[str, FileSplit]:
         assert self.folder
         return folders.split_folder(self.folder, self.earlier, self.is_series, self.settings.trial_solves)
+
+    @property
+    def kinds(self) -> list[list[Path]]:
+        """The files of each kind of model that the folder has several of."""
+        return kinds({model.path: model.outline for model in self.folder.models}) if self.folder else []
 
     def to_remember(self, most: int) -> dict[str, Path]:
         """The last files before the test files, in order. Those in a test/ folder may be numbered on their own."""
@@ -137,4 +143,16 @@ def warn_of_few_models(sources: Sequence[Source]) -> None:
             "A job on these has %s, and cannot prove a gain with fewer than %d. A folder needs %d different models for "
             "that, of which %d are new to the rule.",
             *(counted(sum(tested), "test model"), FEWEST_CASES, enough_for(FEWEST_CASES), FEWEST_CASES),
+        )
+
+
+def warn_of_mixed_kinds(sources: Sequence[Source]) -> None:
+    for source in (source for source in sources if len(source.kinds) > 1):
+        log.warning(
+            "%s mixes %d kinds of model: %s. One rule seldom suits them all, so train one for each. Give the solver of "
+            "each stage its own `save` folder, or put each kind in a folder of its own and give that as --instance. "
+            "`dso-branch profile --json` lists their files as `kinds`.",
+            source.given,
+            len(source.kinds),
+            ", ".join(f"{len(files)} like {files[0].name}" for files in source.kinds),
         )

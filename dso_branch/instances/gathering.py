@@ -12,8 +12,8 @@ from typing import Any
 import pyscipopt
 
 from dso_branch.errors import UserError
-from dso_branch.instances.reading import extras
 from dso_branch.instances.reading.files import content_hash, is_model_name, name_file, name_files
+from dso_branch.instances.saving import write_cip
 from dso_branch.runtime.deadline import in_time
 from dso_branch.runtime.progress import notice_once
 from dso_branch.solver import parameters
@@ -77,10 +77,7 @@ def _write(model: Any, path: Path) -> dict[str, Any]:
             "linopy."
         )
     _check_plugins(model)
-    # CIP is the one format that holds every kind of constraint. The user's names need not be valid in it.
-    model.writeProblem(str(path), genericnames=True, verbose=False)
-    with path.open("a") as file:
-        file.write(extras.as_comment(model))
+    write_cip(model, path)
     return parameters.changed_in(model)
 
 

@@ -5,16 +5,10 @@ import math
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyscipopt
-
-from dso_branch.instances.reading import plain
-from dso_branch.instances.reading.files import name_files, read_bytes
-from dso_branch.runtime import forking
-from dso_branch.solver import scip
 
 Signature = tuple[float, float, float, float]
 """Two complex sums over a model's numbers: the first tells its variables apart by name, and the second by position.
@@ -28,12 +22,9 @@ UNKNOWN = (math.nan,) * 4
 """Of a file that cannot be read. It equals no other."""
 
 
-def signature(path: Path) -> Signature:
-    plain.load_all()  # here, and not in each child
-    sums = forking.apart(partial(_of_file, path))
-    if sums is None:
-        return UNKNOWN
-    by_name, by_position = sums
+def signature(model: pyscipopt.Model) -> Signature:
+    is_linear = all(each.isLinear() for each in model.getConss())
+    by_name, by_position = _of_linear(model) if is_linear else _of_text(model)
     return by_name.real, by_position.real, by_name.imag, by_position.imag
 
 
@@ -65,12 +56,6 @@ def originals(signatures: Mapping[str, Signature]) -> dict[str, str]:
         same = np.flatnonzero((np.abs(sums[:at] - sums[at]) < _TOLERANCE).any(axis=1))
         found[key] = found[keys[same[0]]] if len(same) else key
     return found
-
-
-def _of_file(path: Path) -> tuple[complex, complex]:
-    model = read_bytes(path.read_bytes(), path.name, name_files(path))
-    with scip.freeing(model):
-        return _of_linear(model) if all(each.isLinear() for each in model.getConss()) else _of_text(model)
 
 
 def _of_linear(model: pyscipopt.Model) -> tuple[complex, complex]:

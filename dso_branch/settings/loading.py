@@ -12,9 +12,10 @@ import yaml
 from dso_branch import upgrade
 from dso_branch.errors import UserError, quoted, unknown
 from dso_branch.formula.parsing import unknown_feature
+from dso_branch.instances.listing import Folder
 from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import listed, notice_once
+from dso_branch.runtime.progress import listed, log, notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import parameters, presets
@@ -129,6 +130,15 @@ def aims(tune_scip: bool, budget: float | str | None, objective: str | None, tim
     limits = dict.fromkeys(("tune.time_limit", "evaluate.time_limit"), time_limit)
     given = {"tune.scip": tune_scip or None, "budget": budget, "objective": objective, **limits}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def saved_layer(instances: Sequence[str]) -> Layer:
+    """The options under which an adapter has saved the models. It lies below all that the user gives."""
+    folders = [Folder(Path(instance)) for instance in instances if instance not in FAMILY_DEFAULTS]
+    options = {name: value for folder in folders for name, value in folder.saved_options().items()}
+    if options:
+        log.info("The models were saved with %s, which holds here unless you set otherwise.", listed(options))
+    return {f"scip.{name}": value for name, value in options.items()}
 
 
 def file_layer(path: Path) -> Layer:

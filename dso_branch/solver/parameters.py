@@ -38,6 +38,15 @@ def changed_in(model: pyscipopt.Model) -> dict[str, Value]:
     return {name: value for name, value in model.getParams().items() if value != usual.get(name, value)}
 
 
+@cache
+def is_text(name: str) -> bool:
+    """As a file's name is, and unlike a choice by one letter."""
+    if not isinstance(defaults()[name], str):
+        return False
+    with scip.freeing(model := pyscipopt.Model()):
+        return bool(scip.function("paramGetType")(scip.find_parameter(scip.address(model), name)) != scip.CHAR_PARAM)
+
+
 def as_number(value: Value) -> float:
     """Every kind of parameter that a rule may set fits a double."""
     return float(ord(value) if isinstance(value, str) else value)

@@ -60,9 +60,7 @@ def emphasis(name: str) -> Parameters:
 
 def may_carry(name: str) -> bool:
     """Whether a rule may set this parameter of SCIP's."""
-    default = parameters.defaults()[name]
-    is_text = isinstance(default, str) and len(default) != 1
-    return not is_text and bool(name.partition("/")[0] in SECTIONS or _ALSO_STEERING.fullmatch(name))
+    return not parameters.is_text(name) and bool(name.partition("/")[0] in SECTIONS or _ALSO_STEERING.fullmatch(name))
 
 
 def checked(carried: object) -> Parameters:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from dso_branch import upgrade
-from dso_branch.data.source import splits_of, warn_of_few_models
+from dso_branch.data.source import splits_of, warn_of_few_models, warn_of_mixed_kinds
 from dso_branch.errors import Failure, UserError
 from dso_branch.evaluation.time_spent import where_time_goes
 from dso_branch.runs.run import Run
@@ -63,6 +63,7 @@ def carry_out(job: Job, plans_anew: bool) -> None:
         _take_over_solves(job)
     if check.STEP.wanted(job) and check.STEP.name not in summary.finished:
         warn_of_few_models(job.sources)
+    warn_of_mixed_kinds(job.sources)
 
     with ExitStack() as stack:
         stack.callback(job.release_workers)

@@ -232,11 +232,11 @@ def test_a_library_that_is_missing_or_too_new_gets_one_line(monkeypatch):
         common.require("no-such-library")
 
 
-def test_importing_the_adapters_imports_none_of_the_libraries(python):
+def test_importing_the_adapters_imports_only_pyomo_to_register_its_solver(python):
     program = (
         "import sys; from dso_branch.adapters import *; print({'pulp', 'pyomo', 'cvxpy', 'linopy'} & {*sys.modules})"
     )
-    assert python("-c", program).stdout == "set()\n"
+    assert python("-c", program).stdout == "{'pyomo'}\n"
 
 
 def test_a_rule_that_lost_its_check_is_not_applied(library, tmp_path):

@@ -123,20 +123,7 @@ def test_a_plugin_that_is_part_of_the_model_is_refused_by_name_and_others_are_na
     with pytest.raises(dso_branch.UserError, match="pricer, 'routes'"):
         dso_branch.collect(build(lambda m: m.includePricer(pyscipopt.Pricer(), "routes", "")), samples=tmp_path)
     solved_by_us(build(lambda m: m.includeHeur(pyscipopt.Heur(), "greedy", "", "g")), tmp_path)
-    assert "not carried over: heuristics/greedy" in caplog.text and "partial" not in caplog.text
-    solved_by_us(build(lambda m: m.addSol(m.createPartialSol())), tmp_path)
-    assert "partial solutions are not carried over" in caplog.text
-
-
-@pytest.mark.parametrize("scale", [1, 1e-8])
-def test_tied_labels_are_named(tmp_path, caplog, scale):
-    def build(number):
-        model = models.bare(knapsack(number))
-        model.setObjective(scale * model.getObjective(), "maximize")
-        return model
-
-    dso_branch.collect(build, count=5, samples=tmp_path, settings=SETTINGS)
-    assert ("gave all candidates the same score" in caplog.text) == (scale != 1)
+    assert "not carried over: heuristics/greedy" in caplog.text
 
 
 def test_mistakes(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from dso_branch import UserError
 from dso_branch.data.source import Source
-from dso_branch.instances import twins
+from dso_branch.instances import listing
 from dso_branch.instances.listing import Folder
 from dso_branch.instances.reading import files
 from dso_branch.runtime import storage
@@ -20,8 +20,8 @@ def write(folder, numbers):
 @pytest.fixture
 def read(monkeypatch):
     """The names of the files that are read, by a process that has hashed none yet."""
-    names, signature = [], twins.signature
-    monkeypatch.setattr(twins, "signature", lambda path: names.append(path.name) or signature(path))
+    names, entry = [], listing._entry
+    monkeypatch.setattr(listing, "_entry", lambda path: names.append(path.name) or entry(path))
     monkeypatch.setattr(files, "HASHES", {})
     return names
 

@@ -20,6 +20,7 @@ from dso_branch.runtime import forking, storage
 from dso_branch.runtime.capture import scip_errors
 from dso_branch.runtime.progress import notice_once
 from dso_branch.runtime.text import decoded
+from dso_branch.solver.parameters import Parameters
 
 MAX_BYTES = 2**30
 """Of a model file, once it is decompressed."""
@@ -103,6 +104,13 @@ def read_model(path: Path) -> pyscipopt.Model:
 def read_bytes(data: bytes, name: str, names: Mapping[str, bytes] | None = None) -> pyscipopt.Model:
     """For generated text, and for files that `read_model` has read before. `names` are its `name_files`."""
     return _read(data, name, names or {}, trusted=True)
+
+
+def saved_options(path: Path) -> Parameters:
+    """The SCIP parameters under which an adapter has saved it."""
+    if ".cip" not in path.suffixes[-2:]:
+        return {}
+    return extras.options_in(decoded(_decompressed(_stored(path), str(path)))[0], str(path))
 
 
 def name_files(path: Path) -> dict[str, bytes]:
