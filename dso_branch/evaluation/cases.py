@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ from dso_branch.data.source import Source
 from dso_branch.evaluation.solving import Case
 from dso_branch.evaluation.stored_solves import versions
 from dso_branch.instances.families import STREAMS
-from dso_branch.instances.sources import Split, check_files
+from dso_branch.instances.sources import FileSplit, Split, check_files
 from dso_branch.runtime import storage
 from dso_branch.settings.schema import Settings
 
@@ -30,14 +31,25 @@ def evaluation_cases(source: Source) -> list[Case]:
     ]
 
 
-def case_stream(sources: Sequence[Source], stream: str, size: str | None = None) -> Callable[[int], Case]:
-    """Cases without end, taking the sources in turn. No two have the same seed. `size` is of generated instances."""
-    return _cases(sources, [_sized(source, size).split(stream) for source in sources], stream)
+def case_stream(
+    sources: Sequence[Source], stream: str, size: str | None = None, only: Sequence[str] = ()
+) -> Callable[[int], Case]:
+    """Cases without end, taking the sources in turn. No two have the same seed. `size` is of generated instances.
+
+    `only` has the hashes of the files to take, in their order, if not all.
+    """
+    return _cases(sources, [_among(_sized(source, size).split(stream), only) for source in sources], stream)
 
 
-def race_cases(sources: Sequence[Source], size: str | None = None) -> Callable[[int], Case]:
+def race_cases(sources: Sequence[Source], size: str | None = None, only: Sequence[str] = ()) -> Callable[[int], Case]:
     """The validation models and then the training models. The former alone are few, and may all be easy."""
-    return _cases(sources, [_sized(source, size).for_races() for source in sources], "valid")
+    return _cases(sources, [_among(_sized(source, size).for_races(), only) for source in sources], "valid")
+
+
+def _among(split: Split, only: Sequence[str]) -> Split:
+    if isinstance(split, FileSplit) and (files := {key: split.files[key] for key in only if key in split.files}):
+        return replace(split, files=files)
+    return split
 
 
 def _sized(source: Source, size: str | None) -> Source:

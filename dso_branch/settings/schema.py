@@ -182,6 +182,10 @@ class TuneSettings(Section):
     """Whether SCIP's parameters are chosen too, against SCIP's own defaults; `--tune-scip` switches it on."""
     memory: bool = True
     """Whether `train --tune-scip` keeps a memory of a series, and so tests on its last files."""
+    shift: Annotated[int, Field(ge=0, lt=10**9)] | None = None
+    """On a rolling horizon, the places by which the window moves each time; null finds it, and 0 rules it out."""
+    shift_index: int | None = None
+    """Which number in a variable's name is its place in the window: 0 is the first, and -1 the last; null finds it."""
     space: dict[str, list[Any]] = {}
     """Further candidates for that, as lists of values by a SCIP parameter's name; `--scip-space` sets them."""
     stock_branching: bool = True

@@ -1,5 +1,6 @@
 """A model's integer variables, read in bulk: a call from Python for each would take seconds on a large model."""
 
+import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -63,6 +64,12 @@ def originals(solver: int) -> tuple[np.ndarray, Names]:
     variables, _, integer, keys, stems, numbers = table[np.argsort(table[:, 1])].T
     counts = len(numbers) and numbers[0] >= 0 and (np.diff(numbers) == 1).all() and (stems == stems[0]).all()
     return variables[integer == 1], Names(keys[integer == 1], bool(counts))
+
+
+def spelled(variables: np.ndarray) -> list[str]:
+    """Their names as text, which unlike the rest takes a call for each."""
+    name_of = scip.function("varGetName")
+    return [ctypes.string_at(name_of(variable)).decode(errors="replace") for variable in variables.tolist()]
 
 
 def active(solver: int, variables: np.ndarray) -> Active:

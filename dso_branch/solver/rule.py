@@ -26,11 +26,12 @@ _LONGEST_HISTORY = {"seen_files": 25_000, "seen_models": 2000, "commands": 100}
 """Every solve reads the rule's file, so it keeps only the latest of these. The run's summary has all of the files."""
 
 Advice = Literal["use it", "not proved", "keep the default"]
-Hint = Literal["starts", "subproblem", "pseudocosts"]
+Hint = Literal["starts", "subproblem", "pseudocosts", "shift"]
 HINTS: dict[Hint, str] = {
     "starts": "earlier solutions as starts",
     "subproblem": "a sub-problem near earlier solutions",
     "pseudocosts": "earlier pseudocosts",
+    "shift": "earlier solutions shifted along the window",
 }
 _Size = Annotated[int, Field(ge=0, le=LARGEST, strict=True)]
 _Signature = Annotated[str, Field(pattern=r"^(-?[0-9]+\.[0-9]+|nan) (-?[0-9]+\.[0-9]+|nan)$")]
@@ -268,6 +269,14 @@ class Rule:
                 "`dso-branch export RULE --format set` writes its parameters."
             )
         return self.formula
+
+
+def hints_from(memory: Memory | None) -> list[Hint]:
+    """Those that it can give."""
+    if memory is None:
+        return []
+    lacks = {"pseudocosts": not any(len(past.branched) for past in memory.solves), "shift": not memory.window}
+    return [hint for hint in HINTS if not lacks.get(hint)]
 
 
 def _without_folders(path: str) -> str:

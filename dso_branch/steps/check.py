@@ -21,6 +21,7 @@ from dso_branch.solver import stock
 from dso_branch.solver.rule import Rule
 from dso_branch.steps import tuning
 from dso_branch.steps.job import Job
+from dso_branch.steps.memory import record_test_windows
 from dso_branch.steps.parameters import FirstRace
 from dso_branch.steps.safeguard import Fitted
 from dso_branch.steps.step import Step
@@ -31,6 +32,8 @@ _MOST_CASES = 40
 """Unless there are more test files."""
 _FIRST_CASES = 16
 """At most so many come before the parts of the gain, and may have a capped default."""
+_FOR_RECORDING = 0.3
+"""Of the step's time, on a rolling horizon."""
 
 
 class Checked(BaseModel):
@@ -42,10 +45,11 @@ class Checked(BaseModel):
 
 def check(job: Job) -> Checked:
     """Further models and seeds come last, once the first cases are whole."""
+    windows = record_test_windows(job, candidate(job), _FOR_RECORDING * job.left) if job.is_rolling else []
     rule = job.best = candidate(job)
     rows = entrants(job, rule)
     fewest = (job.settings.trial_solves or FEWEST_CASES) * (1 if job.races else len(job.sources))
-    files = len(job.sources) * max(source.split("test").distinct for source in job.sources)
+    files = len(windows) or len(job.sources) * max(source.split("test").distinct for source in job.sources)
     most = max(fewest, files, _MOST_CASES if job.races else 0) if any(row.rule.acts for row in rows) else fewest
     first = max(fewest, min(files or most, most, _FIRST_CASES))
 
@@ -54,7 +58,7 @@ def check(job: Job) -> Checked:
             return math.inf
         return job.left * len(job.pool) / (first - at) / len(rows)
 
-    stream = case_stream(job.sources, "test")
+    stream = case_stream(job.sources, "test", only=windows)
     comparison = BudgetedComparison(job.run.folder / FOLDER, rows, [*map(stream, range(most))], affordable)
     compile_seconds = load_native_code()
     # A check that goes on after a stop has its overtime again, or it might never have a case.
@@ -127,11 +131,11 @@ def entrants(job: Job, rule: Rule) -> list[Entrant]:
 
 
 def _in_use(job: Job) -> Rule:
-    """Where its solves are recorded, it gets the job's memory: the recorded one would hold the test models."""
+    """Where its solves are or must be recorded, it gets the job's memory: the recorded one holds the test models."""
     policy = job.run.policy()
     assert policy and job.order.records
     is_recorded = recorded.memory_file(job.order.records, policy.rule.memory).exists()
-    return replace(policy.rule, memory=job.memory) if job.memory and is_recorded else policy.rule
+    return replace(policy.rule, memory=job.memory) if job.memory and (is_recorded or job.is_rolling) else policy.rule
 
 
 def _claim(job: Job) -> schedule.Claim:

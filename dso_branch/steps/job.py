@@ -57,8 +57,10 @@ class Job:
         self.order = order
         self.objective = OBJECTIVES[settings.objective]
         self.limit = settings.users_time_limit or math.inf
-        self.cases = race_cases(sources, settings.tune.size)
         self.memory = self._first_memory()
+        if self.memory and self.is_rolling:  # only the check may see the test windows' solutions
+            self.memory = self.memory.without(*sources[0].file_splits["test"].files)
+        self.choose_cases()
         self.step = ""
         self.later: dict[str, type[BaseModel]] = {}
         """The steps after this one, each with the type of its result."""
@@ -75,6 +77,16 @@ class Job:
     @property
     def is_series(self) -> bool:
         return len(self.sources) == 1 and self.sources[0].is_series
+
+    @property
+    def is_rolling(self) -> bool:
+        return self.is_series and bool(self.memory and self.memory.window)
+
+    def choose_cases(self) -> None:
+        """For the races. On a rolling horizon they are the latest windows that follow one in the memory."""
+        windows = [past.sha256 for past in self.memory.solves[:0:-1]] if self.memory and self.is_rolling else []
+        self.cases = race_cases(self.sources, self.settings.tune.size, windows)
+        vars(self).pop("history", None)
 
     def store(self, result: BaseModel) -> None:
         """The step's result, whole or so far. If it is a new one, the later steps have to be done again."""

@@ -19,7 +19,13 @@ from dso_branch.tuning.schedule import Claim
 from dso_branch.tuning.screening import Screened, Screening
 
 FOR_RACE = 0.4
-"""Of the step's time. The screening finds more in the same time, but only the race knows hints and single plugins."""
+"""Of the step's time. The screening finds more in the same time, but only the race knows single plugins."""
+_SHARE = 0.18
+"""Of the budget, unless that holds too few solves."""
+_SOLVES = 30
+"""With fewer, further ones gain more in the screening than they would for a formula."""
+_CAPPED_SOLVE = 0.65
+"""What one costs if it can be capped, in default solves."""
 
 
 class FirstRace(BaseModel):
@@ -47,12 +53,12 @@ class FirstRace(BaseModel):
 
 
 def screen(job: Job) -> Screened | None:
-    """It also takes the race's time, if that is too little for any challenger to win."""
+    """It also takes the race's time, if that is too little for a few challengers."""
     screening = Screening(job.history, job.raced(Rule()), solve_cap(job), job.objective, job.settings.scip)
 
     def ask(machine: str) -> Request | None:
         times = [solve.outcome.seconds for batch in job.history.batches for solve in batch.solves]
-        has_room_for_race = 2 * FEWEST * statistics.median(times or [0]) < job.left * len(job.pool)
+        has_room_for_race = 4 * FEWEST * statistics.median(times or [0]) < job.left * len(job.pool)
         return None if has_room_for_race and job.left <= FOR_RACE * job.allotted else screening.ask()
 
     def tell(request: Request, batch: Batch) -> None:
@@ -81,12 +87,17 @@ def race_parameters(job: Job) -> FirstRace:
     )
 
 
+def _claim(job: Job) -> Claim:
+    solve_seconds = job.schedule.solve_seconds * (_CAPPED_SOLVE if job.settings.objective == "time" else 1)
+    return Claim(weight=120, most=max(_SOLVES * solve_seconds / job.workers, _SHARE * job.left_in_all))
+
+
 STEP = Step(
     name="parameters",
     title="racing SCIP's parameters",
     result=FirstRace,
     run=race_parameters,
-    claim=lambda job: Claim(weight=30),
+    claim=_claim,
     changes_plan=True,
     commands=("train",),
     wanted=lambda job: job.settings.tune.scip,

@@ -19,6 +19,7 @@ _NOT_TUNED = (
     "Tuning could compare nothing, so the rule is not tuned. Either SCIP solves these models without branching, "
     "or the budget had room for too few solves: then give it more time. "
 )
+_NEEDS_RECORDING = "Each window was solved with the solutions of those before it, so record your solves. "
 
 
 class Promoted(BaseModel):
@@ -81,6 +82,10 @@ def _with_verdict(rule: Rule, advice: Advice, verdict: str) -> Rule:
 
 def _preface(job: Job, rule: Rule) -> str:
     """What the verdict has to say first."""
+    return _about_race(job, rule) + _NEEDS_RECORDING * (job.is_rolling and rule.uses_memory)
+
+
+def _about_race(job: Job, rule: Rule) -> str:
     race = job.run.result_of(Raced).tuning
     if race and not check.is_tuned(job):
         return _NOT_TUNED

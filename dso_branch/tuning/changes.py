@@ -12,7 +12,7 @@ from dso_branch.formula.simplification import READABLE, agreement, essential, pr
 from dso_branch.solver import presets, stock
 from dso_branch.solver.parameters import Parameters, Value
 from dso_branch.solver.profile import Profile
-from dso_branch.solver.rule import HINTS, Hint, Rule
+from dso_branch.solver.rule import HINTS, Hint, Rule, hints_from
 from dso_branch.tuning.differences import differences
 from dso_branch.tuning.parameter_edits import SLIGHT, Edit, edits
 from dso_branch.tuning.switches import tidied
@@ -159,15 +159,13 @@ def hints(incumbent: Rule, profile: Profile) -> Iterator[Change]:
     """Each use of the memory, added or taken away. Each helps some series and harms others."""
     if not incumbent.memory:
         return
-    shares: dict[Hint, float] = {"subproblem": 0.8, "starts": 0.6}
-    if any(len(past.branched) for past in incumbent.memory.solves):
-        shares["pseudocosts"] = 0.6 * _share(profile, "tree")
-    for hint in dict.fromkeys([*shares, *incumbent.hints]):
-        if hint in incumbent.hints:
-            share = max(_share(profile, "memory") / 2, 0.1)
-            yield Change(f"hint {hint} off", f"without {HINTS[hint]}", partial(_with_hint, hint, False), share)
-        elif shares[hint] >= SLIGHT:
-            yield Change(f"hint {hint} on", HINTS[hint], partial(_with_hint, hint, True), shares[hint])
+    shares = {"subproblem": 0.8, "starts": 0.6, "pseudocosts": 0.6 * _share(profile, "tree"), "shift": 0.8}
+    for hint in dict.fromkeys([*hints_from(incumbent.memory), *incumbent.hints]):
+        wanted = hint not in incumbent.hints
+        share = shares[hint] if wanted else max(_share(profile, "memory") / 2, 0.1)
+        apply = partial(_with_hint, hint, wanted)
+        if share >= SLIGHT and (name := differences(incumbent, apply(incumbent))):
+            yield Change(f"hint {hint} {'on' if wanted else 'off'}", name, apply, share)
 
 
 def parameter_changes(fixed: Collection[str], at_limit: bool, incumbent: Rule, profile: Profile) -> Iterator[Change]:
@@ -243,7 +241,12 @@ def with_shortlist(length: int, light: Parameters, rule: Rule) -> Rule:
 
 
 def _with_hint(hint: Hint, wanted: bool, rule: Rule) -> Rule:
+    """The shift does nothing alone, so it comes with the first hint and goes with the last."""
     chosen = {*rule.hints, hint} if wanted else {*rule.hints} - {hint}
+    if wanted and not rule.hints and "shift" in hints_from(rule.memory):
+        chosen.add("shift")
+    if chosen == {"shift"} and not rule.formula_reads_memory:
+        chosen.clear()
     return replace(rule, hints=tuple(name for name in HINTS if name in chosen))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dso_branch.tuning.switches import SWITCHES, Setting
+from dso_branch.tuning.switches import ON, SCREENED_HINTS, SWITCHES, Setting
 
 _NOISE = 0.3
 """The standard deviation of a solve around its prediction, which comes mostly from the seed."""
@@ -19,6 +19,8 @@ _SETTINGS, _CASES = 0.7, 0.8
 _MAJOR = ("heuristics", "cuts", "cuts at the root", "presolving", "branching")
 _LENGTH_OF_MAJOR, _LENGTH_OF_MINOR = 2.2, 5.5
 """The kernel's length scales: a major switch is presumed to change the time by half, and another by a sixth."""
+_LENGTH_OF_HINT = _LENGTH_OF_MAJOR / math.sqrt(2)
+"""A hint is a major switch with one column in place of two."""
 _IMPUTATIONS = 4
 
 _COLUMNS = [(switch, level) for switch, levels in SWITCHES.items() for level in (None, *levels)]
@@ -41,11 +43,12 @@ class Regression:
         from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
         lengths = [_LENGTH_OF_MAJOR if switch in _MAJOR else _LENGTH_OF_MINOR for switch, _ in _COLUMNS]
+        lengths += [_LENGTH_OF_HINT] * len(SCREENED_HINTS)
         by_setting = _SETTINGS**2 * kernels.RBF([*lengths, math.inf])
         by_case = _CASES**2 * kernels.RBF([math.inf] * len(lengths) + [0.1])
         self._process = GaussianProcessRegressor(by_setting + by_case, alpha=_NOISE**2, optimizer=None)
 
-        inputs = np.array([(*encoded(each.setting), each.case) for each in observations])
+        inputs = np.array([_inputs(each.setting, each.case) for each in observations])
         bounds = np.array([each.cost for each in observations])
         capped = np.array([each.capped for each in observations])
         self._mean = float(bounds.mean())
@@ -59,12 +62,17 @@ class Regression:
 
     def predict(self, settings: Sequence[Setting], case: int) -> tuple[np.ndarray, np.ndarray]:
         """The means and their standard deviations."""
-        inputs = np.array([(*encoded(setting), case) for setting in settings])
+        inputs = np.array([_inputs(setting, case) for setting in settings])
         means, deviations = self._process.predict(inputs, return_std=True)
         return means + self._mean, deviations
 
 
+def _inputs(setting: Setting, case: int) -> tuple[float, ...]:
+    return (*encoded(setting), *((hint, ON) in setting for hint in SCREENED_HINTS), case)
+
+
 @cache
 def encoded(setting: Setting) -> tuple[float, ...]:
+    """Its parameters."""
     levels = dict(setting)
     return tuple(float(switch in levels and level in (None, levels[switch])) for switch, level in _COLUMNS)

@@ -6,6 +6,7 @@ A race proves one change at a time, on four cases or more. Here a solve changes 
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +16,22 @@ from dso_branch.evaluation.solving import SLACK
 from dso_branch.evaluation.statistics import refutes
 from dso_branch.solver import presets
 from dso_branch.solver.parameters import Parameters
-from dso_branch.solver.rule import Rule
+from dso_branch.solver.rule import Rule, hints_from
 from dso_branch.solver.scip import CRASHED
 from dso_branch.tuning.evidence import SHIFT
 from dso_branch.tuning.history import History
 from dso_branch.tuning.regression import Observation, Regression
 from dso_branch.tuning.runner import Request
-from dso_branch.tuning.switches import SWITCHES, Setting, levels_in, parameters_of, setting_of, with_levels
+from dso_branch.tuning.switches import (
+    ON,
+    SCREENED_HINTS,
+    SWITCHES,
+    Setting,
+    hints_of,
+    parameters_of,
+    setting_of,
+    with_levels,
+)
 
 _MOST_SOLVES = 120
 _PER_CASE = 6
@@ -63,6 +73,8 @@ class Screening:
             switch: [level for level, own in levels.items() if _is_free(own, users or {})]
             for switch, levels in SWITCHES.items()
         }
+        self._all_hints = Setting((hint, ON) for hint in hints_from(default.memory) if hint in SCREENED_HINTS)
+        self._levels |= {hint: [ON] for hint in hints_of(self._all_hints)}
         self._running: list[tuple[Setting, int]] = []
 
     def ask(self) -> Request | None:
@@ -85,13 +97,17 @@ class Screening:
         if not candidates:
             return None
         chosen = _best(regression, candidates, case, -_EXPLORATION)
+        if self._all_hints not in {*taken, *solved}:  # a memory is kept only where the solutions are alike
+            chosen = self._all_hints
 
         # A capped solve makes its case seem harder, so the cap grows until something finishes.
         cap = _CAP * math.exp(means[leader] + deviations[leader]) + SLACK if self._objective == TIME else math.inf
         return self._request(chosen, case, min(cap, self._cap))
 
     def tell(self, request: Request) -> None:
-        setting = levels_in(request.rules[0].parameters)
+        (rule,) = request.rules
+        setting = setting_of(rule.parameters, rule.hints)
+        assert setting is not None
         self._running.remove((setting, request.case))
 
     def winner(self) -> Screened | None:
@@ -114,7 +130,10 @@ class Screening:
         return Request(case, [self._rule(setting)], cap)
 
     def _rule(self, setting: Setting) -> Rule:
-        return replace(self._default, parameters=parameters_of(setting))
+        hints = hints_of(setting)
+        if hints and "shift" in hints_from(self._default.memory):
+            hints += ("shift",)
+        return replace(self._default, parameters=parameters_of(setting), hints=hints)
 
     def _neighbours(self, setting: Setting, rng: np.random.Generator) -> list[Setting]:
         switches, found = list(self._levels), []
@@ -151,12 +170,17 @@ class Screening:
         by_case: dict[int, dict[Setting, Outcome]] = defaultdict(dict)
         for batch in self._history.batches:
             for rule, solve in zip(batch.rules, batch.solves, strict=False):
-                setting = setting_of(rule.get("parameters", {}))
-                if setting is None or rule["formula"] or rule.get("hints"):
+                setting = setting_of(rule.get("parameters", {}), rule.get("hints", ()))
+                if setting is None or rule["formula"] or not self._has_hints_of(setting, rule):
                     continue
                 if self._objective == TIME or solve.outcome.status != "timelimit" or solve.cap >= self._cap:
                     by_case[batch.case][setting] = solve.outcome
         return by_case
+
+    def _has_hints_of(self, setting: Setting, stored: dict[str, Any]) -> bool:
+        """With the shift as the screening has it, and from the same memory."""
+        own = self._rule(setting)
+        return (stored.get("hints", []), stored.get("memory")) == (list(own.hints), own.own_code.get("memory"))
 
     def _of_case(self, case: int, outcomes: dict[Setting, Outcome]) -> list[Observation]:
         if self._objective == TIME:

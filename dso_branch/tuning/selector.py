@@ -207,4 +207,5 @@ class Selector:
 
 
 def _switches(rule: Rule) -> set[object]:
-    return {*rule.parameters.items(), *rule.hints}
+    """A rule without the shift is no more careful, since the solutions have shown that they move."""
+    return {*rule.parameters.items(), *rule.hints} - {"shift"}

@@ -1,11 +1,12 @@
-"""The few choices among SCIP's parameters that decide most of a solve's time. A setting has a level for each."""
+"""The few choices that decide most of a solve's time: among SCIP's parameters, and the memory's hints."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from dso_branch.solver import parameters, presets, stock
 from dso_branch.solver.parameters import Parameters, Value
+from dso_branch.solver.rule import HINTS, Hint
 
 _FIRST = 1_000_000
 """The priority of a chosen node selector."""
@@ -27,12 +28,20 @@ SWITCHES: dict[str, dict[str, Parameters]] = {
 """Each with its levels beside SCIP's default."""
 
 Setting = frozenset[tuple[str, str]]
-"""Each switch that is not at SCIP's default, with its level."""
+"""Each switch that is not at SCIP's default, with its level. A hint is a switch whose only level is `ON`."""
+ON = "on"
+SCREENED_HINTS = tuple(hint for hint in HINTS if hint != "shift")
+"""The shift pays on the rare hard window, which a few solves would miss. So only a race can take it away."""
 
 
 @cache
 def parameters_of(setting: Setting) -> Parameters:
-    return tidied({name: value for switch, level in sorted(setting) for name, value in SWITCHES[switch][level].items()})
+    levels = [SWITCHES[switch][level] for switch, level in sorted(setting) if switch in SWITCHES]
+    return tidied({name: value for level in levels for name, value in level.items()})
+
+
+def hints_of(setting: Setting) -> tuple[Hint, ...]:
+    return tuple(hint for hint in HINTS if (hint, ON) in setting)
 
 
 def levels_in(carried: Parameters) -> Setting:
@@ -44,16 +53,16 @@ def levels_in(carried: Parameters) -> Setting:
     )
 
 
-def setting_of(carried: Parameters) -> Setting | None:
-    """None if they hold more than switches."""
-    setting = levels_in(carried)
+def setting_of(carried: Parameters, hints: Iterable[str] = ()) -> Setting | None:
+    """None if the parameters hold more than switches."""
+    setting = levels_in(carried) | {(hint, ON) for hint in hints if hint in SCREENED_HINTS}
     return setting if parameters_of(setting) == carried else None
 
 
 def with_levels(levels: Mapping[str, str | None]) -> Setting:
     """Without the switches that have no level, and those that another makes idle."""
     asked_for = Setting((switch, level) for switch, level in levels.items() if level)
-    return levels_in(parameters_of(asked_for))
+    return levels_in(parameters_of(asked_for)) | {(hint, ON) for hint in hints_of(asked_for)}
 
 
 def tidied(carried: dict[str, Value]) -> Parameters:

@@ -105,6 +105,11 @@ class Pool:
                 else:
                     yield Done(job, worker.machine, None)
 
+    def run_one(self, job: Job) -> Done:
+        waiting = iter([job])
+        (done,) = self.run(lambda machine: next(waiting, None))
+        return done
+
     def _replace(self, worker: Worker) -> None:
         if not worker.restart():
             self._workers.remove(worker)

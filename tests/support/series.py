@@ -4,6 +4,7 @@ import numpy as np
 import pyscipopt
 
 from dso_branch.solver.memory.solves import Memory, past_of
+from dso_branch.solver.memory.window import Window
 from dso_branch.solver.presets import expanded
 
 LEAN = {"separating": "off", "heuristics": "fast", "presolving/maxrestarts": 0}
@@ -56,3 +57,28 @@ def write_days(folder, numbers, **options):
     for number in numbers:
         day(number, **options).writeProblem(str(folder / f"day{number}.mps"), verbose=False)
     return folder
+
+
+def window(number, hours=24, step=4, machines=8):
+    """Which machines run in each hour of a moving window. An hour's data are the same in every window."""
+    model, before = pyscipopt.Model(), []
+    model.hideOutput()
+    for place in range(hours):
+        rng = np.random.default_rng(step * number + place)
+        on = [
+            model.addVar(f"on_{j}_{place}", "B", obj=int(cost)) for j, cost in enumerate(rng.integers(20, 99, machines))
+        ]
+        outputs = rng.integers(10, 60, machines).tolist()
+        model.addCons(pyscipopt.quicksum(a * x for a, x in zip(outputs, on, strict=True)) >= sum(outputs) // 2)
+        for now, earlier in zip(on, before, strict=False):
+            model.addCons(now - earlier <= model.addVar(obj=4))
+        before = on
+    return model
+
+
+def rolled(numbers):
+    solves = []
+    for number in numbers:
+        (model := window(number)).optimize()
+        solves.append(past_of(model, f"window{number}", f"hash{number}"))
+    return Memory.of(solves, Window(step=4, position=-1))

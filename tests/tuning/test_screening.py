@@ -12,10 +12,12 @@ from dso_branch.evaluation.solving import Solve
 from dso_branch.solver import presets
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.scip import CRASHED
+from dso_branch.tuning import changes
 from dso_branch.tuning.differences import differences
 from dso_branch.tuning.regression import Observation, Regression
 from dso_branch.tuning.screening import Screened, Screening
 from dso_branch.tuning.switches import SWITCHES, Setting, levels_in, parameters_of, setting_of, with_levels
+from tests.support.series import rolled
 from tests.support.simulation import World
 
 NO_CUTS, NO_HEURISTICS = with_levels({"cuts": "off"}), with_levels({"heuristics": "off"})
@@ -26,9 +28,9 @@ def slowness(rule):
     return 100 * math.prod(FACTORS.get(level, 1) for level in levels_in(rule.parameters))
 
 
-def screened(world, solves, workers=1, **options):
+def screened(world, solves, workers=1, default=None, **options):
     """Also returns what was asked for."""
-    screening, asked = Screening(world.history, Rule(), 1000, **options), []
+    screening, asked = Screening(world.history, default or Rule(), 1000, **options), []
     while len(asked) < solves and (requests := list(filter(None, (screening.ask() for _ in range(workers))))):
         for request in requests:
             solve = world.solve(request.rules[0], request.case, "here", request.cap)
@@ -138,3 +140,24 @@ def test_a_change_is_told_in_plain_words():
         *("heuristics: default", "cuts: off", "separator gomory: default"),
         *("heuristic rens: off", "lp/pricing = s"),
     ]
+
+
+def test_the_hints_are_screened_with_the_parameters_and_the_shift_comes_with_any():
+    def with_hints(rule):
+        gain = 0.25 if {"subproblem", "shift"} <= {*rule.hints} else 1
+        return slowness(rule) * gain * (2 if "starts" in rule.hints else 1)
+
+    default = Rule(memory=rolled(range(2)))
+    best, asked = screened(World(with_hints, hardness=0.3), 30, default=default)
+    assert {"subproblem", "shift"} <= {*asked[1].rules[0].hints}
+    assert {"subproblem", "shift"} <= {*best.rule.hints} and "starts" not in best.rule.hints
+    assert all(len(hints) > 1 and "shift" in hints for request in asked if (hints := request.rules[0].hints))
+
+
+@pytest.mark.parametrize(("with_shift", "stays"), [(1.01, True), (1.5, False)])
+def test_a_race_takes_the_shift_away_only_if_it_is_proved_to_lose(with_shift, stays):
+    start = Rule(hints=("subproblem", "shift"), memory=rolled(range(2)))
+    world = World(
+        lambda rule: 9 if "subproblem" not in rule.hints else with_shift ** ("shift" in rule.hints), noise=1e-3
+    )
+    assert ("shift" in world.race(start, [changes.hints], 300).incumbent.hints) == stays

@@ -12,6 +12,7 @@ from dso_branch.solver import integers, scip
 from dso_branch.solver.memory import subproblems
 from dso_branch.solver.memory.recalling import Recalled, closest, recall
 from dso_branch.solver.memory.solves import Past
+from dso_branch.solver.memory.window import Places, Window, shifts
 
 _COMPLETED = 3
 """Starts for which the other variables have to be found."""
@@ -33,11 +34,18 @@ _ZERO = 1e-6
 class Hinter:
     def __init__(self, parent: subproblems.Parent, solves: Sequence[Past]) -> None:
         self.parent, self.solver = parent, parent.solver
-        self.variables, names = integers.originals(self.solver)
-        solves = closest(solves, names)
-        self.recalled = recall(solves, names)
+        self.variables, self._names = integers.originals(self.solver)
+        self._solves = closest(solves, self._names)
+        self.recalled = recall(self._solves, self._names)
         self.matched = int((~np.isnan(self.recalled.values)).any(axis=0).sum())
-        self._widths, self._objective = [*_WIDTHS], abs(solves[-1].objective)
+        self._widths, self._objective = [*_WIDTHS], abs(self._solves[-1].objective)
+
+    def shift(self, window: Window) -> int:
+        """Moves each earlier solution to where it fits the LP's. Returns the latest one's shift."""
+        places = Places(integers.spelled(self.variables), window)
+        found = shifts(places, window.step, self.recalled.values, integers.state(self.solver, self.variables, 0).value)
+        self.recalled = recall(self._solves, self._names, [places.later(shift) for shift in found])
+        return found[-1]
 
     def presolved(self) -> tuple[np.ndarray, Recalled]:
         """The integer variables of the problem as it is now, and their past."""
@@ -50,7 +58,7 @@ class Hinter:
         return own.variables, Recalled(values, turned(past.pseudocosts) * abs(own.scalar), turned(past.observed))
 
     def offer_starts(self) -> None:
-        """Before presolving: each as it is, or completed if the model has other variables too. Then one is repaired.
+        """Each as it is, or completed if the model has other variables too. Then one is repaired.
 
         That is the cheapest, or the latest where the other variables leave their costs open.
         """

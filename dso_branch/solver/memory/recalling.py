@@ -30,13 +30,16 @@ def closest(solves: Sequence[Past], names: Names) -> Sequence[Past]:
     return solves[-MOST_SOLVES:]
 
 
-def recall(solves: Sequence[Past], names: Names) -> Recalled:
+def recall(solves: Sequence[Past], names: Names, stand_ins: Sequence[np.ndarray] = ()) -> Recalled:
+    """After a shift, each solve has `stand_ins`: for each variable, the one whose past it takes, or -1."""
     count, matches = len(names.keys), dict[int, np.ndarray]()
     values, sums, observed = np.empty((len(solves), count), np.float32), np.zeros((2, count)), np.zeros((2, count))
-    for row, past in zip(values, solves, strict=True):
+    for at, (row, past) in enumerate(zip(values, solves, strict=True)):
         if id(past.names) not in matches:
             matches[id(past.names)] = places(past.names, names)
         there = matches[id(past.names)]
+        if stand_ins:
+            there = np.append(there, -1)[stand_ins[at]]
         row[:] = np.append(past.values, np.float32("nan"))[there]
         if len(past.branched):
             here = np.full(len(past.values) + 1, -1)

@@ -179,7 +179,7 @@ def attach(model: pyscipopt.Model, rule: Rule, keep: Collection[str] = (), watch
     # SCIP now points into the handle's arrays, so it owns a reference, which `_release` gives up.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
     if rule.hints and presets.heuristics_are_off(model):
-        rule = replace(rule, hints=tuple(hint for hint in rule.hints if hint == "pseudocosts"))
+        rule = replace(rule, hints=tuple(hint for hint in rule.hints if hint in ("pseudocosts", "shift")))
     handle._safeguard.include(model, rule, presets.carry(model, rule.parameters, keep))
     if rule.memory:
         handle._heuristic = Heuristic(model, rule, handle._safeguard)

@@ -42,9 +42,13 @@ class MemoryUse:
     pseudocosts: int = 0
     """The variables that began with one."""
     seconds: float = 0.0
+    shift: int | None = None
+    """On a rolling horizon, the places by which the latest solution was moved."""
 
     def __str__(self) -> str:
         known = f"knew {self.matched:,} of {self.variables:,} integer variables"
+        if self.shift is not None:
+            known += f", shifted by {self.shift}"
         return f"{known}; solutions: {self.solutions}, pseudocosts: {self.pseudocosts:,}, in {self.seconds:.3g} s"
 
 
@@ -88,6 +92,7 @@ class Heuristic:
         self._end()
         self.use, self._spent = MemoryUse(), 0.0
         self._started = self._searched = False
+        self._to_shift = self._memory.window if "shift" in self._hints else None
         if not self._memory.solves or scip.function("isExact")(self._solver) or scip.is_counting(self._solver):
             return
         self._hinter = hinter = Hinter(self._parent, self._memory.solves)
@@ -111,11 +116,14 @@ class Heuristic:
         clock, solutions_before = scip.function("getSolvingTime"), hinter.solutions()
         started = clock(self._solver)
         self._parent.deadline = started + HINTS_SHARE * self._safeguard.users_time_limit(self._solver) - self._spent
-        if timing == scip.BEFOREPRESOL:
-            if "starts" in self._hints and not self._started:
-                self._started = True
-                hinter.offer_starts()
-        else:
+        if self._to_shift and timing != scip.BEFOREPRESOL:  # the shift is told by the first LP
+            self.use.shift = hinter.shift(self._to_shift)
+            self._to_shift = None
+            self._begin_run()
+        if "starts" in self._hints and not self._started and not self._to_shift:
+            self._started = True
+            hinter.offer_starts()
+        if timing != scip.BEFOREPRESOL:
             lps = int(self._data["lps"][0])
             if lps == 1 and "pseudocosts" in self._hints:
                 self.use.pseudocosts = hinter.carry_pseudocosts()
