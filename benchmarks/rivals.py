@@ -1,6 +1,7 @@
-"""A finished run's check, beside what its user could pick instead: SCIP's emphasis easycip, HiGHS, and a warm start."""
+"""A finished run's check, beside what its user could pick instead: SCIP's easycip, HiGHS, a warm start, and SMAC3."""
 
 import json
+import math
 import shutil
 import time
 from collections import Counter
@@ -17,10 +18,10 @@ from benchmarks.solve_time import COLUMNS, Solve, cell, rule_key
 from dso_branch.data.source import Source
 from dso_branch.evaluation.cases import case_stream
 from dso_branch.evaluation.comparison import Comparison, Row
+from dso_branch.evaluation.objective import OBJECTIVES, TIME
 from dso_branch.evaluation.outcome import Outcome, outcome_of
-from dso_branch.evaluation.results import rows_of
 from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role, with_parts
-from dso_branch.evaluation.solving import Case, load_native_code
+from dso_branch.evaluation.solving import Case, load_native_code, solve_all
 from dso_branch.evaluation.statistics import contradictions
 from dso_branch.instances import series
 from dso_branch.instances.folders import FEWEST_CASES
@@ -28,12 +29,17 @@ from dso_branch.instances.sources import FileInstance
 from dso_branch.runs.run import Run
 from dso_branch.runtime import storage
 from dso_branch.solver import presets
+from dso_branch.solver.parameters import Parameters
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
-from dso_branch.workers import open_pool
+from dso_branch.tuning.switches import Setting, parameters_of
+from dso_branch.workers import core_count, open_pool
 
-EASYCIP, HIGHS, PREVIOUS = RIVALS = ("easycip", "HiGHS", "previous solution")
+EASYCIP, HIGHS, SMAC, PREVIOUS = RIVALS = ("easycip", "HiGHS", "SMAC3", "previous solution")
 LIMIT = 600.0
+"""Of each solve, unless the series has its own."""
+_SMAC_SOLVES = 20
+"""SMAC3 stops a solve at this part of its time."""
 
 
 def by_highs(case: Case) -> Outcome:
@@ -112,15 +118,42 @@ def solved(folder: Path, entrants: list[Entrant], cases: list[Case]) -> list[Row
     return comparison.rows()
 
 
-def add_rivals(folder: Path, rows: list[Row], cases: list[Case], source: Source, objective: str) -> None:
-    """To the first eight rows. HiGHS defines the integral in another way, so it has no figure for that."""
-    rows, cases = rows[:FEWEST_CASES], cases[:FEWEST_CASES]
-    if source.is_series:
-        add_warm_starts(folder, rows, cases, [*series.in_order(source.all_files.files).values()])
-    easycip = [Entrant(EASYCIP, Role.BASELINE, Rule(parameters=presets.emphasis(EASYCIP), safeguard=None))]
-    for row, case, own in zip(rows, cases, solved(folder, easycip, cases), strict=True):
+def by_smac(path: Path, source: Source, workers: int) -> Rule:
+    """On the models that our job chose by, with its solver time, its parameters and its objective."""
+    from benchmarks import smac3
+
+    settings, models = source.settings, source.for_races()
+    objective, seconds = OBJECTIVES[settings.objective], workers * settings.budget
+    limit = settings.users_time_limit or math.inf
+    limit = min(seconds / _SMAC_SOLVES, limit) if objective == TIME else limit
+
+    def cost(setting: Setting, model: int, seed: int) -> float:
+        rule = Rule(parameters=parameters_of(setting), safeguard=None)
+        outcome = solve_all(Case(models[model], seed, settings.scip, limit), [rule])[0].outcome
+        return smac3.penalised(outcome, limit) if objective == TIME else objective.reported(outcome, outcome)
+
+    def tuned() -> Parameters:
+        load_native_code()
+        end = time.monotonic() + seconds
+        return parameters_of(
+            next(best for best in smac3.incumbents(cost, models.distinct, 0) if time.monotonic() > end)
+        )
+
+    return Rule(parameters=_stored(path, tuned), safeguard=None)
+
+
+def add_row(folder: Path, rows: list[Row], cases: list[Case], name: str, rule: Rule) -> None:
+    for row, own in zip(rows, solved(folder, [Entrant(name, Role.BASELINE, rule)], cases), strict=True):
         assert (row.instance, row.seed) == (own.instance, own.seed)
         row.outcomes.update(own.outcomes)
+
+
+def add_rivals(folder: Path, rows: list[Row], cases: list[Case], source: Source, objective: str) -> None:
+    """Those that need no tuning. HiGHS defines the integral in another way, so it has no figure for that."""
+    if source.is_series:
+        add_warm_starts(folder, rows, cases, [*series.in_order(source.all_files.files).values()])
+    add_row(folder, rows, cases, EASYCIP, Rule(parameters=presets.emphasis(EASYCIP), safeguard=None))
+    for row, case in zip(rows, cases, strict=True):
         if objective != "integral":
             path = folder / "highs" / f"{row.sha256}-{row.seed}.json"
             row.outcomes[HIGHS] = Outcome(**_stored(path, lambda case=case: asdict(by_highs(case))))
@@ -128,28 +161,29 @@ def add_rivals(folder: Path, rows: list[Row], cases: list[Case], source: Source,
         raise SystemExit(wrong[0])
 
 
-def as_solves(name: str, rows: list[Row], rule: Rule, job_seconds: float = 0, in_verdict: int = 0) -> list[Solve]:
+def as_solves(name: str, rows: list[Row], rule: Rule, job_seconds: float = 0) -> list[Solve]:
     return [
         {"run": name, "instance": row.instance, "seed": str(row.seed), "policy": policy}
         | {column: cell(column, getattr(outcome, column)) for column in (*COLUMNS[3:], "primal_dual_integral")}
         | {"rule": rule_key(rule) if policy == RULE_NAME else ""}
-        | {"in_verdict": str(int(number < in_verdict)), "job_seconds": f"{job_seconds:.0f}"}
-        for number, row in enumerate(rows)
+        | {"job_seconds": f"{job_seconds:.0f}"}
+        for row in rows
         for policy, outcome in row.outcomes.items()
     ]
 
 
 def of_run(name: str, out: Path, instance: str) -> Iterator[list[Solve]]:
-    """The run's check, with all that it had no time for. Then the same with the rivals."""
+    """Each of the run's test models once, with the parts of the gain. Then the same with more and more rivals."""
     run, rule = Run.open(out), load_rule(out)
-    check, source = run.result()["check"], Source.load(instance, run.config)
-    checked = rows_of(check)
+    source, folder = Source.load(instance, run.config), out / "rivals"
     limit = source.settings.users_time_limit or LIMIT
-    count = max(len(checked), source.split("test").distinct, FEWEST_CASES)
-    cases = [replace(case, time_limit=limit) for case in map(case_stream([source], "test"), range(count))]
-    policies = [DEFAULT, *with_parts(RULE_NAME, rule)]
-    shutil.copytree(out / "check" / "solves", out / "rivals" / "solves", dirs_exist_ok=True)
-    rows = solved(out / "rivals", policies, cases)
-    yield as_solves(name, rows, rule, run.seconds, len(checked))
-    add_rivals(out / "rivals", rows, cases, source, check["objective"])
-    yield as_solves(name, rows, rule, run.seconds, len(checked))
+    stream = case_stream([source], "test")
+    cases = [replace(stream(at), time_limit=limit) for at in range(source.split("test").distinct or FEWEST_CASES)]
+    shutil.copytree(out / "check" / "solves", folder / "solves", dirs_exist_ok=True)
+    rows = solved(folder, [DEFAULT, *with_parts(RULE_NAME, rule)], cases)
+    yield as_solves(name, rows, rule, run.seconds)
+    add_rivals(folder, rows, cases, source, source.settings.objective)
+    yield as_solves(name, rows, rule, run.seconds)
+    if source.folder:
+        add_row(folder, rows, cases, SMAC, by_smac(folder / "smac.json", source, source.settings.jobs or core_count()))
+        yield as_solves(name, rows, rule, run.seconds)

@@ -1,10 +1,12 @@
-"""From nothing to a verdict on public series, each within its budget: the runs behind a table in docs/benchmarks.md.
+"""From nothing to a verdict on each series, beside SCIP's defaults, easycip, HiGHS and SMAC3.
 
 It does the named series, or all that series.csv lacks, and writes their solves there. A stopped run goes on.
 
-FOLDER has the first 40 files of each. `network-design` and `maxsat` are FCMCNF/test and WPMS/transfer of
-learn2comparenodes. In MIPcc23, `rhs-2` is vary_rhs/series_2, `all-1` vary_matrix_rhs_bounds_obj/series_1, `bnd-1`
-vary_bounds/series_1, `rhs-obj-2` vary_rhs_obj/series_2, and `obj-1` and `obj-2` are in vary_obj.
+FOLDER has a subfolder for each. `power-grid` is the days 153 to 212 of examples/power_grid.py, and `rolling` is 40
+windows of that model from day 196 on, four hours apart. Of the following it has the first 40 files. `network-design`
+and `maxsat` are FCMCNF/test and WPMS/transfer of learn2comparenodes. In MIPcc23, `rhs-2` is vary_rhs/series_2, `all-1`
+vary_matrix_rhs_bounds_obj/series_1, `bnd-1` vary_bounds/series_1, `rhs-obj-2` vary_rhs_obj/series_2, and `obj-1` and
+`obj-2` are in vary_obj.
 """
 
 import argparse
@@ -19,8 +21,15 @@ from dso_branch.solver.rule import RULE_FILE
 TABLE = Path(__file__).with_suffix(".csv")
 RULES = Path(__file__).with_name("series_rules")
 
-SERIES = {
-    "power-grid": "--budget 60m --jobs 1 --scip limits/gap=0.005 --time-limit 120",
+REAL = {
+    "portfolio": "--budget 10m --jobs 1",
+    "trains": "--budget 10m --jobs 1",
+    "molecules": "--budget 10m --jobs 1",
+    "rolling": "--budget 10m --jobs 1 --scip limits/gap=0.005",
+    "power-grid": "--budget 10m --jobs 1 --scip limits/gap=0.005 --time-limit 120",
+}
+"""Those of real data."""
+SERIES = REAL | {
     "network-design": "--budget 40m --jobs 1",
     "maxsat": "--budget 40m --jobs 1",
     "rhs-2": "--budget 45m",
@@ -35,6 +44,7 @@ SERIES = {
 
 def measure(name: str, folder: Path) -> Iterator[list[Solve]]:
     out = Path("logs/series", name)
+    folder = folder / "models" if (folder / "models").is_dir() else folder
     trained(out, "--instance", str(folder), "--tune-scip", *SERIES[name].split(), "--samples", f"{out}-samples")
     shutil.copyfile(out / RULE_FILE, RULES / f"{name}.json")
     return rivals.of_run(name, out, str(folder))

@@ -11,13 +11,15 @@ from smac.runhistory import TrialValue
 from dso_branch.evaluation.outcome import Outcome
 from dso_branch.tuning.switches import SWITCHES, Setting, with_levels
 
-LIMIT = 30.0
-"""Of each solve. One that reaches it counts twice."""
 _DEFAULT = "default"
 
 
-def incumbents(solve: Callable[[Setting, int, int, float], Outcome], models: int, seed: int) -> Iterator[Setting]:
-    """After each solve, without end. `solve` gets a setting, a model's number, a seed and a time limit."""
+def penalised(outcome: Outcome, limit: float) -> float:
+    return outcome.seconds if outcome.finished else 2 * limit
+
+
+def incumbents(cost: Callable[[Setting, int, int], float], models: int, seed: int) -> Iterator[Setting]:
+    """After each solve, without end. `cost` gets a setting, a model's number and a seed."""
     space = ConfigurationSpace(seed=seed)
     space.add([Categorical(switch, [_DEFAULT, *levels], default=_DEFAULT) for switch, levels in SWITCHES.items()])
     names = [str(number) for number in range(models)]
@@ -29,8 +31,8 @@ def incumbents(solve: Callable[[Setting, int, int, float], Outcome], models: int
         smac = AlgorithmConfigurationFacade(scenario, lambda config, instance, seed: 0.0, logging_level=False)
         while True:
             trial = smac.ask()
-            outcome = solve(_setting(trial.config), int(trial.instance), trial.seed % 2**30 + 1, LIMIT)
-            smac.tell(trial, TrialValue(outcome.seconds if outcome.finished else 2 * LIMIT), save=False)
+            found = cost(_setting(trial.config), int(trial.instance), trial.seed % 2**30 + 1)
+            smac.tell(trial, TrialValue(found), save=False)
             yield _setting(smac.intensifier.get_incumbent() or space.get_default_configuration())
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from benchmarks import formula_part, rivals
 from benchmarks.solve_time import Solve, publish, series_asked_for, trained
-from dso_branch.evaluation.outcome import Outcome
 from dso_branch.evaluation.roles import DEFAULT, RULE_NAME, Entrant, Role
 from dso_branch.evaluation.solving import Case, load_native_code, solve_all
 from dso_branch.instances.sources import FileInstance
@@ -30,9 +29,9 @@ _SECONDS, _LATER_FILES, _LIMIT = 600, 9, 60
 def by_smac(name: str, files: list[Path]) -> Rule:
     from benchmarks import smac3
 
-    def solve(setting: Setting, model: int, seed: int, limit: float) -> Outcome:
+    def solve(setting: Setting, model: int, seed: int) -> float:
         rule = Rule(parameters=parameters_of(setting), safeguard=None)
-        return solve_all(Case(FileInstance(files[model]), seed, {}, limit), [rule])[0].outcome
+        return smac3.penalised(solve_all(Case(FileInstance(files[model]), seed, {}, 30), [rule])[0].outcome, 30)
 
     path = _LOGS / f"{name}-smac.json"
     if not path.exists():

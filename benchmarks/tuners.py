@@ -80,7 +80,7 @@ def ours(bench: Bench, for_race: float) -> Iterator[Setting]:
 def smac(bench: Bench) -> Iterator[Setting]:
     from benchmarks import smac3
 
-    return smac3.incumbents(bench.outcome, MODELS, bench.seed)
+    return smac3.incumbents(lambda *trial: smac3.penalised(bench.outcome(*trial, _LIMIT), _LIMIT), MODELS, bench.seed)
 
 
 TUNERS: dict[str, Callable[[Bench], Iterator[Setting]]] = {
