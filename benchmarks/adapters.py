@@ -1,6 +1,6 @@
 """What each adapter adds to its library's own SCIP solver, and how long the same model takes from a file.
 
-The solves stop at the first gap that is finite, before any branching, so that they hide little of the overhead.
+The solves have no presolving or cuts, and stop before any branching, so that they hide little of the overhead.
 """
 
 import statistics
@@ -26,7 +26,7 @@ from dso_branch.runtime.capture import stdout_to_stderr
 from dso_branch.solver.rule import RULE_FILE, Rule, parse
 from examples import lot_sizing_pulp, portfolio_cvxpy, rolling_pyomo, unit_commitment_linopy
 
-OPTIONS = {"limits/gap": 1e9, "presolving/maxrounds": 0}
+OPTIONS = {"limits/gap": 1e9, "limits/nodes": 1, "presolving/maxrounds": 0, "separating/maxroundsroot": 0}
 REPEATS = {"small": 15, "large": 3}
 
 
@@ -62,9 +62,9 @@ MODELS = {
     ("PuLP", "small"): (by_pulp, partial(lot_sizing_pulp.build, 0)),
     ("PuLP", "large"): (by_pulp, partial(lot_sizing_pulp.build, 0, items=150, periods=30)),
     ("Pyomo", "small"): (by_pyomo, partial(fleet, 4)),
-    ("Pyomo", "large"): (by_pyomo, partial(fleet, 150)),
+    ("Pyomo", "large"): (by_pyomo, partial(fleet, 80)),
     ("CVXPY", "small"): (by_cvxpy, partial(portfolio_cvxpy.build, 0)),
-    ("CVXPY", "large"): (by_cvxpy, partial(portfolio_cvxpy.build, 0, stocks=600, days=200)),
+    ("CVXPY", "large"): (by_cvxpy, partial(portfolio_cvxpy.build, 0, stocks=300, days=50)),
     ("linopy", "small"): (by_linopy, partial(unit_commitment_linopy.build, 0)),
     ("linopy", "large"): (by_linopy, partial(unit_commitment_linopy.build, 0, plants=150, hours=24)),
 }

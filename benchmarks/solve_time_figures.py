@@ -6,7 +6,17 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from benchmarks import formula_part, from_nothing, replay, safeguard, series, shipped_rules, ten_minutes, tuners
+from benchmarks import (
+    budgets,
+    formula_part,
+    from_nothing,
+    replay,
+    safeguard,
+    series,
+    shipped_rules,
+    ten_minutes,
+    tuners,
+)
 from benchmarks.rivals import RIVALS
 from benchmarks.solve_time import RUNS, Solve, published
 from dso_branch import upgrade
@@ -127,8 +137,18 @@ def table_of_ten_minutes() -> str:
     return _markdown([*header, "Our verdict"], rows) + _not_run(ten_minutes.SERIES, solves)
 
 
-def _against(solves: list[Solve], rival: str) -> Figures:
-    names = {rival: DEFAULT, "rule": "rule"}
+def table_of_budgets() -> str:
+    rows = []
+    for name, own in published(budgets.TABLE).items():
+        pairs = [*((DEFAULT, budget) for budget in budgets.BUDGETS), budgets.BUDGETS]
+        rows.append([name, *(_speedup(_against(own, *pair)["rule"]) for pair in pairs)])
+    return _markdown(
+        ["Series", *(f"After {budget}" for budget in budgets.BUDGETS), "The longer over the shorter"], rows
+    )
+
+
+def _against(solves: list[Solve], rival: str, policy: str = "rule") -> Figures:
+    names = {rival: DEFAULT, policy: "rule"}
     return figures("", [solve | {"policy": names[solve["policy"]]} for solve in solves if solve["policy"] in names])
 
 
@@ -295,6 +315,7 @@ def benchmarks_page() -> str:
     tables = {
         "formula_part": table_of_formula_part(),
         "ten_minutes": table_of_ten_minutes(),
+        "budgets": table_of_budgets(),
         "tuners": _markdown(*tuners.table()),
         "series": table_of_series(),
         "replay": table_of_replay(),

@@ -120,7 +120,8 @@ def main(home: Path, stations: int = 60, windows: int = 24, **training: Any) -> 
     before, after = (statistics.geometric_mean(column) for column in zip(*seconds, strict=True))
     print(f"A solve took {after:.2f} s in place of {before:.2f} s, which is {before / after:.2f} times as fast.")
 
-    print(f"4. The status.\n{dso_branch.status(run)}")
+    (status,) = dso_branch.status(run)["runs"]
+    print(f"4. The rule is {'applied' if status['applied'] else 'not applied'}. {status['drift']}")
 
     print("5. The rule is renewed on the latest models.")
     print(dso_branch.tune(run, models, samples=samples, **training)["verdict"])

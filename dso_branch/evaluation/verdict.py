@@ -286,8 +286,8 @@ def _parts(summary: Figures, own: Figures) -> str:
     if not summary["divided"]:
         return " No time was left to tell which part of the rule gives that. `dso-branch evaluate` does."
     if not parts:
-        whose = "parameters'" if parameters else "memory's"
-        return "" if own["rule_calls"] else f"{no_formula}, and all is its {whose} doing."
+        whose = ["parameters'"] * bool(parameters) + ["memory's"] * (not parameters or "hints" in own["rule"])
+        return "" if own["rule_calls"] else f"{no_formula}, and all is its {' and its '.join(whose)} doing."
     text = ""
     if summary["divided"] < summary["cases"]:
         text += f" The gain was divided on {counted(summary['divided'], 'case')}."

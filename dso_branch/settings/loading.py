@@ -15,7 +15,7 @@ from dso_branch.formula.parsing import unknown_feature
 from dso_branch.instances.listing import Folder
 from dso_branch.instances.sources import is_family
 from dso_branch.runtime import storage
-from dso_branch.runtime.progress import listed, log, notice_once
+from dso_branch.runtime.progress import listed, notice_once
 from dso_branch.runtime.text import read_text
 from dso_branch.settings.schema import Settings
 from dso_branch.solver import parameters, presets
@@ -137,7 +137,7 @@ def saved_layer(instances: Sequence[str]) -> Layer:
     folders = [Folder(Path(instance)) for instance in instances if instance not in FAMILY_DEFAULTS]
     options = {name: value for folder in folders for name, value in folder.saved_options().items()}
     if options:
-        log.info("The models were saved with %s, which holds here unless you set otherwise.", listed(options))
+        notice_once(f"The models were saved with {listed(options)}, which holds here unless you set otherwise.")
     return {f"scip.{name}": value for name, value in options.items()}
 
 
