@@ -208,4 +208,4 @@ class Selector:
 
 def _switches(rule: Rule) -> set[object]:
     """A rule without the shift is no more careful, since the solutions have shown that they move."""
-    return {*rule.parameters.items(), *rule.hints} - {"shift"}
+    return {*rule.parameters.items(), *(hint for hint in rule.hints if hint != "shift")}
