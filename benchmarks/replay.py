@@ -22,6 +22,9 @@ DAYS, AUGUST, EVERY = range(201, 336), 214, 4
 """Of 2020. The first twelve are the test days."""
 DEFAULTS, FIRST, RECORDING = "defaults", "first memory", "recording"
 
+CHECK, RULE = TABLE.with_name("replay_check.csv"), TABLE.with_name("replay_rule.json")
+"""Of the run that was replayed."""
+
 _RUN, _COPY = Path("logs/series/power-grid"), Path("logs/replay")
 _USERS = [{"scip.limits/gap": 0.005, "scip.limits/time": 120}]
 
@@ -45,9 +48,9 @@ def days_of_drift() -> list[date]:
 
     The check's table has no work, so the validation models' usual work stands in for it.
     """
-    rule = read_rule(series.RULES / "power-grid.json")[0]
+    rule = read_rule(RULE)[0]
     assert rule.safeguard and rule.safeguard.usual_work and rule.safeguard.variables and rule.safeguard.constraints
-    check = [solve for solve in published(series.TABLE)["power-grid"] if solve["rule"]]
+    check = published(CHECK)[_RUN.name]
     work = round(rule.safeguard.usual_work)
     outcomes = [Outcome(solve["status"], objective=float(solve["objective"]), lp_iterations=work) for solve in check]
     checked = Checked("", rule.safeguard, outcomes, len({solve["instance"] for solve in check}))
@@ -80,6 +83,8 @@ if __name__ == "__main__":
     names = {f"day{day}": day for day in DAYS}
     if not published(TABLE).keys() <= {Path(record.model).stem for record in recorded.read(_COPY)}:
         raise SystemExit(f"{_COPY} lacks the records behind {TABLE}. Delete both to begin again.")
+    shutil.copyfile(series.RULES / f"{_RUN.name}.json", RULE)
+    publish(_RUN.name, [solve for solve in published(series.TABLE)[_RUN.name] if solve["rule"]], CHECK, [_RUN.name])
     for name, day in names.items():
         if name not in published(TABLE):
             paired = day >= AUGUST and (day - AUGUST) % EVERY == 0

@@ -1,10 +1,12 @@
 """`train --tune-scip` on a rolling horizon: what each solve may remember, and what the run keeps."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import dso_branch
+from dso_branch.reports.text import next_step
 from dso_branch.solver.memory.solves import Memory
 from dso_branch.solver.rule_files import load_rule
 from tests.support.clock import counting_solves, time_for
@@ -84,3 +86,15 @@ def test_the_user_may_state_the_shift_or_rule_it_out(tmp_path, stated, step):
     trained(tmp_path, 20, trial_solves=1, **stated)
     path = tmp_path / "run" / "memory.npz"
     assert (Memory.load(path).window.step if path.exists() else None) == step
+
+
+def test_a_rule_that_shifts_asks_for_recording(run, tmp_path, caplog):
+    home, result = run
+    copy = shutil.copytree(home / "run", tmp_path / "run")
+    replace(load_rule(copy), hints=("starts", "shift")).noting(advice="use it").save(copy / "rule.json")
+    dso_branch.attach(window(21), copy, record=True)
+    assert "--record" not in caplog.text
+    dso_branch.attach(window(21), copy)
+    assert "--record" in caplog.text
+    for hints, flag in ((["starts"], False), (["starts", "shift"], True)):
+        assert next_step(result | {"recommended": True, "rule": {"hints": hints}}).endswith("--record") == flag
