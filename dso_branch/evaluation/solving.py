@@ -21,7 +21,7 @@ from dso_branch.evaluation.roles import is_baseline
 from dso_branch.instances.reading import plain
 from dso_branch.instances.sources import Instance
 from dso_branch.runtime import forking
-from dso_branch.solver import parameters, scip
+from dso_branch.solver import integers, parameters, scip
 from dso_branch.solver.memory.solves import Memory, Past, past_of
 from dso_branch.solver.plugins import branching_rule, watching
 from dso_branch.solver.profile import Profile, profile_of
@@ -107,6 +107,20 @@ def solve_to_remember(case: Case, rule: Rule) -> Past | None:
         branching_rule.safeguard_of(handle).assume(case.users_time_limit)
         scip.optimize(model)
         return past_of(model, case.instance.name, case.instance.sha256)
+    return None
+
+
+def solve_relaxation(case: Case) -> Past | None:
+    """With the integer variables' values in the LP relaxation. None if that is not solved in time."""
+    model = case.model()
+    with scip.freeing(model), scip.Crash():
+        variables, names = integers.originals(solver := scip.address(model))
+        model.relax()
+        model.setPresolve(pyscipopt.SCIP_PARAMSETTING.OFF)
+        scip.optimize(model)
+        if model.getStatus() in ("optimal", "gaplimit"):
+            values = integers.state(solver, variables, scip.function("getBestSol")(solver)).value
+            return replace(Past.empty(case.instance.name, case.instance.sha256), names=names, values=values)
     return None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from dso_branch.evaluation.solving import Case, solve_to_remember
+from dso_branch.evaluation.solving import Case, solve_relaxation, solve_to_remember
 from dso_branch.instances import series
 from dso_branch.instances.sources import FileInstance
 from dso_branch.runtime.progress import counted, log
@@ -43,10 +43,14 @@ def remember(job: Job) -> Remembered:
     waiting = [key for key in files if key not in found]
     seconds = job.allotted * len(job.pool)
     cap = min(job.limit, max(seconds / _PLANNED, min(job.schedule.solve_seconds, seconds / _TO_JUDGE), 1))
-    window = job.memory.window if job.memory and job.settings.tune.shift != 0 else None
+    by_relaxations = _window_of_relaxations(job, files, cap)
+    window = by_relaxations or (job.memory.window if job.memory and job.settings.tune.shift != 0 else None)
 
     def in_order() -> list[Past]:
         return [found[key] for key in files if key in found]
+
+    def best_window() -> Window | None:
+        return by_relaxations or _window_of(job, in_order(), files, job.settings.tune.shift) or window
 
     def offer(machine: str) -> pool.Job | None:
         is_late = job.left < cap / 2 and len(files) - len(waiting) >= _TO_JUDGE
@@ -63,10 +67,10 @@ def remember(job: Job) -> Remembered:
         if done.result:
             found[done.result.sha256] = done.result
             if len(in_order()) == _TO_JUDGE:
-                window = _window_of(job, in_order(), files) or window
+                window = best_window()
             job.keep_memory(Memory.of(earlier + in_order(), window))
             job.run.save()
-    window = _window_of(job, in_order(), files) or window
+    window = best_window()
     solves = (earlier + in_order())[-MOST_SOLVES:]
     if not found or (not window and _unrelated(in_order(), 2)):
         cause = "The models' solutions have nothing in common" if found else "No solution was found in the time"
@@ -110,13 +114,25 @@ def _solve(job: Job, path: Path, key: str, rule: Rule, cap: float) -> pool.Job:
     return pool.Job(case.instance.name, None, solve_to_remember, (case, rule))
 
 
-def _window_of(job: Job, solves: Sequence[Past], files: dict[str, Path]) -> Window | None:
-    stated = job.settings.tune
-    if stated.shift == 0 or not solves:
+def _window_of_relaxations(job: Job, files: dict[str, Path], seconds: float) -> Window | None:
+    """Solutions within a gap may differ at random, which can hide a shift. Those of the LP relaxations do not."""
+    stated, relaxations = job.settings.tune.shift, list[Past]()
+    for key in [*files][-_TO_JUDGE:] if stated != 0 else ():
+        case = Case(FileInstance(files[key], listed=key), 0, {}, seconds / _TO_JUDGE)
+        if not (found := job.pool.run_one(pool.Job(case.instance.name, None, solve_relaxation, (case,))).result):
+            break
+        relaxations.append(found)
+    window = _window_of(job, relaxations, files, step=None)
+    return window if window and stated in (None, window.step) else None
+
+
+def _window_of(job: Job, solves: Sequence[Past], files: dict[str, Path], step: int | None) -> Window | None:
+    if step == 0 or not solves:
         return None
     with scip.freeing(model := FileInstance(files[solves[-1].sha256]).load()):
         variables, names = integers.originals(scip.address(model))
-        return find_window(integers.spelled(variables), recall(solves, names).values, stated.shift, stated.shift_index)
+        plans = recall(solves, names).values
+        return find_window(integers.spelled(variables), plans, step, job.settings.tune.shift_index)
 
 
 def _unrelated(solves: Sequence[Past], fewest: int) -> bool:

@@ -3,11 +3,13 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import dso_branch
 from dso_branch.reports.text import next_step
 from dso_branch.solver.memory.solves import Memory
+from dso_branch.solver.memory.window import Window, find_window
 from dso_branch.solver.rule_files import load_rule
 from tests.support.clock import counting_solves, time_for
 from tests.support.series import day, window
@@ -22,10 +24,10 @@ def write_windows(folder, numbers):
     return folder
 
 
-def trained(home, solves, **settings):
-    """The user has no heuristics, so that only the memory reaches the gap at the root."""
-    scip = {name: -1 for name in day(1).getParams() if name.startswith("heuristics/") and name.endswith("/freq")}
-    scip |= {"heuristics/completesol/freq": 0, "limits/gap": 0.05}
+def trained(home, solves, scip=None, **settings):
+    """As a rule the user has no heuristics, so that only the memory reaches the gap at the root."""
+    off = {name: -1 for name in day(1).getParams() if name.startswith("heuristics/") and name.endswith("/freq")}
+    scip = scip or off | {"heuristics/completesol/freq": 0, "limits/gap": 0.05}
     settings |= QUICK | {"tune.seconds": time_for(solves)}
     with counting_solves():
         return dso_branch.train(
@@ -86,6 +88,15 @@ def test_the_user_may_state_the_shift_or_rule_it_out(tmp_path, stated, step):
     trained(tmp_path, 20, trial_solves=1, **stated)
     path = tmp_path / "run" / "memory.npz"
     assert (Memory.load(path).window.step if path.exists() else None) == step
+
+
+def test_the_window_is_found_where_the_solutions_are_too_rough_to_show_it(tmp_path):
+    write_windows(tmp_path / "models", range(7))
+    trained(tmp_path, 20, scip={"limits/solutions": 1}, trial_solves=1)
+    memory = Memory.load(tmp_path / "run" / "memory.npz")
+    names = [f"on_{machine}_{place}" for place in range(24) for machine in range(8)]
+    assert find_window(names, np.array([past.values for past in memory.solves])) is None
+    assert memory.window == Window(step=4, position=-1)
 
 
 def test_a_rule_that_shifts_asks_for_recording(run, tmp_path, caplog):
