@@ -116,12 +116,14 @@ def _solve(job: Job, path: Path, key: str, rule: Rule, cap: float) -> pool.Job:
 
 def _window_of_relaxations(job: Job, files: dict[str, Path], seconds: float) -> Window | None:
     """Solutions within a gap may differ at random, which can hide a shift. Those of the LP relaxations do not."""
-    stated, relaxations = job.settings.tune.shift, list[Past]()
-    for key in [*files][-_TO_JUDGE:] if stated != 0 else ():
-        case = Case(FileInstance(files[key], listed=key), 0, {}, seconds / _TO_JUDGE)
+    stated, relaxations, end = job.settings.tune.shift, list[Past](), job.run.seconds + seconds
+    if stated == 0:
+        return None
+    for key, path in reversed(files.items()):
+        case = Case(FileInstance(path, listed=key), 0, {}, max(end - job.run.seconds, 0))
         if not (found := job.pool.run_one(pool.Job(case.instance.name, None, solve_relaxation, (case,))).result):
             break
-        relaxations.append(found)
+        relaxations.insert(0, found)
     window = _window_of(job, relaxations, files, step=None)
     return window if window and stated in (None, window.step) else None
 
