@@ -36,7 +36,7 @@ def of_training(run: Run, settings: Settings, sources: Sequence[Source]) -> list
     if collected.few_samples or first_race.ends_at_root:
         general = load_rule("general")
         borrowed = of_rule(replace(template, formula=general.formula).noting(contenders=general.origin.contenders))
-        return [without_formula, *borrowed] if first_race.ends_at_root else borrowed
+        return [without_formula, *borrowed] if settings.tune.scip else borrowed
     if collected.chosen_samples and (run.folder / FINALISTS_FILE).is_file():
         return of_search(run, template, timed=settings.tune.enabled or bool(run.result_of(Practised).practice))
     return [without_formula]

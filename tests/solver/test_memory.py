@@ -76,6 +76,16 @@ def test_no_memory_changes_the_optimum(memory, kind, caplog):
     assert "memory" not in caplog.text
 
 
+def test_no_start_is_repaired_where_a_sub_problem_reaches_the_gap(memory, monkeypatch):
+    repairs, repair = [], subproblems.solve_with_costs
+    monkeypatch.setattr(subproblems, "solve_with_costs", lambda *given: repairs.append(repair(*given)))
+    for used, is_repaired in ((("starts",), True), (("starts", "subproblem"), False)):
+        repairs.clear()
+        handle = solved(model := day(7), memory, used, limits_gap=0.1)
+        assert model.getGap() <= 0.1 and handle.memory.solutions
+        assert any(status != "timelimit" for status in repairs) == is_repaired
+
+
 def random_model(seed):
     """General integers, a maximum, an offset, and equations from which presolving aggregates and negates."""
     rng, model = np.random.default_rng(seed), pyscipopt.Model()

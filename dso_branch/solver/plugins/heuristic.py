@@ -116,24 +116,36 @@ class Heuristic:
         clock, solutions_before = scip.function("getSolvingTime"), hinter.solutions()
         started = clock(self._solver)
         self._parent.deadline = started + HINTS_SHARE * self._safeguard.users_time_limit(self._solver) - self._spent
-        if self._to_shift and timing != scip.BEFOREPRESOL:  # the shift is told by the first LP
+        if timing != scip.BEFOREPRESOL:
+            self._give_hints_after_lp(hinter)
+        elif not self._starts_wait_for_lp():
+            self._offer_starts(hinter)
+        self.use.solutions += hinter.solutions() - solutions_before
+        self._spent += clock(self._solver) - started
+
+    def _starts_wait_for_lp(self) -> bool:
+        """The first LP tells the shift. And a sub-problem may reach the user's gap at less cost than a repair."""
+        has_gap = any(scip.borrowed(self._solver).getParam(name) > 0 for name in ("limits/gap", "limits/absgap"))
+        return bool(self._to_shift) or ("subproblem" in self._hints and has_gap)
+
+    def _offer_starts(self, hinter: Hinter) -> None:
+        if "starts" in self._hints and not self._started:
+            self._started = True
+            hinter.offer_starts()
+
+    def _give_hints_after_lp(self, hinter: Hinter) -> None:
+        if self._to_shift:
             self.use.shift = hinter.shift(self._to_shift)
             self._to_shift = None
             self._begin_run()
-        if "starts" in self._hints and not self._started and not self._to_shift:
-            self._started = True
-            hinter.offer_starts()
-        if timing != scip.BEFOREPRESOL:
-            lps = int(self._data["lps"][0])
-            if lps == 1 and "pseudocosts" in self._hints:
-                self.use.pseudocosts = hinter.carry_pseudocosts()
-            if "starts" in self._hints and not self._searched:
-                self._searched = True
-                hinter.search_consensus()
-            if "subproblem" in self._hints:
-                hinter.search_nearby()
-        self.use.solutions += hinter.solutions() - solutions_before
-        self._spent += clock(self._solver) - started
+        if self._data["lps"][0] == 1 and "pseudocosts" in self._hints:
+            self.use.pseudocosts = hinter.carry_pseudocosts()
+        if "subproblem" in self._hints:
+            hinter.search_nearby()
+        self._offer_starts(hinter)
+        if "starts" in self._hints and not self._searched:
+            self._searched = True
+            hinter.search_consensus()
 
 
 def _init(solver: int, heuristic: int) -> int:
