@@ -18,7 +18,13 @@ from dso_branch.instances.reading.files import content_hash
 from dso_branch.runs.run import Run
 from dso_branch.runtime import deadline, progress
 from dso_branch.settings.loading import load_settings
+from dso_branch.solver import stock
+from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule
+from dso_branch.steps import contenders
+from dso_branch.steps.collection import Collected
+from dso_branch.steps.parameters import FirstRace
+from dso_branch.tuning.race import Findings
 from tests.support import models
 from tests.support.clock import counting_solves, time_for
 from tests.support.small_runs import SEARCH, TINY, TINY_FLAGS, collected, flags_of
@@ -181,6 +187,15 @@ def test_a_budget_that_could_prove_no_formula_goes_to_the_race(cli):
     summary = json.loads(out)
     assert code == 0 and "too few solves left to prove a formula" in err and not [*Path().glob("samples/*/*")]
     assert summary["formula"] is None and summary["plan"]["given"]["tuning"][1] > summary["plan"]["planned"]["tuning"]
+
+
+def test_a_borrowed_formula_has_to_beat_the_parameters_that_won(tmp_path):
+    run = Run.new(tmp_path, "train", ["cauctions"])
+    won = Rule(parameters={"separating": "off", **stock.RULES[stock.PSCOST]})
+    run.note(FirstRace(parameter_race=Findings(rule=won.definition, compared=True)))
+    run.note(Collected(few_samples=1))
+    first, *others = contenders.of_training(run, load_settings(None, {"tune.scip": True}), [])
+    assert first == won and others[0].formula == load_rule("general").formula
 
 
 def test_there_is_no_search_on_a_handful_of_samples(tmp_path, caplog):
