@@ -190,7 +190,7 @@ def test_a_budget_that_could_prove_no_formula_goes_to_the_race(cli):
 
 
 def test_a_borrowed_formula_has_to_beat_the_parameters_that_won(tmp_path):
-    run = Run.new(tmp_path, "train", ["cauctions"])
+    run = Run.new(tmp_path, "training", ["cauctions"])
     won = Rule(parameters={"separating": "off", **stock.RULES[stock.PSCOST]})
     run.note(FirstRace(parameter_race=Findings(rule=won.definition, compared=True)))
     run.note(Collected(few_samples=1))
