@@ -1,23 +1,14 @@
-"""Writes the solve-time tables and the plot of docs/benchmarks.md, from the stored solves, and prints more."""
+"""Writes the solve-time tables and the plot of docs/benchmarks.md and the README, from the stored solves, and prints more."""
 
 import re
+import statistics
 from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from benchmarks import (
-    budgets,
-    formula_part,
-    from_nothing,
-    replay,
-    safeguard,
-    series,
-    shipped_rules,
-    ten_minutes,
-    tuners,
-)
-from benchmarks.rivals import RIVALS
+from benchmarks import budgets, formula_part, from_nothing, replay, safeguard, series, shipped_rules, tuners
+from benchmarks.rivals import EASYCIP, HIGHS, RIVALS, SMAC
 from benchmarks.solve_time import RUNS, Solve, published
 from dso_branch import upgrade
 from dso_branch.evaluation.comparison import Row
@@ -98,14 +89,78 @@ def _deciding(own: dict[str, Any]) -> dict[str, Any]:
     return own.get("aim", own)
 
 
-def table_of_series() -> str:
-    solves = published(series.TABLE)
+def _series(real: bool) -> tuple[dict[str, list[Solve]], str]:
+    """Their solves, and the lines that go under their table."""
+    names, stored = [name for name in series.SERIES if (name in series.REAL) == real], published(series.TABLE)
+    solves = {name: stored[name] for name in names if name in stored}
     minutes = ", ".join(
         f"`{name}` {float(own[0]['job_seconds']) / 60:.0f} of {str(_flag(name, '--budget'))[:-1]}"
         for name, own in solves.items()
     )
-    table = _whole_rules(solves, lambda name: read_rule(series.RULES / f"{name}.json")[0])
-    return f"{table}\nMinutes taken: {minutes}.\n{_not_run(series.SERIES, solves)}"
+    return solves, f"\nMinutes taken: {minutes}.\n{_not_run(names, solves)}"
+
+
+def _rule_of(name: str) -> Rule:
+    return read_rule(series.RULES / f"{name}.json")[0]
+
+
+def table_of_other_series() -> str:
+    solves, ending = _series(real=False)
+    return _whole_rules(solves, _rule_of) + ending
+
+
+def table_of_real_data() -> str:
+    (solves, ending), rows = _series(real=True), []
+    leads: dict[str, list[float]] = {rival: [] for rival in (DEFAULT, *RIVALS)}
+    for name, own in solves.items():
+        found = figures(name, own)
+        seconds = {(solve["policy"], solve["instance"]): float(solve["seconds"]) for solve in own}
+        worst = min(seconds[DEFAULT, model] / seconds["rule", model] for _, model in seconds)
+        default = [str(found[DEFAULT]["cases"]), f"{found[DEFAULT]['seconds']:.1f} s{_unsolved(found[DEFAULT])}"]
+        ours = [f"**{_speedup(found['rule'])}**", f"{worst:.2f}", str(_rule_of(name).origin.advice)]
+        theirs = [f"{found[each]['speedup']:.2f}{_unsolved(found[each])}" if each in found else "" for each in RIVALS]
+        rows.append([name, *default, *ours, *theirs])
+        for rival in leads.keys() & found.keys():
+            leads[rival].append(_against(own, rival)["rule"]["speedup"])
+    header = ["Series", "Models", "SCIP's defaults", "Our rule", "On its worst model", "Our verdict", *RIVALS]
+    means = ", ".join(
+        f"**{statistics.geometric_mean(own):.2f}** over {rival.replace(DEFAULT, 'the defaults')}"
+        for rival, own in leads.items()
+        if len(own) == len(series.REAL)
+    )
+    return f"{_markdown(header, rows)}\nIn the geometric mean of the five, our rules gain {means}.\n{ending}"
+
+
+def table_of_headline() -> str:
+    columns, rows = ("rule", EASYCIP, HIGHS, SMAC), []
+    for name, own in _series(real=True)[0].items():
+        found = figures(name, own)
+        ours, *theirs = (f"{found[each]['speedup']:.1f}" if each in found else "" for each in columns)
+        rows.append([name, f"**{ours}**", *theirs])
+    return _markdown(["Series", "Our rule", "SCIP's `easycip`", "HiGHS", "SCIP tuned by SMAC3"], rows)
+
+
+def _parts(name: str, found: Figures) -> Figures:
+    """A rule that has only one part owes it the whole gain."""
+    rule = _rule_of(name)
+    only = "formula" if rule.formula else "memory" if rule.hints else "parameters"
+    return found["rule"].get("parts") or {only: found["rule"]}
+
+
+def table_of_parts() -> str:
+    rows = []
+    for name, own in _series(real=True)[0].items():
+        parts = _parts(name, figures(name, own))
+        gains = [_factor(parts[part]) if part in parts else "" for part in ("parameters", "memory", "formula")]
+        rows.append([name, *gains, _formula(_rule_of(name))])
+    header = ["Series", "The parameters", "The memory", "The formula over the best stock branching", "The formula"]
+    return _markdown(header, rows)
+
+
+def _formula(rule: Rule) -> str:
+    if not rule.formula:
+        return "none"
+    return f"`{rule.formula}`" + f", as a shortlist of {rule.deployment.shortlist}" * (rule.deployment.shortlist > 1)
 
 
 def table_of_formula_part() -> str:
@@ -114,27 +169,10 @@ def table_of_formula_part() -> str:
         rule = read_rule(formula_part.RULES / f"{name}.json")[0]
         found = {rival: _against(own, rival) for rival in formula_part.STOCK}
         best = min(found, key=lambda rival: found[rival]["rule"]["speedup"])
-        formula = f"`{rule.formula}`" if rule.formula else "none"
-        if rule.deployment.shortlist > 1:
-            formula += f", as a shortlist of {rule.deployment.shortlist}"
         rival = f"{best}, {found[best][DEFAULT]['seconds']:.1f} s"
-        rows.append([name, rival, f"**{_speedup(found[best]['rule'])}**", formula])
+        rows.append([name, rival, f"**{_speedup(found[best]['rule'])}**", _formula(rule)])
     header = ["Series", "The best stock branching", "The formula over that", "The formula"]
     return _markdown(header, rows) + _not_run(formula_part.SERIES, solves)
-
-
-def table_of_ten_minutes() -> str:
-    solves, rows = published(ten_minutes.TABLE), []
-    for name, own in solves.items():
-        found, rule = figures(name, own), read_rule(ten_minutes.RULES / f"{name}.json")[0]
-        seconds = {(solve["policy"], solve["instance"]): float(solve["seconds"]) for solve in own}
-        worst = max(seconds["rule", model] / seconds[DEFAULT, model] for _, model in seconds)
-        default = f"{found[DEFAULT]['seconds']:.1f} s{_unsolved(found[DEFAULT])}"
-        ours, theirs = f"**{_speedup(found['rule'])}**", _speedup(found[ten_minutes.SMAC])
-        lead = _speedup(_against(own, ten_minutes.SMAC)["rule"])
-        rows.append([name, default, ours, theirs, lead, f"{worst:.2f}", str(rule.origin.advice)])
-    header = ["Series", "SCIP's defaults", "Our rule", "SMAC3's", "Ours over that", "Our worst case, in default times"]
-    return _markdown([*header, "Our verdict"], rows) + _not_run(ten_minutes.SERIES, solves)
 
 
 def table_of_budgets() -> str:
@@ -311,52 +349,56 @@ def _unsolved(own: dict[str, Any]) -> str:
     return f", {own['cases'] - own['solved']} unsolved" * (own["solved"] < own["cases"])
 
 
-def benchmarks_page() -> str:
+def pages() -> dict[Path, str]:
     tables = {
+        "headline": table_of_headline(),
         "formula_part": table_of_formula_part(),
-        "ten_minutes": table_of_ten_minutes(),
+        "real": table_of_real_data(),
+        "real_parts": table_of_parts(),
         "budgets": table_of_budgets(),
         "tuners": _markdown(*tuners.table()),
-        "series": table_of_series(),
+        "series": table_of_other_series(),
         "replay": table_of_replay(),
         "parameters": tables_of_parameters(),
         "from_nothing": table_from_nothing(),
     }
-    return _TABLES.sub(
-        lambda found: found[1] + tables[found[2]] + found[3], (DOCS / "benchmarks.md").read_text("utf-8")
-    )
+    return {
+        page: _TABLES.sub(lambda found: found[1] + tables[found[2]] + found[3], page.read_text("utf-8"))
+        for page in (DOCS / "benchmarks.md", DOCS.parent / "README.md")
+    }
 
 
 def plot() -> str:
-    solves, drawn = published(series.TABLE) | published(shipped_rules.TABLE), []
-    runs = {name: figures(name, own) for name, own in solves.items() if not _flag(name, "--objective")}
-    runs = {name: found for name, found in runs.items() if "parts" in found["rule"]}
-    with chart(drawn, "speed-up over SCIP's defaults", "", (6.8, 1.1 + 0.38 * len(runs))) as axes:
-        for row, found in enumerate(runs.values()):
-            whole, parts = found["rule"]["speedup"], found["rule"]["parts"]
-            stock = found[parts["stock"]]["speedup"] if "stock" in parts else whole
+    runs, drawn = {name: figures(name, own) for name, own in _series(real=True)[0].items()}, []
+    with chart(drawn, "speed-up over SCIP's defaults", "", (6.8, 1.4 + 0.42 * len(runs))) as axes:
+        for row, (name, found) in enumerate(runs.items()):
+            whole, parts = found["rule"]["speedup"], _parts(name, found)
+            stock = whole / parts["formula"]["speedup"] if "formula" in parts else whole
             plain = stock / parts["memory"]["speedup"] if "memory" in parts else stock
             for start, end, colour, label in (
-                (1, plain, ORANGE, "parameters and stock branching"),
-                (plain, stock, GREEN, "the memory"),
-                (stock, whole, BLUE, "the formula"),
+                (1, plain, ORANGE, "our parameters"),
+                (plain, stock, GREEN, "our memory"),
+                (stock, whole, BLUE, "our formula"),
             ):
                 gains = end > start
                 axes.barh(
                     row, end - start, 0.6, start, color=colour if gains else GREY, label="_" * (not gains) + label
                 )
-            text = f"{whole:.1f}" + (f"; formula {_factor(parts['formula'])}" if "formula" in parts else "")
-            axes.annotate(text, (max(whole, stock, plain), row), (4, -3), textcoords="offset points", fontsize=8.5)
-        axes.set(xscale="log", xlim=(1, 4 * max(found["rule"]["speedup"] for found in runs.values())))
+            rivals = {rival: marker for rival, marker in zip(RIVALS, "^oD", strict=False) if rival in found}
+            for rival, marker in rivals.items():
+                axes.plot(found[rival]["speedup"], row, marker, color="white", markeredgecolor="black", label=rival)
+            furthest = max(whole, stock, plain, *(found[rival]["speedup"] for rival in rivals))
+            axes.annotate(f"{whole:.1f}", (furthest, row), (7, -3), textcoords="offset points", fontsize=8.5)
+        axes.set(xscale="log", xlim=(0.5, 1.5 * max(found["rule"]["speedup"] for found in runs.values())))
         plain_logarithmic(axes.xaxis)
         axes.set_yticks(range(len(runs)), list(runs))
         axes.invert_yaxis()
         labelled = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-        axes.figure.legend(labelled.values(), labelled, loc="outside upper center", ncols=3)
+        axes.figure.legend(labelled.values(), labelled, loc="outside upper center", ncols=2)
     return drawn[0]
 
 
 if __name__ == "__main__":
-    (DOCS / "benchmarks.md").write_text(benchmarks_page(), "utf-8")
-    (DOCS / "speedup.svg").write_text(plot(), "utf-8")
+    for path, text in (pages() | {DOCS / "speedup.svg": plot()}).items():
+        path.write_text(text, "utf-8")
     print(tables_of_formulas(), table_of_limits(), table_of_costs(), table_of_tail(), sep="\n")

@@ -3,9 +3,9 @@ import tomllib
 from dataclasses import replace
 
 import dso_branch
-from benchmarks import formula_part, from_nothing, series, shipped_rules, ten_minutes
+from benchmarks import formula_part, from_nothing, series, shipped_rules, solve_time_figures
 from benchmarks.solve_time import published, rule_key
-from benchmarks.solve_time_figures import DOCS, benchmarks_page
+from benchmarks.solve_time_figures import DOCS
 from dso_branch.solver.rule import Rule
 from dso_branch.solver.rule_files import load_rule, shipped_names
 from dso_branch.steps import parameters, running
@@ -21,7 +21,8 @@ def test_the_reference_pages_match_the_definitions():
 
 
 def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
-    assert (DOCS / "benchmarks.md").read_text("utf-8") == benchmarks_page(), "run benchmarks.solve_time_figures"
+    for path, text in solve_time_figures.pages().items():
+        assert path.read_text("utf-8") == text, "run benchmarks.solve_time_figures"
     shipped = {name: rule_key(load_rule(name)) for name in shipped_names()}
     timed = {(solve["policy"], solve["rule"]) for solves in published().values() for solve in solves}
     for name, solves in published(shipped_rules.TABLE).items():
@@ -29,7 +30,7 @@ def test_the_solve_times_are_those_of_the_stored_solves_and_of_todays_rules():
     assert all(shipped[name] == key for name, key in timed if name in shipped)
     timed |= {("", solve["rule"]) for solves in published(from_nothing.TABLE).values() for solve in solves}
     assert {*shipped.values()} <= {key for _, key in timed}
-    for benchmark in (series, formula_part, ten_minutes):
+    for benchmark in (series, formula_part):
         for name, solves in published(benchmark.TABLE).items():
             assert {solve["rule"] for solve in solves} == {"", rule_key(load_rule(benchmark.RULES / f"{name}.json"))}
     for name, solves in published(from_nothing.TABLE).items():
