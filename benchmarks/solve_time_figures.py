@@ -1,4 +1,4 @@
-"""Writes the solve-time tables and the plot of docs/benchmarks.md and the README, from the stored solves, and prints more."""
+"""Writes the solve-time tables and the plot of the docs and the README, from the stored solves, and prints more."""
 
 import re
 import statistics

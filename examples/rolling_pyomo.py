@@ -129,4 +129,4 @@ def main(home: Path, stations: int = 60, windows: int = 24, **training: Any) -> 
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "logs/rolling"), budget="5m")
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "logs/rolling"), budget="10m")
