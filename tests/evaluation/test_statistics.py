@@ -146,6 +146,7 @@ def test_the_next_step_never_is_to_use_or_try_a_rule_that_lost(seconds, command)
     run = {
         "baseline": None,
         "run": "r",
+        "rule": {},
         "instances": ["m"],
         "check": check,
         "recommended": recommended(check),

@@ -36,15 +36,18 @@ def given(plan, step, now):
 
 
 def test_a_plan_worked_out_on_paper():
-    """Eight cases of 2.5 solves of 20 s are 400 s. The search takes its 30 s, and 101 parts share the 2,020 left."""
-    expected = {"parameters": 600, "collection": 320, "search": 30, "practice": 600, "tuning": 440, "safeguard": 60}
-    assert divided(2500, 20, now=50).planned == pytest.approx(expected | {"check": 400})
+    """Eight cases of 2.5 solves of 20 s are 400 s, and the parameters' 30 capped solves 390 s.
+
+    The search takes its 30 s, and 71 parts share the 1,278 left.
+    """
+    expected = {"parameters": 390, "collection": 288, "search": 30, "practice": 540, "tuning": 396, "safeguard": 54}
+    assert divided(2148, 20, now=50).planned == pytest.approx(expected | {"check": 400})
 
 
-def test_a_memory_takes_12_more_parts_and_its_row_of_the_check():
-    """Eight cases of 3.25 solves are 520 s. With the search's 30 s, 113 parts share 2,260."""
-    planned = divided(2810, 20, steps=["memory", *STEPS]).planned
-    assert (planned["check"], planned["memory"], planned["parameters"]) == pytest.approx((520, 240, 600))
+def test_a_memory_takes_18_more_parts_and_its_row_of_the_check():
+    """Eight cases of 3.25 solves are 520 s, and the parameters have 18%. With the search's 30 s, 1,500 are left."""
+    planned = divided(2500, 20, steps=["memory", *STEPS]).planned
+    assert (planned["check"], planned["memory"], planned["parameters"]) == pytest.approx((520, 1500 * 18 / 89, 450))
 
 
 @pytest.mark.parametrize(("solve_seconds", "share", "practises"), [(0.1, 0.15, True), (500, 0.45, False)])
@@ -55,15 +58,15 @@ def test_the_check_has_bounds_and_a_practice_without_room_is_left_out(solve_seco
 
 
 def test_the_plan_is_followed_and_a_step_that_ends_early_passes_its_time_on():
-    plan, now = divided(2500, 20, now=50), 50.0
+    plan, now = divided(2148, 20, now=50), 50.0
     for step, seconds in plan.planned.items():
         assert given(plan, step, now) == pytest.approx(seconds)
         now += seconds
-    early = divided(2500, 20, now=50)
+    early = divided(2148, 20, now=50)
     early.begin("parameters", 50)
-    assert given(early, "collection", 360) == pytest.approx(320 * 1.2) and plan.left(now) == pytest.approx(0)
-    assert given(early, "safeguard", 1900) == pytest.approx(200) and given(early, "check", 2000) == pytest.approx(500)
-    assert given(divided(2500, 20, now=50), "safeguard", 2270) == pytest.approx(30)
+    assert given(early, "collection", 178.4) == pytest.approx(288 * 1.2) and plan.left(now) == pytest.approx(0)
+    assert given(early, "safeguard", 1548) == pytest.approx(200) and given(early, "check", 1648) == pytest.approx(500)
+    assert given(divided(2148, 20, now=50), "safeguard", 1921) == pytest.approx(27)
 
 
 def test_once_solves_are_short_and_mostly_tree_the_practice_that_had_no_room_gets_most_of_the_time():
@@ -76,9 +79,9 @@ def test_once_solves_are_short_and_mostly_tree_the_practice_that_had_no_room_get
 
 
 def test_a_resume_does_not_renew_a_steps_time():
-    (plan := divided(2500, 20, now=50)).begin("parameters", 50)
+    (plan := divided(2148, 20, now=50)).begin("parameters", 50)
     resumed = Schedule.model_validate_json(plan.model_dump_json())
-    assert given(resumed, "parameters", 500) == pytest.approx(600) == resumed.step_left("parameters", 500) + 450
+    assert given(resumed, "parameters", 300) == pytest.approx(390) == resumed.step_left("parameters", 300) + 250
 
 
 @pytest.mark.parametrize("collecting", [10, 70, 100])
