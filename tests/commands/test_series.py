@@ -86,7 +86,9 @@ def run(tmp_path_factory):
         "separating/maxroundsroot": -1,
     }
     settings = QUICK | {"tune.seconds": time_for(200)}
-    with counting_solves():
+    # How often so short a first race solves its winner is a matter of chance.
+    with counting_solves(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dso_branch.steps.parameters.FEWEST", 1)
         result = dso_branch.train(
             home / "days", tune_scip=True, out=home / "run", samples=home / "samples", scip=scip, settings=settings
         )
