@@ -35,7 +35,7 @@ SERIES = REAL | {
     "rhs-2": "--budget 45m",
     "all-1": "--budget 60m --time-limit 180",
     "obj-2": "--budget 45m --jobs 1 --objective integral --time-limit 25",
-    "bnd-1": "--budget 50m --jobs 1 --objective integral --time-limit 25",
+    "bnd-1": "--budget 45m --jobs 1 --objective integral --time-limit 25",
     "obj-1": "--budget 45m --jobs 1 --objective gap --time-limit 20",
     "rhs-obj-2": "--budget 45m --jobs 1",
 }
