@@ -1,0 +1,1 @@
+"""The tables that `solve_time_figures` writes and prints."""
