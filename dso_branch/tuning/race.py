@@ -69,7 +69,7 @@ class Findings(BaseModel):
         others = {each.change: each for each in (*self.lost, *self.challengers) if each.change not in kept}
         rows = [Tried(each.change, each.speedup, each.cases, "kept") for each in self.won]
         for each in sorted(others.values(), key=lambda measured: -measured.speedup):
-            rows.append(Tried(each.change, each.speedup, each.cases, "not proved" if each.speedup > 1 else "slower"))
+            rows.append(Tried(each.change, each.speedup, each.cases, "not proved" if each.speedup > 1 else "behind"))
         return rows
 
 

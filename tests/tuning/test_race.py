@@ -273,7 +273,7 @@ def test_the_findings_list_what_won_and_what_lost_to_any_incumbent():
 
     world = World(by_speed({slower: 0.7, winner: 2, idle: 1.8}), noise=0.001)
     tried = {row.change: (row.result, row.speedup) for row in world.race(Rule(), [changes_of], 1000).findings().tried()}
-    for rule, result, speedup in ((winner, "kept", 2), (slower, "slower", 0.7), (idle, "slower", 0.9)):
+    for rule, result, speedup in ((winner, "kept", 2), (slower, "behind", 0.7), (idle, "behind", 0.9)):
         assert tried[str(rule.parameters)] == (result, pytest.approx(speedup, rel=0.05))
 
 
