@@ -4,8 +4,10 @@ A race proves one change at a time, on four cases or more. Here a solve changes 
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,8 @@ _PER_CASE = 6
 """With fewer solves of a case, its hardness cannot be told from their settings. With more, few cases are seen."""
 _CAP = 1.3
 """Times what the best setting may plausibly take on the case."""
+_FAILURES, _WHOLE_CAP = 2, 0.9
+"""A case is left if nothing has finished it, and so many solves have had about the most time that there is."""
 _CANDIDATES, _MOST_CHANGED = 200, 4
 _PER_SWITCH = 0.02
 """The gain that a switch owes, so that an idle one stays at SCIP's default."""
@@ -84,7 +88,7 @@ class Screening:
             return self._request(_DEFAULT, 0, self._cap)
         if not observations or len(begun) >= _MOST_SOLVES:
             return None
-        case = sum(setting != _DEFAULT for setting, _ in begun) // _PER_CASE
+        case = self._next_case(observations, begun)
         regression = Regression(observations)
         solved = list(dict.fromkeys(each.setting for each in observations))
         means, deviations = regression.predict(solved, case)
@@ -125,6 +129,18 @@ class Screening:
         tried = {each.setting for each in observations} - {_DEFAULT}
         return Screened(self._rule(best), math.exp(defaults_cost - cost), cases, len(tried))
 
+    def _next_case(self, observations: list[Observation], begun: list[tuple[Setting, int]]) -> int:
+        """Those that SCIP's default has finished come first, since solves that are all capped tell nothing apart."""
+        finished = sorted(each.case for each in observations if each.setting == _DEFAULT and not each.capped)
+        too_hard = {case for case, outcomes in self._outcomes().items() if self._is_too_hard(outcomes.values())}
+        solves = Counter(case for setting, case in begun if setting != _DEFAULT)
+        return next(case for case in chain(finished, count()) if solves[case] < _PER_CASE and case not in too_hard)
+
+    def _is_too_hard(self, outcomes: Collection[Outcome]) -> bool:
+        if self._objective != TIME or any(outcome.finished for outcome in outcomes):
+            return False
+        return sum(outcome.seconds > _WHOLE_CAP * self._cap for outcome in outcomes) >= _FAILURES
+
     def _request(self, setting: Setting, case: int, cap: float) -> Request:
         self._running.append((setting, case))
         return Request(case, [self._rule(setting)], cap)
@@ -137,9 +153,9 @@ class Screening:
 
     def _neighbours(self, setting: Setting, rng: np.random.Generator) -> list[Setting]:
         switches, found = list(self._levels), []
-        for count in rng.integers(1, _MOST_CHANGED + 1, _CANDIDATES):
+        for changed in rng.integers(1, _MOST_CHANGED + 1, _CANDIDATES):
             levels: dict[str, str | None] = dict(setting)
-            for at in rng.integers(len(switches), size=count):
+            for at in rng.integers(len(switches), size=changed):
                 choices = [None, *self._levels[switches[at]]]
                 levels[switches[at]] = choices[rng.integers(len(choices))]
             found.append(with_levels(levels))

@@ -94,6 +94,26 @@ def test_a_resumed_screening_goes_on_as_if_it_had_not_stopped():
     assert first + second == asked and resumed_best == best
 
 
+class WithHardCases(World):
+    """Nothing finishes its first two cases."""
+
+    def solve(self, rule, case, machine, cap):
+        return Solve(Outcome("timelimit", cap), cap=cap) if case < 2 else super().solve(rule, case, machine, cap)
+
+
+def test_the_cases_that_the_default_has_finished_come_first():
+    world = WithHardCases(slowness, hardness=0.3)
+    for case in range(4):
+        world.history.add(case, "model", "here", [Rule()], [world.solve(Rule(), case, "here", 400)])
+    best, asked = screened(world, 12)
+    assert [request.case for request in asked] == [2] * 6 + [3] * 6 and slowness(best.rule) < 100
+
+
+def test_a_case_is_left_once_two_solves_have_failed_at_the_whole_cap():
+    best, asked = screened(WithHardCases(slowness, hardness=0.3), 16)
+    assert [request.case for request in asked[:5]] == [0, 0, 1, 1, 2] and slowness(best.rule) < 100
+
+
 def test_the_users_parameters_are_not_screened():
     users = {"lp/pricing": "s", **presets.expanded({"separating": "off"})}
     _, asked = screened(World(slowness), 25, users=users)
