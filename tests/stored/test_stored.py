@@ -65,7 +65,7 @@ def test_the_run_goes_on_from_its_checkpoint_after_a_move(cli, samples):
         ("run/config.yaml", "train --resume run --iterations 3"),
     ],
 )
-def test_a_file_of_a_later_release_is_refused_and_kept(cli, pattern, command):
+def test_a_file_of_a_later_release_is_refused_and_kept(cli, as_where_stored, pattern, command):
     path = next(Path().glob(pattern))
     if path.suffix == ".npz":
         np.savez(path, **{**np.load(path), "version": 99})
@@ -106,9 +106,8 @@ def test_a_tuning_goes_on_in_its_folder_and_loses_nothing(cli):
     assert all(path.read_bytes() == old for path, old in files.items())
 
 
-def test_an_evaluation_reuses_its_solves(cli, monkeypatch):
+def test_an_evaluation_reuses_its_solves(cli, as_where_stored):
     before = stored_result("run/evaluations/*/results.json")
-    monkeypatch.setattr("platform.node", lambda: "fixture")
     result = json.loads(cli("evaluate", "run", "--instance", "cauctions", "--count", 2, "--jobs", 1, "--json")[1])
     assert result["folder"] == before["folder"]
     assert keys_in(before) - keys_in(result) == {"/policies/rule/lookahead", "/policies/rule/lookahead_depth"}

@@ -88,10 +88,9 @@ def test_the_check_the_evaluation_and_their_reports_open(stored, cli, caplog):
     assert "5.38 times" in Path("run/report.html").read_text("utf-8")
 
 
-def test_its_models_keep_their_splits(stored, cli, monkeypatch):
+def test_its_models_keep_their_splits(stored, cli, as_where_stored):
     stored("run")
     before = json.loads(next(Path("run/evaluations").glob("*/results.json")).read_text())
-    monkeypatch.setattr("platform.node", lambda: "fixture")
     result = json.loads(cli("evaluate", "run", "--instance", "days", "--jobs", 1, "--json")[1])
     assert (result["folder"], result["solves"]) == (before["folder"], before["solves"])
 
