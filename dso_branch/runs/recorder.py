@@ -1,6 +1,7 @@
 """Adds a finished solve to a run. Whatever goes wrong there costs that record, and never the solve."""
 
 import hashlib
+import math
 import os
 import weakref
 from dataclasses import dataclass, replace
@@ -39,14 +40,23 @@ class Recorder:
     """As it is applied, with the run's first memory."""
 
     def add(
-        self, model: pyscipopt.Model, handle: Handle | None, name: str, status: str, replacing: Entry | None = None
+        self,
+        model: pyscipopt.Model,
+        handle: Handle | None,
+        name: str,
+        status: str,
+        replacing: Entry | None = None,
+        dual_bound: float = math.nan,
     ) -> Entry | None:
-        """`replacing` is what was recorded of the same solve when it stopped before."""
+        """`replacing` is what was recorded of the same solve when it stopped before.
+
+        A `dual_bound` is given where SCIP no longer has that of the stop.
+        """
         if status in _NOT_ENDED:
             return None
         entry = None
         try:
-            entry = Entry(recorded.add(self.run, self._record(model, handle, name, status)))
+            entry = Entry(recorded.add(self.run, self._record(model, handle, name, status, dual_bound)))
             if replacing:
                 replacing.path.unlink(missing_ok=True)
             if self.rule.uses_memory and (past := past_of(model, name, "")):
@@ -57,7 +67,9 @@ class Recorder:
             log.warning("The solve is done, but it is not recorded in full in %s: %s", self.run, error)
         return entry
 
-    def _record(self, model: pyscipopt.Model, handle: Handle | None, name: str, status: str) -> recorded.Record:
+    def _record(
+        self, model: pyscipopt.Model, handle: Handle | None, name: str, status: str, dual_bound: float
+    ) -> recorded.Record:
         outcome, use = outcome_of(model, model.getSolvingTime(), handle), handle.memory if handle else None
         variables, constraints = scip.size(scip.address(model))
         return recorded.Record(
@@ -69,7 +81,7 @@ class Recorder:
             status=status,
             seconds=outcome.seconds,
             work=outcome.work,
-            gap=outcome.gap,
+            gap=outcome.gap if math.isnan(dual_bound) else _gap(model, dual_bound),
             primal_dual_integral=outcome.primal_dual_integral,
             has_solution=outcome.objective is not None,
             fell_back=outcome.fell_back,
@@ -96,7 +108,7 @@ class Recording:
     def _is_recorded(self, handle: Handle) -> bool:
         return self._solve == branching_rule.solves_begun(handle)
 
-    def _add(self, handle: Handle, status: str) -> Entry | None:
+    def _add(self, handle: Handle, status: str, dual_bound: float = math.nan) -> Entry | None:
         """Returns the entry, if it is a new one."""
         if status in _NOT_ENDED:
             return None
@@ -108,7 +120,7 @@ class Recording:
             return None
         self._solve = branching_rule.solves_begun(handle)
         self._progress = progress
-        self._entry = self._recorder.add(model, handle, model.getProbName(), status, self._entry)
+        self._entry = self._recorder.add(model, handle, model.getProbName(), status, self._entry, dual_bound)
         return self._entry
 
 
@@ -133,6 +145,8 @@ class WatchingRecording(Recording):
             return
         elif occasion == ending.FREED:
             self._confirm(handle, model.getStatus())
+        elif occasion == ending.DISMANTLING:
+            self._add(handle, model.getStatus(), float(self._data["dual_bound"][0]))
         elif model.getStatus() == "unknown":
             self._unconfirmed = self._add(handle, _coming_status(model))
         else:
@@ -156,6 +170,11 @@ class WatchingRecording(Recording):
             log.warning("A solve stopped just before its root, and is not recorded. Call handle.record() after it.")
             self._solve = branching_rule.solves_begun(handle)
             self._progress = self._entry = None
+
+
+def _gap(model: pyscipopt.Model, dual_bound: float) -> float | None:
+    gap = scip.function("computeGap")(model.epsilon(), model.infinity(), model.getPrimalbound(), dual_bound)
+    return None if model.isInfinity(gap) else gap
 
 
 def _coming_status(model: pyscipopt.Model) -> str:

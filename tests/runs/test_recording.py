@@ -125,7 +125,16 @@ def test_a_solve_that_stops_at_a_limit_is_recorded_as_it_stood(run, limit, endin
     assert np.array_equal(remembered.pseudocosts, past.pseudocosts, equal_nan=True)
 
 
-def test_and_so_it_is_when_the_program_ends_with_the_model_alive(run):
+@pytest.mark.parametrize("limit", [{"limits/solutions": 3}, {"limits/bestsol": 2}, {"limits/gap": 0.5}], ids=str)
+def test_a_stop_within_a_node_keeps_its_gap_although_freeing_cuts_that_node_off(run, limit):
+    (model := day(2)).setParams(limit)
+    solved_in_a_thread(run, model)
+    gap = model.getGap()
+    model.freeTransform()
+    assert gap > 0 and [record.gap for record in recorded.read(run)] == [None if model.isInfinity(gap) else gap]
+
+
+def test_a_stop_is_recorded_when_the_program_ends_with_the_model_alive(run):
     assert nights(run, "stopped", 2).communicate() == ("sollimit\n", "")
     assert [record.status for record in recorded.read(run)] == ["sollimit"]
 

@@ -19,12 +19,16 @@ from dso_branch.native.callbacks import callback
 from dso_branch.native.python_calls import call_python, python_function
 from dso_branch.solver import scip
 
-BEGUN, OVER, FREED = range(3)
-"""What the listener is told. At `OVER` the status is still unknown if the last node has just been solved."""
+BEGUN, OVER, DISMANTLING, FREED = range(4)
+"""What the listener is told. At `OVER` the status is still unknown if the last node has just been solved.
 
-_DATA = np.dtype([("listener", np.intp), ("told", np.intp)])
+`DISMANTLING` stands for it where a stop at a limit shows only by a deleted node. SCIP may have cut off its last node by
+then, which raises its dual bound, so the `dual_bound` of the handler's data is the one to go by, unless it is NaN.
+"""
+
+_DATA = np.dtype([("listener", np.intp), ("told", np.intp), ("dual_bound", float)])
 _data_at = record_cast(_DATA)
-_EVENTS = scip.NODEDELETE | scip.NODEFOCUSED | scip.NODESOLVED | scip.PRESOLVEROUND
+_EVENTS = scip.NODEDELETE | scip.NODEFOCUSED | scip.NODESOLVED | scip.PRESOLVEROUND | scip.DUALBOUNDIMPROVED
 
 # One for the whole process, since a pending call can outlive its model.
 _PENDING = np.dtype([(name, np.intp) for name in ("solver", "listener", "is_queued", "function", "main_thread")])
@@ -38,7 +42,7 @@ _this_thread = python_function("PyThread_get_thread_ident", "p:")
 
 def include(solver: int, listener: Callable[[int], None]) -> np.ndarray:
     """The listener and the returned array must outlive the model."""
-    data, own = np.array([(id(listener), 0)], _DATA), ctypes.c_void_p()
+    data, own = np.array([(id(listener), 0, np.nan)], _DATA), ctypes.c_void_p()
     react, callbacks = load()
     about = (b"dso_branch_ending", b"tells when a solve is over")
     scip.call("includeEventhdlrBasic", solver, ctypes.byref(own), *about, react, data.ctypes.data)
@@ -93,7 +97,9 @@ def _end(solver: int, handler: int) -> int:
 
 
 def _begin_run(solver: int, handler: int) -> int:
-    _data_at(scip.eventhdlrGetData(handler)).told = 0
+    data = _data_at(scip.eventhdlrGetData(handler))
+    data.told = 0
+    data.dual_bound = np.nan
     return scip.OKAY
 
 
@@ -105,6 +111,11 @@ def _end_run(solver: int, handler: int) -> int:
 
 def _react(solver: int, handler: int, event: int, unused: int) -> int:
     data, stage, status = _data_at(scip.eventhdlrGetData(handler)), scip.getStage(solver), scip.getStatus(solver)
+    has_stopped = stage == scip.SOLVING and status >= scip.FIRST_LIMIT
+    if stage == scip.SOLVING and not has_stopped:
+        data.dual_bound = scip.getDualbound(solver)
+    if scip.eventGetType(event) == scip.DUALBOUNDIMPROVED:
+        return scip.OKAY
     if scip.eventGetType(event) != scip.NODEDELETE:
         _await_return(solver, data.listener)
         return scip.OKAY
@@ -112,10 +123,10 @@ def _react(solver: int, handler: int, event: int, unused: int) -> int:
         is_over = status not in (scip.UNKNOWN, scip.OPTIMAL)  # an optimal solution is yet to be made
     elif stage == scip.SOLVING:
         is_root = scip.nodeGetDepth(scip.eventGetNode(event)) == 0
-        is_over = status >= scip.FIRST_LIMIT or (is_root and not scip.isInRestart(solver))
+        is_over = has_stopped or (is_root and not scip.isInRestart(solver))
     else:
         is_over = stage == scip.SOLVED
     if is_over and not data.told:
         data.told = 1
-        call_python(data.listener, OVER)
+        call_python(data.listener, DISMANTLING if has_stopped else OVER)
     return scip.OKAY
