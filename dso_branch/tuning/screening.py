@@ -82,13 +82,15 @@ class Screening:
         self._running: list[tuple[Setting, int]] = []
 
     def ask(self) -> Request | None:
-        observations, unsound = self._observed()
+        by_case = self._outcomes()
+        observations, unsound = self._observed(by_case)
         begun = [*((each.setting, each.case) for each in observations), *self._running]
         if not begun and not unsound:
             return self._request(_DEFAULT, 0, self._cap)
         if not observations or len(begun) >= _MOST_SOLVES:
             return None
-        case = self._next_case(observations, begun)
+        too_hard = {case for case, outcomes in by_case.items() if self._is_too_hard(outcomes.values())}
+        case = _next_case(observations, begun, too_hard)
         regression = Regression(observations)
         solved = list(dict.fromkeys(each.setting for each in observations))
         means, deviations = regression.predict(solved, case)
@@ -116,7 +118,7 @@ class Screening:
 
     def winner(self) -> Screened | None:
         """None unless some setting has finished a solve, and seems better than SCIP's default."""
-        observations, _ = self._observed()
+        observations, _ = self._observed(self._outcomes())
         ended = [each.setting for each in observations if not each.capped]
         if not ended:
             return None
@@ -128,13 +130,6 @@ class Screening:
         cases = sum(each.setting == best for each in observations)
         tried = {each.setting for each in observations} - {_DEFAULT}
         return Screened(self._rule(best), math.exp(defaults_cost - cost), cases, len(tried))
-
-    def _next_case(self, observations: list[Observation], begun: list[tuple[Setting, int]]) -> int:
-        """Those that SCIP's default has finished come first, since solves that are all capped tell nothing apart."""
-        finished = sorted(each.case for each in observations if each.setting == _DEFAULT and not each.capped)
-        too_hard = {case for case, outcomes in self._outcomes().items() if self._is_too_hard(outcomes.values())}
-        solves = Counter(case for setting, case in begun if setting != _DEFAULT)
-        return next(case for case in chain(finished, count()) if solves[case] < _PER_CASE and case not in too_hard)
 
     def _is_too_hard(self, outcomes: Collection[Outcome]) -> bool:
         if self._objective != TIME or any(outcome.finished for outcome in outcomes):
@@ -161,9 +156,8 @@ class Screening:
             found.append(with_levels(levels))
         return found
 
-    def _observed(self) -> tuple[list[Observation], set[Setting]]:
+    def _observed(self, by_case: dict[int, dict[Setting, Outcome]]) -> tuple[list[Observation], set[Setting]]:
         """And apart from those, the settings that crashed or proved a false bound. The default always counts."""
-        by_case = self._outcomes()
         unsound = {
             setting
             for outcomes in by_case.values()
@@ -206,6 +200,13 @@ class Screening:
             ]
         costs = self._objective.costs(list(outcomes.values()))
         return [Observation(setting, case, cost, capped=False) for setting, cost in zip(outcomes, costs, strict=True)]
+
+
+def _next_case(observations: list[Observation], begun: list[tuple[Setting, int]], too_hard: set[int]) -> int:
+    """Those that SCIP's default has finished come first, since solves that are all capped tell nothing apart."""
+    finished = sorted(each.case for each in observations if each.setting == _DEFAULT and not each.capped)
+    solves = Counter(case for setting, case in begun if setting != _DEFAULT)
+    return next(case for case in chain(finished, count()) if solves[case] < _PER_CASE and case not in too_hard)
 
 
 def _is_free(level: Parameters, users: Parameters) -> bool:
