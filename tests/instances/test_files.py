@@ -45,6 +45,15 @@ def test_other_ways_of_saving_give_the_same_model(tmp_path, data):
     assert optimum(tmp_path / "mon modèle") == 9
 
 
+@pytest.mark.parametrize(("line_end", "last"), [(" \t\n", " \t\n"), ("\n", ""), (" \r\n", " ")])
+def test_a_cip_file_may_have_blanks_at_its_line_ends_and_lack_the_last_one(tmp_path, line_end, last):
+    (tmp_path / "clean.lp").write_text(TEXT)
+    read_model(tmp_path / "clean.lp").writeProblem(str(tmp_path / "clean.cip"), verbose=False)
+    lines = (tmp_path / "clean.cip").read_text().splitlines()
+    (tmp_path / "edited.cip").write_bytes((line_end.join(lines) + last).encode())
+    assert optimum(tmp_path / "edited.cip") == 9
+
+
 def test_a_file_cut_anywhere_is_refused(tmp_path):
     for length in range(len(TEXT) - 1):
         (tmp_path / "cut.lp").write_text(TEXT[:length])

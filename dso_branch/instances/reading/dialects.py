@@ -31,7 +31,7 @@ _LP_TITLED = pattern(rf"(?:(?![ \t]*(?:{SUBJECT})\s).*+\n)+?[ \t]*({SENSE})(?=[ 
 _LP_END = pattern(r"^(?:[^\\\n]*[ \t])?end[ \t]*(?:\\.*)?$")
 _LP_SOLVE = pattern(r"^[ \t]*m(?:ax|in)[a-z]*[ \t]*:[^;]{0,100000};")
 
-_CIP_START = re.compile(r"(?:\s|#.*)*+STATISTICS\n")
+_CIP_START = re.compile(r"(?:\s|#.*)*+STATISTICS[ \t]*\n")
 _CIP_END = re.compile(r"^END\b", re.M)
 
 _INDEXED_NAME = pattern(r"(?<![^\s:+\-*^<>=\[])(?![0-9.])(?:[^\s:+\-*^<>=\[\]\\]++(?:\[[^\s\[\]\\]*+\])++)++")
@@ -57,8 +57,8 @@ def mended(text: str, name: str) -> tuple[str, str]:
         if _LP_SOLVE.search(text):
             raise UserError(f"{name} is in lp_solve's own LP dialect, which SCIP cannot read. Save it as MPS.")
         raise UserError(
-            f"{name} holds no model: an LP file starts with Minimize or Maximize, and an MPS file has a ROWS section. "
-            "Save the model in one of those formats."
+            f"{name} holds no model: an LP file starts with Minimize or Maximize, an MPS file has a ROWS section, and "
+            "a CIP file starts with STATISTICS. Save the model in one of those formats."
         )
     end, word = {"cip": (_CIP_END, "END"), "lp": (_LP_END, "End"), "mps": (_MPS_END, "ENDATA")}[kind]
     if not end.search(text):

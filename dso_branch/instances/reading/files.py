@@ -151,7 +151,7 @@ def _read(stored: bytes, name: str, names: Mapping[str, bytes], trusted: bool) -
 
 def _read_mended(text: str, name: str, trusted: bool) -> pyscipopt.Model:
     kind, text = mended(text, name)
-    text = _RESPELLED[kind](text, name) if kind in _RESPELLED else text
+    text = _RESPELLED[kind](text, name) if kind in _RESPELLED else _with_clean_line_ends(text)
     lines = Text(kind, text, name) if kind == "mps" or (kind == "lp" and not trusted) else None
     if lines and not trusted:
         lines.check_lines()
@@ -163,6 +163,11 @@ def _read_mended(text: str, name: str, trusted: bool) -> pyscipopt.Model:
     if kind == "cip":
         extras.restore(model, text, name)
     return model
+
+
+def _with_clean_line_ends(text: str) -> str:
+    """SCIP's CIP reader takes no blank at the end of a constraint, and no last line without its end."""
+    return "".join(line.rstrip(" \t") + "\n" for line in text.split("\n"))
 
 
 def _read_by_scip(
