@@ -7,6 +7,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, count
 from typing import Any
 
@@ -49,6 +50,8 @@ _EXPLORATION, _CAUTION = 2.0, 0.5
 """In standard deviations: what a setting is credited for the next solve, and debited for the final choice."""
 
 _DEFAULT = Setting()
+_fitted = lru_cache(maxsize=1)(Regression)
+"""After each solve, both the winner so far and the next request need it."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Screening:
             return None
         too_hard = {case for case, outcomes in by_case.items() if self._is_too_hard(outcomes.values())}
         case = _next_case(observations, begun, too_hard)
-        regression = Regression(observations)
+        regression = _fitted(tuple(observations))
         solved = list(dict.fromkeys(each.setting for each in observations))
         means, deviations = regression.predict(solved, case)
         leader = int(means.argmin())
@@ -122,7 +125,7 @@ class Screening:
         ended = [each.setting for each in observations if not each.capped]
         if not ended:
             return None
-        regression = Regression(observations)
+        regression = _fitted(tuple(observations))
         best = _best(regression, list(dict.fromkeys([_DEFAULT, *ended])), 0, _CAUTION)
         (defaults_cost, cost), _ = regression.predict([_DEFAULT, best], 0)
         if cost >= defaults_cost:
