@@ -110,7 +110,7 @@ def next_step(run: Result) -> str:
     instance = shlex.quote((run.get("last_tune") or run)["instances"][0])
     check = run["check"]
     if run["recommended"]:
-        return f"dso-branch solve MODEL --rule {folder}" + " --record" * ("shift" in run["rule"].get("hints", ()))
+        return f"dso-branch solve MODEL --rule {folder}" + " --record" * bool(run["rule"].get("hints"))
     if not check:
         return f"dso-branch evaluate {folder} --instance {instance} --count 100"
     if run["advice"] == NOT_PROVED and has_acted(own := row_named(check, check["row"])):

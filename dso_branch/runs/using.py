@@ -39,7 +39,7 @@ class Use:
         if record and not run:
             raise UserError(f"Solves are recorded in a run, and {given} is none. Give the folder that has {RULE_FILE}.")
         rule = for_user(rule, given, force, safeguard)
-        if "shift" in rule.hints and rule.memory and rule.memory.window and not record:
+        if rule.needs_recording and not record:
             notice_once("This rule gains by the last window's plan. Keep each plan with --record or record=True.")
         return cls(rule, run, Recorder(run, rule) if record and run else None, force, safeguard)
 

@@ -171,6 +171,11 @@ class Rule:
         return bool(self.hints) or self.formula_reads_memory
 
     @property
+    def needs_recording(self) -> bool:
+        """On a rolling horizon, the check presumes that the memory has the windows just before a model."""
+        return bool(self.uses_memory and self.memory and self.memory.window)
+
+    @property
     def acts(self) -> bool:
         """Whether it differs from SCIP's default."""
         return bool(self.formula or self.parameters or self.hints)

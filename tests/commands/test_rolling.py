@@ -99,13 +99,14 @@ def test_the_window_is_found_where_the_solutions_are_too_rough_to_show_it(tmp_pa
     assert memory.window == Window(step=4, position=-1)
 
 
-def test_a_rule_that_shifts_asks_for_recording(run, tmp_path, caplog):
+@pytest.mark.parametrize("hints", [("starts", "shift"), ("subproblem",)])
+def test_a_rule_with_a_memory_of_windows_asks_for_recording(run, tmp_path, caplog, hints):
     home, result = run
     copy = shutil.copytree(home / "run", tmp_path / "run")
-    replace(load_rule(copy), hints=("starts", "shift")).noting(advice="use it").save(copy / "rule.json")
+    replace(load_rule(copy), hints=hints).noting(advice="use it").save(copy / "rule.json")
     dso_branch.attach(window(21), copy, record=True)
     assert "--record" not in caplog.text
     dso_branch.attach(window(21), copy)
     assert "--record" in caplog.text
-    for hints, flag in ((["starts"], False), (["starts", "shift"], True)):
-        assert next_step(result | {"recommended": True, "rule": {"hints": hints}}).endswith("--record") == flag
+    assert next_step(result | {"recommended": True, "rule": {"hints": hints}}).endswith("--record")
+    assert "--record" not in next_step(result | {"recommended": True, "rule": {}})
