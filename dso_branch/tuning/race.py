@@ -169,7 +169,7 @@ class Race:
             self._replaced.append(self.incumbent)
             self.won.append(measured)
         self.incumbent = winner.challenger
-        lead = f"Better by {measured.speedup:.2f}" if measured.speedup > 1 else "Shorter, and within the noise"
+        lead = f"Better by {measured.speedup:.2f}" if round(measured.speedup, 2) > 1 else "As good, within the noise,"
         log.info("%s on %s: %s.", lead, counted(measured.cases, "case"), measured.change)
 
     def _standings(self) -> list[Standing]:
