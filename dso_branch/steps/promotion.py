@@ -82,7 +82,7 @@ def _with_verdict(rule: Rule, advice: Advice, verdict: str) -> Rule:
 
 def _preface(job: Job, rule: Rule) -> str:
     """What the verdict has to say first."""
-    return _about_race(job, rule) + _NEEDS_RECORDING * rule.needs_recording
+    return _about_race(job, rule) + _NEEDS_RECORDING * (job.is_rolling and rule.uses_memory)
 
 
 def _about_race(job: Job, rule: Rule) -> str:
